@@ -1,0 +1,1 @@
+"""A dual-side sparse tensor core."""

@@ -1,0 +1,1 @@
+"""The hardware, as Amaranth components joined by streams."""

@@ -1,0 +1,1 @@
+"""Configuration, formats, schedules, and the golden and cycle models."""

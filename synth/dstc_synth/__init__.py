@@ -1,0 +1,1 @@
+"""The EDA tools, Verilog export, and the Yosys flows."""

@@ -1,0 +1,1 @@
+"""Simulators and the checks that run on them."""
