@@ -1,0 +1,48 @@
+"""The command line. Each module here parses one command and prints what `dstc.api` returns."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from dstc_model.errors import DstcError, DstcWarning
+
+from . import tools
+from .options import Parser
+
+COMMANDS = (tools,)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="dstc", description="A dual-side sparse tensor core.")
+    parser.add_argument("--version", action="version", version=f"dstc {version('dstc')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        command.register(commands)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DstcWarning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            arguments = parser.parse_args(argv)
+            status: int = arguments.run(arguments)
+            sys.stdout.flush()
+            return status
+    except DstcError as error:
+        _say(str(error))
+        return error.exit_status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        _say(f"{error.filename or 'file'}: {error.strerror or error}; check the path and the disk")
+        return 2
+    except MemoryError:
+        _say("the job does not fit in this machine's memory; split it")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _say(message: str) -> None:
+    print("dstc:", " ".join(message.splitlines()), file=sys.stderr)

@@ -1,0 +1,61 @@
+"""What the commands share: the parser, the common options, and JSON output."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias, cast
+
+from dstc_model.config import DEFAULT_WINDOW, PRESETS, DType, Engine, HardwareOptions, Top
+from dstc_model.errors import InputError
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+Arguments: TypeAlias = argparse.Namespace
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def add_command(
+    commands: Commands, name: str, run: Callable[[Arguments], int], summary: str, example: str
+) -> Parser:
+    """A command with `--json`, whose `run` returns the exit status."""
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=summary,
+        epilog=f"example:\n  {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # an abbreviation would break when a later release adds a flag
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object only")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_hardware_options(parser: Parser) -> None:
+    group = parser.add_argument_group("hardware")
+    for flag, choices, meaning in (
+        ("--preset", PRESETS, "paper is condensed at 8x16; fpga fits an ECP5"),
+        ("--engine", Engine, "default: decoupled"),
+        ("--dtype", DType, "operand type (default: fp16)"),
+        ("--top", Top, "the bare core (default), or with memory ports and instructions"),
+    ):
+        group.add_argument(flag, type=str.lower, choices=list(map(str, choices)), help=meaning)
+    group.add_argument("--array", metavar="RxC", help="multipliers (default: 8x8)")
+    group.add_argument(
+        "--tile", type=int, metavar="N", help="side of the output tile (default: 32; baselines: 16)"
+    )
+    group.add_argument(
+        "--window", type=int, metavar="N", help=f"steps in flight (default: {DEFAULT_WINDOW})"
+    )
+
+
+def hardware_options(arguments: Arguments) -> HardwareOptions:
+    given = {name: getattr(arguments, name, None) for name in HardwareOptions.__annotations__}
+    return cast(HardwareOptions, {key: value for key, value in given.items() if value is not None})
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
