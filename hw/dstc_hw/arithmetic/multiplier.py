@@ -1,0 +1,49 @@
+"""The combinational multiplier."""
+
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from dstc_model.config import DType
+
+from .formats import FP16, FP16_BIAS, FP32_BIAS, product_layout
+from .words import named, normalise
+
+
+class Multiplier(wiring.Component):
+    """The exact product of `a` and `b`. It means nothing when either is zero."""
+
+    a: Signal
+    b: Signal
+    product: data.View
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+        operand = In(dtype.bits)
+        super().__init__({"a": operand, "b": operand, "product": Out(product_layout(dtype))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        if self.dtype is DType.INT8:
+            m.d.comb += self.product.value.eq(self.a.as_signed() * self.b.as_signed())
+            return m
+
+        a, b = FP16(self.a), FP16(self.b)
+        a_significand, a_exponent, a_zeros = _unpack(m, a)
+        b_significand, b_exponent, b_zeros = _unpack(m, b)
+        zeros = named(m, "zeros", a_zeros + b_zeros)
+        a_special, b_special = a.exponent.all(), b.exponent.all()
+        m.d.comb += [
+            self.product.significand.eq(a_significand * b_significand << zeros),
+            self.product.exponent.eq(a_exponent + b_exponent - zeros + (FP32_BIAS - 2 * FP16_BIAS)),
+            self.product.sign.eq(a.sign ^ b.sign),
+            self.product.special.eq(a_special | b_special),
+            self.product.nan.eq(a_special & a.fraction.any() | b_special & b.fraction.any()),
+        ]
+        return m
+
+
+def _unpack(m: Module, number: data.View) -> tuple[Value, Value, Value]:
+    normal = named(m, "normal", number.exponent.any())
+    significand = Cat(number.fraction, normal)
+    return significand, number.exponent | ~normal, normalise(m, significand)[1]
