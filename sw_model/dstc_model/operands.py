@@ -1,0 +1,104 @@
+"""Users' numbers, made exact in the hardware's types or refused."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .config import DType
+from .errors import DstcWarning, InputError
+from .workloads import Array, Matrix
+
+
+def as_operand(values: object, dtype: DType, name: str) -> Matrix:
+    """A, B, X or W in the operand type. `name` is the file or argument, for messages."""
+    if not sparse.issparse(values):
+        return _convert(_dense(values, name), dtype.operand, name)
+    matrix = _summed(values, name)
+    data = _convert(matrix.data, dtype.operand, name, matrix.coords)
+    if dtype is DType.FP16:
+        data = data.astype(np.float32)
+    return _select(matrix, data, data != 0)
+
+
+def as_sums(values: object, dtype: DType, name: str) -> Matrix:
+    """C or a bias in the type of the sums. Values already of that type keep every bit."""
+    if not sparse.issparse(values):
+        return _convert(_dense(values, name), dtype.sum, name)
+    matrix = _summed(values, name)
+    data = _convert(matrix.data, dtype.sum, name, matrix.coords)
+    return _select(matrix, data, data.view(np.uint32) != 0)  # -0 is not the absent +0
+
+
+def _dense(values: object, name: str) -> Array:
+    if np.ma.is_masked(values):
+        raise InputError(f"{name}: has masked values; fill them first, as with .filled(0)")
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name}: is not an array ({error}); give an array of numbers") from None
+    _check_real(array.dtype, name)
+    # NumPy knows the small types of ONNX and JAX, such as bfloat16, only by their casts.
+    return array.astype(np.float32) if array.dtype.kind == "V" else array
+
+
+def _summed(values: Any, name: str) -> "sparse.coo_array[Any, Any]":
+    """A copy in row-major order without duplicates."""
+    _check_real(values.dtype, name)
+    matrix: sparse.coo_array[Any, Any] = sparse.coo_array(values, copy=True)
+    if matrix.dtype.kind in "iu" and matrix.dtype.itemsize < 8:
+        matrix.data = matrix.data.astype(np.int64)  # or duplicates would wrap round
+    with np.errstate(all="ignore"):
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _check_real(given: np.dtype[Any], name: str) -> None:
+    # Long doubles are out too: NumPy rounds them twice on the way to FP16.
+    if not np.can_cast(given, np.float64):
+        kind = "text" if given.kind in "SUT" else f"{given.name} values"
+        raise InputError(f"{name}: holds {kind}; give real numbers of at most 64 bits")
+
+
+def _select(
+    matrix: "sparse.coo_array[Any, Any]", data: Array, kept: Array
+) -> "sparse.coo_array[Any, Any]":
+    coords = tuple(axis[kept] for axis in matrix.coords)
+    return sparse.coo_array((data[kept], coords), shape=matrix.shape)
+
+
+def _convert(
+    values: Array, target: np.dtype[Any], name: str, coords: tuple[Array, ...] | None = None
+) -> Array:
+    """Round once. `coords` gives the position of each value of a sparse matrix."""
+    if values.dtype == target:
+        return np.asarray(values, order="C")
+
+    def describe(chosen: Array, verb: str) -> str:
+        first = int(chosen.argmax())
+        index = np.unravel_index(first, chosen.shape)
+        position = index if coords is None else [axis[first] for axis in coords]
+        return (
+            f"{name}: {np.count_nonzero(chosen):,} value(s) {verb} {target}, "
+            f"the first being {values[index]!s} at {[int(each) for each in position]}"
+        )
+
+    with np.errstate(all="ignore"):
+        converted = values.astype(target, order="C")
+        if target.kind == "f":
+            if (overflows := np.isinf(converted) & np.isfinite(values)).any():
+                raise InputError(
+                    f"{describe(overflows, 'overflow')}; "
+                    f"scale them to at most {float(np.finfo(target).max):g} in magnitude"
+                )
+            if (lost := (converted == 0) & (values != 0)).any():
+                message = f"{describe(lost, 'round to zero in')}; scale them up to keep them"
+                warnings.warn(message, DstcWarning, stacklevel=3)
+        elif (changed := converted != values).any():
+            span = f"whole numbers from {np.iinfo(target).min} to {np.iinfo(target).max}"
+            raise InputError(
+                f"{describe(changed, 'do not fit')}; "
+                f"quantise first (scale and round to {span}), or use fp16"
+            )
+    return converted
