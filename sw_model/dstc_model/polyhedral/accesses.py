@@ -1,0 +1,132 @@
+"""The cells that an assignment reads and writes, and whether it is a reduction."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from .affine import Refusal, Scope, symbol
+
+# Functions that touch nothing, by their number of arguments: NumPy writes to one more.
+_UNARY = "abs fabs int float round floor ceil sqrt exp log log2 sin cos tan tanh erf sign"
+_BINARY = "pow hypot copysign minimum maximum"
+_PURE = dict.fromkeys(_UNARY.split(), 1) | dict.fromkeys(_BINARY.split(), 2)
+MODULES = ("math", "numpy", "np")
+
+# Updates of one family commute with each other, rounding aside.
+_FAMILIES: dict[type[ast.operator], str] = {
+    ast.Add: "+",
+    ast.Sub: "+",
+    ast.Mult: "*",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One mention of a cell. A scalar is an array without subscripts."""
+
+    text: str
+    array: str
+    subscripts: tuple[ast.expr, ...]
+    cells: isl.Map  # from loop indices to subscripts
+    writes: bool = False
+    reduction: str | None = None  # the operator's family, on both halves of a reduction's update
+
+
+def accesses(node: ast.Assign | ast.AugAssign, scope: Scope) -> list[Access]:
+    """The write, then the reads."""
+    target, *others = node.targets if isinstance(node, ast.Assign) else [node.target]
+    if others or not isinstance(target, ast.Name | ast.Subscript):
+        raise Refusal.of(node, "does not assign to one cell; write `A[i] = ...` or `x = ...`")
+    value = node.value if isinstance(node, ast.Assign) else ast.BinOp(target, node.op, node.value)
+    write = _access(target, scope)
+    reads = {cell: _access(cell, scope) for cell in _cells(value, scope)}
+    family = _family(value)
+    for term in _terms(value, family) if family else ():
+        read = reads.get(term)
+        if read and read.array == write.array and _same_cells(read, write):
+            # Only this read belongs to the update: in `a += a`, the second `a` keeps its order.
+            write, reads[term] = replace(write, reduction=family), replace(read, reduction=family)
+            break
+    distinct = {(read.text, read.reduction): read for read in reads.values()}
+    return [replace(write, writes=True), *distinct.values()]
+
+
+def _same_cells(a: Access, b: Access) -> bool:
+    return len(a.subscripts) == len(b.subscripts) and a.cells.is_equal(b.cells)
+
+
+def _access(node: ast.expr, scope: Scope) -> Access:
+    base, subscripts = node, list[ast.expr]()
+    while isinstance(base, ast.Subscript):
+        subscripts[:0] = base.slice.elts if isinstance(base.slice, ast.Tuple) else [base.slice]
+        base = base.value
+    if not isinstance(base, ast.Name):
+        raise Refusal.of(node, "is not a cell of a named array; write `A[i, j]` or `A[i][j]`")
+    cells = isl.Map.from_domain(isl.Set.universe(scope.space))
+    for subscript in subscripts:
+        if (scope.constant(subscript) or 0) < 0:
+            raise Refusal.of(node, "counts from the end; count from the start, as in `A[N - 1]`")
+        cells = cells.flat_range_product(isl.Map.from_pw_aff(scope.value(subscript)))
+    return Access(ast.unparse(node), base.id, tuple(subscripts), cells)
+
+
+def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
+    """Every cell that an expression may read."""
+    match node:
+        case ast.Name(name) if name in scope.indices:
+            return
+        case ast.Constant() | ast.Attribute(ast.Name("math" | "numpy" | "np")):
+            return
+        case ast.Call() | ast.Subscript() if symbol(node):
+            return
+        case ast.Name() | ast.Subscript():
+            yield node
+            return
+        case ast.Call(function, operands, keywords):
+            if keywords or not _is_pure(function, len(operands)):
+                raise Refusal.of(
+                    node,
+                    "may read or write anything; write it out with operators, "
+                    "or with functions such as min, max, abs and math.sqrt",
+                )
+        case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp():
+            operands = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        case _:
+            raise Refusal.of(node, "is not arithmetic on cells; write it out with loops")
+    for operand in operands:
+        yield from _cells(operand, scope)
+
+
+def _is_pure(function: ast.expr, arguments: int) -> bool:
+    match function:
+        case ast.Name("min" | "max"):
+            return arguments >= 2
+        case ast.Name(name) | ast.Attribute(ast.Name("math" | "numpy" | "np"), name):
+            return _PURE.get(name) == arguments
+    return False
+
+
+def _family(node: ast.expr) -> str | None:
+    match node:
+        case ast.BinOp(op=op):
+            return _FAMILIES.get(type(op))
+        case ast.Call(ast.Name("min" | "max" as function)):
+            return function
+    return None
+
+
+def _terms(node: ast.expr, family: str) -> list[ast.expr]:
+    """The operands of a chain of one family's operators, but for those subtracted."""
+    match node:
+        case ast.BinOp(left, op, right) if _family(node) == family:
+            operands = [left] if isinstance(op, ast.Sub) else [left, right]
+        case ast.Call(args=operands) if _family(node) == family:
+            pass
+        case _:
+            return [node]
+    return [term for operand in operands for term in _terms(operand, family)]
