@@ -104,8 +104,8 @@ def read_topology(path: StrPath) -> Topology:
     for line, cells in rows.items():
         if line <= header_line or cells == rows.get(header_line):
             continue
-        if len(cells) == 1 and not re.search(r"\d\W+\d+\W+\d", cells[0]):
-            notes.append(f"took line {line}, {cells[0]!r}, for a title")
+        if _is_remark(cells):
+            notes.append(f"line {line}, {cells[0][:40]!r}, was not taken for a layer")
             continue
         try:
             layers.append(_layer(line, cells, columns, known))
@@ -124,7 +124,7 @@ def _split(text: str, separator: str) -> dict[int, list[str]]:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells:
             rows[reader.line_num] = cells
     return rows
 
@@ -141,7 +141,7 @@ def _find_header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]
             if _NAME not in columns and columns[0] not in headings.values():
                 columns[0] = _NAME
             return line, columns
-    first = next(iter(rows.values()), [])
+    first = next((cells for cells in rows.values() if not _is_remark(cells)), [])
     for form in (_CONV, _GEMM):
         if sum(cell.isdecimal() for cell in first[1:]) == len(form):
             return 0, [_NAME, *form]
@@ -149,6 +149,12 @@ def _find_header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]
         f"{path}: has no header of a topology; start it with `Layer, {', '.join(_GEMM)}` "
         f"or `{_NAME}, {', '.join(_CONV)}`"
     )
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """A comment, a title, or a spreadsheet's sum of the rows above."""
+    title = len(cells) == 1 and not re.search(r"\d\W+\d+\W+\d", cells[0][:200])
+    return title or cells[0].startswith("#") or _key(cells[0]) == "total"
 
 
 def _key(heading: str) -> str:
@@ -180,12 +186,13 @@ def _layer(line: int, cells: list[str], columns: list[str], known: tuple[str, ..
 
 
 def _size(column: str, cell: str) -> int:
-    # Spreadsheets write 64 as 64.0, but 1.000 may be a thousand.
-    match = re.fullmatch(r"\+?(\d{1,12})(?:[.,]00?)?", cell)
-    if not match or not 1 <= int(match[1]) <= MAX_DIMENSION:
+    # Spreadsheets write 64 as 64.0 or 6.4E+01, but 1.000 may be a thousand.
+    plain = re.fullmatch(r"\+?\d+([.,]00?|(\.\d+)?[eE]\+?\d+)?", cell)
+    size = float(cell.replace(",", ".")) if plain else 0.0
+    if not (1 <= size <= MAX_DIMENSION and size.is_integer()):
         found = repr(cell[:40]) if cell else "missing"
         raise InputError(f"{column} is {found}; give a whole number from 1 to {MAX_DIMENSION}")
-    return int(match[1])
+    return int(size)
 
 
 def _blank(*shape: int) -> Array:

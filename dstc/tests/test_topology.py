@@ -27,6 +27,7 @@ def read(tmp_path):
         "Layer,M,N,K\ng,3,5,16",
         "g,3,5,16",
         "g,3,5,16,\n",
+        "Layer,M,N,K\ng,3,5,1.6E+01\nTotal,3,5,16",
         "\ufeffLayer name,\xa0 M,\xa0 N,\xa0 K,\r\n,,,,\r\n\r\ng,  3,\t5,\t16 ,\r\n",
         "layer\tm\tn\tk\t\ng\t3\t5\t16\t",
         'My net, with commas, in its title\n\nLAYER;M;N;K\n"g";3,0;5.0;16',
@@ -41,7 +42,10 @@ def test_a_table_means_the_same_however_it_was_saved(read, text):
 
 def test_what_was_passed_over_is_noted(read):
     notes = read("Layer,M,N,K,Padding\nEncoder\ng,3,5,16,1").notes
-    assert notes == ["ignored the column(s) Padding", "took line 2, 'Encoder', for a title"]
+    assert notes == [
+        "ignored the column(s) Padding",
+        "line 2, 'Encoder', was not taken for a layer",
+    ]
 
 
 def test_convolutions_follow_scale_sim(read):
