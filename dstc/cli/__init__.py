@@ -8,10 +8,10 @@ from importlib.metadata import version
 
 from dstc_model.errors import DstcError, DstcWarning
 
-from . import tools
+from . import legal, tools
 from .options import Parser
 
-COMMANDS = (tools,)
+COMMANDS = (legal, tools)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,9 +1,11 @@
 """Dependences and legality of affine loop nests, on islpy. See docs/legality.md."""
 
 from .dependence import Dependence, dependences
+from .emit import emit
 from .legality import CheckedSchedule, IllegalSchedule, Verdict, Violation, check, prove
 from .nest import Nest, parse_nest
 from .schedule import Schedule, parse_schedule
+from .transform import transform
 
 __all__ = [
     "CheckedSchedule",
@@ -15,7 +17,9 @@ __all__ = [
     "Violation",
     "check",
     "dependences",
+    "emit",
     "parse_nest",
     "parse_schedule",
     "prove",
+    "transform",
 ]

@@ -76,6 +76,16 @@ def parse_expression(text: str) -> ast.expr:
     raise Refusal("is not an expression; write one such as `i + 1`")
 
 
+def substitute(text: str, values: Mapping[str, str]) -> str:
+    """Python text with expressions in place of some of its variables."""
+
+    class Substitute(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return ast.parse(values.get(node.id, node.id), mode="eval").body
+
+    return ast.unparse(Substitute().visit(ast.parse(text)))
+
+
 def symbol(node: ast.expr) -> str | None:
     """The name of a variable. `len(A)` and `A.shape[0]` count as the names of sizes."""
     match node:
@@ -191,6 +201,18 @@ class Scope:
                 links = (_COMPARISONS[type(op)](*pair) for op, pair in zip(ops, sides, strict=True))
                 return reduce(isl.Set.intersect, links)
         return self.value(node).non_zero_set()
+
+
+def sizes_in(space: isl.Space) -> list[str]:
+    kind = isl.dim_type.param
+    return [str(space.get_dim_name(kind, position)) for position in range(space.dim(kind))]
+
+
+def coordinates(point: isl.Point) -> list[int]:
+    kind = isl.dim_type.set
+    return [
+        point.get_coordinate_val(kind, n).to_python() for n in range(point.get_space().dim(kind))
+    ]
 
 
 def _val(value: int) -> isl.Val:

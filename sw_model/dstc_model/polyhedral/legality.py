@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from dstc_model.errors import DstcError, InputError
 
-from .affine import evaluate
+from .affine import coordinates, evaluate, sizes_in
 from .dependence import Dependence, dependences
 from .limits import budget
-from .nest import Statement, sizes_in
+from .nest import Statement
 from .schedule import Schedule, compare
 
 
@@ -155,9 +155,7 @@ def _smallest(pairs: isl.Map) -> list[int]:
     natural = points
     for position in range(sizes):
         natural = natural.lower_bound_val(isl.dim_type.set, position, 0)
-    point = (points if natural.is_empty() else natural.lexmin()).sample_point()
-    positions = range(points.dim(isl.dim_type.set))
-    return [point.get_coordinate_val(isl.dim_type.set, n).to_python() for n in positions]
+    return coordinates((points if natural.is_empty() else natural.lexmin()).sample_point())
 
 
 def _bindings(values: Mapping[str, int]) -> str:

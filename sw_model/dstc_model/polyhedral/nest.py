@@ -10,7 +10,7 @@ import islpy as isl
 from dstc_model.errors import InputError
 
 from .accesses import MODULES, Access, accesses
-from .affine import Refusal, Scope, parse
+from .affine import Refusal, Scope, parse, sizes_in
 from .limits import MAX_LOOP_DEPTH, MAX_STATEMENTS, budget
 
 
@@ -57,6 +57,25 @@ def parse_nest(source: str, name: str = "<nest>") -> Nest:
     except Refusal as refusal:
         place = f"{name}:{refusal.line}" if refusal.line else name
         raise InputError(f"{place}: {refusal}") from None
+
+
+def may_wrap(nest: Nest) -> list[str]:
+    """Cells of written arrays with a subscript that can be negative, at positive sizes.
+
+    Python would count such a subscript from the end. Here it names a cell of its own.
+    """
+    written = {statement.accesses[0].array for statement in nest.statements}
+    found = []
+    with budget(nest.name):
+        for statement in nest.statements:
+            scope, domain = statement.scope, statement.domain
+            for size in nest.sizes:
+                domain = domain.intersect(scope.variable(size).pos_set())
+            for access in statement.accesses:
+                negative = (scope.value(s).neg().pos_set() for s in access.subscripts)
+                if access.array in written and not all(map(domain.is_disjoint, negative)):
+                    found.append(f"{nest.name}:{statement.line}: `{access.text}`")
+    return list(dict.fromkeys(found))
 
 
 def statements_in(body: Body) -> list[str]:
@@ -206,8 +225,3 @@ class _Reader:
                         line,
                     )
         return tuple(sorted(self.size_lines))
-
-
-def sizes_in(space: isl.Space) -> list[str]:
-    kind = isl.dim_type.param
-    return [str(space.get_dim_name(kind, position)) for position in range(space.dim(kind))]

@@ -9,9 +9,9 @@ import islpy as isl
 
 from dstc_model.errors import InputError
 
-from .affine import Refusal, parse_expression, shorten
+from .affine import Refusal, parse_expression, shorten, sizes_in
 from .limits import MAX_TIME_LENGTH, budget
-from .nest import Body, Nest, Statement, sizes_in
+from .nest import Body, Nest, Statement
 
 
 @dataclass(frozen=True, eq=False)
