@@ -8,10 +8,10 @@ from importlib.metadata import version
 
 from dstc_model.errors import DstcError, DstcWarning
 
-from . import legal, tools
+from . import gemm, legal, tools, verilog
 from .options import Parser
 
-COMMANDS = (legal, tools)
+COMMANDS = (gemm, verilog, legal, tools)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

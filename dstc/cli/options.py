@@ -5,7 +5,17 @@ import json
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, cast
 
-from dstc_model.config import DEFAULT_WINDOW, PRESETS, DType, Engine, HardwareOptions, Top
+from dstc.api.execute import Backend, RunOptions
+from dstc_model.config import (
+    DEFAULT_BUS,
+    DEFAULT_SCRATCHPAD,
+    DEFAULT_WINDOW,
+    PRESETS,
+    DType,
+    Engine,
+    HardwareOptions,
+    Top,
+)
 from dstc_model.errors import InputError
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -50,11 +60,38 @@ def add_hardware_options(parser: Parser) -> None:
     group.add_argument(
         "--window", type=int, metavar="N", help=f"steps in flight (default: {DEFAULT_WINDOW})"
     )
+    for flag, unit, meaning in (
+        ("--bus", "BITS", f"the accelerator's memory port (default: {DEFAULT_BUS})"),
+        ("--scratchpad", "KIB", f"the accelerator's scratchpads (default: {DEFAULT_SCRATCHPAD})"),
+    ):
+        group.add_argument(flag, type=int, metavar=unit, help=meaning)
+
+
+def add_run_options(parser: Parser) -> None:
+    """The hardware options, and those of every command that runs a workload."""
+    add_hardware_options(parser)
+    group = parser.add_argument_group("running")
+    group.add_argument(
+        "--backend",
+        type=str.lower,
+        choices=list(map(str, Backend)),
+        help="the simulated Verilog (default), or the golden and cycle models",
+    )
+    group.add_argument("--prune", metavar="2:4|SPARSITY", help="zero the smallest of B or W")
+    group.add_argument("--wave", metavar="FILE", help="write a waveform (.fst or .vcd)")
+
+
+def run_options(arguments: Arguments) -> RunOptions:
+    return cast(RunOptions, _given(arguments, RunOptions) | {"progress": True})
 
 
 def hardware_options(arguments: Arguments) -> HardwareOptions:
-    given = {name: getattr(arguments, name, None) for name in HardwareOptions.__annotations__}
-    return cast(HardwareOptions, {key: value for key, value in given.items() if value is not None})
+    return cast(HardwareOptions, _given(arguments, HardwareOptions))
+
+
+def _given(arguments: Arguments, options: type) -> dict[str, Any]:
+    values = {name: getattr(arguments, name, None) for name in options.__annotations__}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def print_json(result: dict[str, Any]) -> None:

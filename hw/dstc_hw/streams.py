@@ -1,4 +1,4 @@
-"""The payloads on the core's ports, which every engine shares."""
+"""The payloads and ports that every engine shares."""
 
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -47,3 +47,26 @@ def core_signature(config: Config) -> wiring.Signature:
             "active": Out(1),
         }
     )
+
+
+def sums_signature(depth: int, words: int = 1) -> wiring.Signature:
+    """How C gets into an accumulation buffer and D out of it, while no product is in flight.
+
+    It acts as a RAM: `read_sums` answers the `read_index` of the cycle before.
+    """
+    sums = data.ArrayLayout(SUM_BITS, words)
+    return wiring.Signature(
+        {
+            "read_index": Out(range(depth)),
+            "read_sums": In(sums),
+            "write": Out(1),
+            "write_index": Out(range(depth)),
+            "write_sums": Out(sums),
+        }
+    )
+
+
+def beats_signature(config: Config) -> wiring.Signature:
+    """A whole tile's sums, a beat at a time."""
+    rows, cols = config.beat_shape
+    return sums_signature(config.beats, rows * cols)

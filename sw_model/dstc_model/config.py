@@ -13,11 +13,18 @@ from .errors import InputError
 SUM_BITS = 32
 ADD_LATENCY = 3
 """Cycles from reading a sum until the updated sum can be read."""
+DOT_LENGTH = 4
+"""Products in one dot product of the inner-product engines."""
 
 MAX_TILE = 64  # a piece's bitmap is one machine word in the models
 MAX_SIDE = 16
 MAX_WINDOW = 32
 DEFAULT_WINDOW = 10
+
+MAX_ACCELERATOR_TILE = 32  # an instruction's border mask is one word
+DEFAULT_BUS = 256
+DEFAULT_SCRATCHPAD = 256
+MAX_SCRATCHPAD = 1024
 
 
 class Engine(StrEnum):
@@ -66,6 +73,8 @@ class HardwareOptions(TypedDict, total=False):
     tile: int | None
     window: int | None
     top: str | None
+    bus: int | None
+    scratchpad: int | None
 
 
 PRESETS: dict[str, HardwareOptions] = {
@@ -85,6 +94,10 @@ class Config:
     tile: int
     window: int | None
     top: Top
+    bus: int = DEFAULT_BUS
+    """Bits of the accelerator's memory port."""
+    scratchpad: int = DEFAULT_SCRATCHPAD
+    """KiB that the accelerator's scratchpads may take."""
 
     @classmethod
     def of(cls, **options: Unpack[HardwareOptions]) -> Self:
@@ -111,6 +124,8 @@ class Config:
             if "window" in given
             else (DEFAULT_WINDOW if engine is Engine.DECOUPLED else None),
             top=choose(Top, given.get("top", Top.CORE), "top"),
+            bus=_whole(given.get("bus", DEFAULT_BUS), "bus"),
+            scratchpad=_whole(given.get("scratchpad", DEFAULT_SCRATCHPAD), "scratchpad"),
         )
 
     def __post_init__(self) -> None:
@@ -130,9 +145,27 @@ class Config:
                 raise InputError(f"the {self.engine} engine has no window; leave that option out")
         elif self.window is None or not 2 <= self.window <= MAX_WINDOW:
             raise InputError(f"window {self.window} cannot be built; use 2 to {MAX_WINDOW} steps")
-        if self.top is Top.ACCELERATOR and not self.engine.sparse:
+        if self.top is Top.ACCELERATOR:
+            self._check_accelerator()
+        elif (self.bus, self.scratchpad) != (DEFAULT_BUS, DEFAULT_SCRATCHPAD):
+            raise InputError("the bare core has no bus or scratchpad; add --top accelerator")
+
+    def _check_accelerator(self) -> None:
+        if not self.engine.sparse:
             raise InputError(
                 f"the accelerator cannot wrap the {self.engine} engine; use decoupled or condensed"
+            )
+        if self.tile > MAX_ACCELERATOR_TILE:
+            raise InputError(
+                f"the accelerator cannot take tile {self.tile}; use {MAX_ACCELERATOR_TILE} or less"
+            )
+        if not _power_of_two(self.bus, 32, 512):
+            raise InputError(f"bus {self.bus} cannot be built; use 32, 64, 128, 256 or 512 bits")
+        least = max(2, self.tile**2 // 64)  # an eighth of it must hold a dense tile
+        if not least <= self.scratchpad <= MAX_SCRATCHPAD:
+            raise InputError(
+                f"scratchpad {self.scratchpad} does not suit tile {self.tile}; "
+                f"use {least} to {MAX_SCRATCHPAD} KiB"
             )
 
     @property
@@ -142,6 +175,12 @@ class Config:
     @property
     def multipliers(self) -> int:
         return self.rows * self.cols
+
+    @property
+    def slots(self) -> int:
+        """The window's depth, on the engine that has one."""
+        assert self.window is not None
+        return self.window
 
     @property
     def beat_shape(self) -> tuple[int, int]:
@@ -159,7 +198,7 @@ class Config:
 
     def options(self) -> HardwareOptions:
         """Plain values from which `Config.of` makes this config again."""
-        return {
+        options: HardwareOptions = {
             "engine": str(self.engine),
             "dtype": str(self.dtype),
             "array": self.array,
@@ -167,13 +206,16 @@ class Config:
             "window": self.window,
             "top": str(self.top),
         }
+        if self.top is Top.ACCELERATOR:
+            options |= {"bus": self.bus, "scratchpad": self.scratchpad}
+        return options
 
     def __str__(self) -> str:
         window = f", window {self.window}" if self.window else ""
         return f"{self.engine} {self.top}, {self.dtype}, {self.array}, tile {self.tile}{window}"
 
 
-def group_of(index: int, groups: int) -> int:
+def group_of(index: Any, groups: int) -> Any:
     """The row or column of lanes that owns a tile's row or column on `decoupled`.
 
     A plain modulo would put every second, fourth or eighth index on the same few lanes.

@@ -1,6 +1,5 @@
 """Finding, installing and running Verilator, Icarus Verilog and Yosys."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -27,7 +26,9 @@ class Requirement:
 
 
 REQUIREMENTS = {
-    "verilator": Requirement("--version", "5.036", ("verilator=5.052", "cxx-compiler", "zlib")),
+    "verilator": Requirement(
+        "--version", "5.036", ("verilator=5.052", "cxx-compiler", "ccache", "zlib", "lz4-c")
+    ),
     "iverilog": Requirement("-V", "12.0", ("iverilog=13",)),
     "yosys": Requirement("-V", "0.60", ("yosys=0.69",)),
 }
@@ -70,16 +71,19 @@ def install() -> None:
     """Put the tools into the cache, unless suitable ones are found already."""
     cache_root().mkdir(parents=True, exist_ok=True)
     with FileLock(_prefix().with_suffix(".lock")):
-        if not missing():
+        unfinished = _prefix().with_suffix(".unfinished")
+        if not missing() and not unfinished.exists():
             return
-        try:
-            asyncio.run(_install())
-        except Exception as error:  # rattler's exceptions share no base
-            cause = " ".join(str(error).split())
+        unfinished.touch()  # an interrupted install may have the tools but not their compiler
+        specs = [package for need in REQUIREMENTS.values() for package in need.packages]
+        command = [sys.executable, "-m", "dstc_synth.conda", str(_prefix()), *specs]
+        result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+        if result.returncode:
             raise ToolError(
-                f"could not install from conda-forge ({cause}); check the network, "
-                f"or put {', '.join(missing())} on PATH yourself"
-            ) from error
+                f"could not install from conda-forge ({' '.join(result.stdout.split())}); "
+                f"check the network, or put the tools on PATH yourself"
+            )
+        unfinished.unlink()
 
 
 def search_path(*names: str) -> str:
@@ -88,12 +92,21 @@ def search_path(*names: str) -> str:
     return os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])
 
 
+def environment(*names: str) -> dict[str, str]:
+    """The variables to set for these tools."""
+    path = search_path(*names)
+    variables = {"PATH": path, "MAKEFLAGS": ""}
+    if shutil.which("ccache", path=path):  # most of a small build is Verilator's own runtime
+        variables |= {"OBJCACHE": "ccache", "CCACHE_DIR": str(cache_root() / "ccache")}
+    return variables
+
+
 def run(name: str, arguments: Sequence[str | Path], folder: Path) -> str:
     """Run a tool in `folder` and return what it printed."""
     result = subprocess.run(
         [find(name).path, *arguments],
         cwd=folder,
-        env=os.environ | {"PATH": search_path(name), "MAKEFLAGS": ""},
+        env=os.environ | environment(name),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -107,16 +120,6 @@ def run(name: str, arguments: Sequence[str | Path], folder: Path) -> str:
         error.add_note("\n".join(lines[-60:]))
         raise error
     return result.stdout
-
-
-async def _install() -> None:
-    import rattler  # slow to import, and needed once
-
-    specs = [package for need in REQUIREMENTS.values() for package in need.packages]
-    records = await rattler.solve(
-        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, _prefix(), show_progress=sys.stderr.isatty())
 
 
 def _prefix() -> Path:

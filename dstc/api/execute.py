@@ -1,0 +1,120 @@
+"""The one path by which every command runs a workload."""
+
+import sys
+from contextlib import nullcontext
+from enum import StrEnum
+from math import prod
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+import numpy as np
+from tqdm import tqdm
+
+from dstc.files.output import StrPath, check_writable, replacing
+from dstc_model.config import Config, Engine, HardwareOptions, choose
+from dstc_model.errors import InputError
+from dstc_model.pruning import parse_pruning, prune
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import WorkList
+from dstc_model.workloads import Gemm, Matrix, Workload
+from dstc_verif import backends
+from dstc_verif.verilate import wave_flags
+
+from .result import Run
+
+__all__ = ["Backend", "Run", "RunOptions", "Runner"]
+
+
+class Backend(StrEnum):
+    RTL = "rtl"
+    MODEL = "model"
+
+
+class RunOptions(HardwareOptions, total=False):
+    backend: str | None
+    prune: str | float | None
+    wave: StrPath | None
+    progress: bool
+
+
+class Runner:
+    """Checks the options once, and then runs any number of workloads with them."""
+
+    def __init__(self, **options: Unpack[RunOptions]) -> None:
+        own = RunOptions.__annotations__.keys() - HardwareOptions.__annotations__.keys()
+        hardware = {key: value for key, value in options.items() if key not in own}
+        self.config = Config.of(**cast(HardwareOptions, hardware))
+        self.backend = choose(Backend, options.get("backend") or Backend.RTL, "backend")
+        pruning, wave = options.get("prune"), options.get("wave")
+        self.pruning = None if pruning is None else parse_pruning(pruning)
+        self._progress = options.get("progress", False)
+        self._wave = None if wave is None else Path(wave)
+        self._waves = 0
+        if self._wave:
+            if self.backend is not Backend.RTL:
+                raise InputError(f"{wave}: the model has no waveform; use the rtl backend")
+            wave_flags(self._wave)
+            check_writable(self._wave)
+
+    def run(self, workload: Workload, name: str, mapping: Mapping | None = None) -> Run:
+        if self.pruning is not None:
+            workload = prune(workload, self.pruning)
+        work = WorkList(workload, Plan(mapping or Mapping(), self.config, workload.mnk))
+        with self._bar(name) as bar:
+            if self.backend is Backend.MODEL:
+                tally = backends.run_model(work, bar.update)
+            else:
+                with self._next_wave() as wave:
+                    tally = backends.run_rtl(work, bar.update, wave)
+
+        notes = []
+        if self.config.engine is Engine.INNER24 and not work.two_four:
+            notes.append("B does not obey 2:4, so inner24 ran dense; prune to 2:4 for its 2x")
+        a, b = (workload.a, workload.b) if isinstance(workload, Gemm) else (workload.x, workload.w)
+        return Run(
+            name=name,
+            output=work.output(),
+            config=self.config,
+            backend=str(self.backend),
+            verified=self.backend is Backend.RTL,
+            mnk=workload.mnk,
+            groups=workload.groups,
+            densities=(_density(a), _density(b)),
+            cycles=tally.cycles,
+            useful_macs=int(tally.lane_products.sum()),
+            dropped_steps=work.tiles * work.depth - tally.steps,
+            breakdown={
+                "multiplying": tally.active_cycles,
+                "waiting": tally.cycles - tally.active_cycles - tally.transfer_cycles,
+                "moving_sums": tally.transfer_cycles,
+            },
+            lane_products=tally.lane_products,
+            notes=tuple(notes),
+        )
+
+    def _bar(self, name: str) -> "tqdm[Any]":
+        """On a terminal at once; in a log, only for long work, and seldom."""
+        pause = 0 if sys.stderr.isatty() else 60
+        first = " (a design's first run builds it)" if self.backend is Backend.RTL else ""
+        return tqdm(
+            desc=f"{name} on the {self.backend}{first}",
+            total=1.000001,  # the shares may add up to a rounding error over one
+            bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed}<{remaining}",
+            disable=not self._progress,
+            leave=False,
+            delay=pause,
+            mininterval=max(pause, 0.2),
+        )
+
+    def _next_wave(self) -> Any:
+        """A network's layers after the first get numbered files."""
+        if self._wave is None:
+            return nullcontext()
+        self._waves += 1
+        number = f".{self._waves}" if self._waves > 1 else ""
+        return replacing(self._wave.with_stem(self._wave.stem + number))
+
+
+def _density(values: Matrix) -> float:
+    stored = values if isinstance(values, np.ndarray) else values.data
+    return int(np.count_nonzero(stored)) / prod(values.shape)

@@ -1,0 +1,58 @@
+"""What a run gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dstc_model.config import Config
+from dstc_model.pieces import Indices
+from dstc_model.workloads import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One product or convolution on one design."""
+
+    name: str
+    output: Matrix = field(repr=False)
+    config: Config
+    backend: str
+    verified: bool
+    """Whether the RTL ran and every bit of it matched the golden model. A mismatch raises."""
+    mnk: tuple[int, int, int]
+    groups: int
+    densities: tuple[float, float]
+    """Of A and B, or of X and W."""
+    cycles: int
+    useful_macs: int
+    dropped_steps: int
+    breakdown: dict[str, int]
+    """Where the cycles went. The entries add up to `cycles`."""
+    lane_products: Indices = field(repr=False)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def engine(self) -> str:
+        return str(self.config.engine)
+
+    @property
+    def dense_cycles(self) -> float:
+        """What an ideal dense array with as many multipliers would take."""
+        m, n, k = self.mnk
+        return self.groups * m * n * k / self.config.multipliers
+
+    @property
+    def speedup(self) -> float:
+        return self.dense_cycles / self.cycles
+
+    @property
+    def utilization(self) -> float:
+        """The share of the multipliers' cycles spent on two non-zeros."""
+        return self.useful_macs / (self.cycles * self.config.multipliers)
+
+    def to_json(self) -> dict[str, Any]:
+        figures = (
+            *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
+            *("speedup", "utilization", "dropped_steps", "mnk", "groups", "densities"),
+            *("breakdown", "notes"),
+        )
+        return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}

@@ -1,0 +1,28 @@
+"""`dstc verilog`."""
+
+from pathlib import Path
+from typing import Unpack
+
+from tabulate import tabulate
+
+from dstc.files.output import StrPath, write_folder
+from dstc_hw.top import port_table
+from dstc_model.config import Config, HardwareOptions
+from dstc_synth.verilog import module_name, top_verilog
+from dstc_verif.testbench import testbench
+
+
+def verilog(output: StrPath, name: str = "dstc", **hardware: Unpack[HardwareOptions]) -> list[Path]:
+    """Write a design, its port table and its test bench into a folder, and return their paths.
+
+    `name` is the prefix of every module and file.
+    """
+    config = Config.of(**hardware)
+    top = module_name(config, name)
+    ports = tabulate(port_table(config), ["port", "direction", "width"], tablefmt="github")
+    files: dict[str, str | bytes] = {
+        f"{top}.v": top_verilog(config, name),
+        f"{top}_ports.md": f"# Ports of `{top}`\n\n{config}\n\n{ports}\n",
+        f"{top}_tb.v": testbench(config, top),
+    }
+    return write_folder(output, files)

@@ -1,0 +1,100 @@
+"""Small circuits that many blocks use."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+
+def named(m: Module, value: Any, name: str) -> Signal:
+    """`value` on a wire of its own. Amaranth would repeat a bare expression at every use."""
+    signal = Signal(Value.cast(value).shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def delayed(m: Module, value: Any, cycles: int, *, reset: bool = False) -> list[Any]:
+    """`value` as it was 0, 1, ... `cycles` cycles ago. Only valid bits need `reset`."""
+    history = [value]
+    for age in range(1, cycles + 1):
+        name = f"{'valid' if reset else 'data'}_{age}_ago"
+        history.append(Signal(value.shape(), name=name, reset_less=not reset))
+        m.d.sync += history[-1].eq(history[-2])
+    return history
+
+
+def select(words: Iterable[Any], index: Value) -> Value:
+    """`words[index]` as a tree of multiplexers."""
+    level = [Value.cast(word) for word in words]
+    for bit in index[: ceil_log2(len(level))]:
+        pairs = [level[n : n + 2] for n in range(0, len(level), 2)]
+        level = [Mux(bit, pair[1], pair[0]) if pair[1:] else pair[0] for pair in pairs]
+    return level[0]
+
+
+def select_block(items: Any, size: int, index: Value) -> Value:
+    """Block `index` of a row of bits or words that is cut into blocks of `size`."""
+    return select((items[n : n + size] for n in range(0, len(items), size)), index)
+
+
+def tree(combine: Callable[[Any, Any], Value], values: Sequence[Any]) -> Value:
+    """Reduce with logarithmic depth."""
+    if len(values) == 1:
+        return Value.cast(values[0])
+    half = len(values) // 2
+    return combine(tree(combine, values[:half]), tree(combine, values[half:]))
+
+
+def union(values: Iterable[Any]) -> Value:
+    return tree(operator.or_, list(values))
+
+
+def after_lowest(m: Module, bits: Value) -> Value:
+    """A mask of every position above the lowest set bit."""
+    mask = named(m, (bits << 1)[: len(bits)], "above")
+    for level in range(ceil_log2(max(len(bits) - 1, 1))):
+        mask = named(m, (mask | mask << (1 << level))[: len(bits)], "above")
+    return mask
+
+
+def split_lowest(m: Module, bits: Value) -> tuple[Signal, Signal]:
+    """The lowest set bit alone, and the other set bits."""
+    above = after_lowest(m, bits)
+    return named(m, bits & ~above, "lowest"), named(m, bits & above, "others")
+
+
+def encode(one_hot: Value) -> Value:
+    """The position of the only set bit, or 0 if there is none."""
+    width = len(one_hot)
+    masks = (sum(1 << n for n in range(width) if n >> bit & 1) for bit in range(ceil_log2(width)))
+    return Cat((one_hot & Const(mask, width)).any() for mask in masks)
+
+
+def transfer(port: Any) -> Value:
+    """High in the cycle in which a stream's payload moves."""
+    return Value.cast(port.valid & port.ready)
+
+
+class Stage(wiring.Component):
+    """A pipeline register on a stream. Latency 1, a transfer every cycle."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, layout: data.Layout) -> None:
+        self._layout = layout
+        super().__init__({"i": In(stream.Signature(layout)), "o": Out(stream.Signature(layout))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        held = Signal(self._layout.size, reset_less=True)
+        m.d.comb += [self.o.payload.eq(held), self.i.ready.eq(~self.o.valid | self.o.ready)]
+        with m.If(self.i.ready):
+            m.d.sync += self.o.valid.eq(self.i.valid)
+        with m.If(transfer(self.i)):
+            m.d.sync += held.eq(self.i.payload)
+        return m

@@ -1,0 +1,51 @@
+"""What a run adds up as its batches go by."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .batch import Batch, Packets, Timing
+from .config import Config, Engine, group_of
+from .cycles import transfer_cycles
+from .pieces import Indices
+from .workloads import Array
+
+
+@dataclass
+class Tally:
+    config: Config
+    cycles: int = 0
+    active_cycles: int = 0
+    transfer_cycles: int = 0
+    tiles: int = 0
+    steps: int = 0
+    lane_products: Indices = field(init=False)
+    """How many products each multiplier made."""
+
+    def __post_init__(self) -> None:
+        self.lane_products = np.zeros((self.config.rows, self.config.cols), np.int64)
+
+    def add(self, batch: Batch, results: Packets, timing: Timing) -> None:
+        config = self.config
+        self.cycles += timing.cycles
+        self.active_cycles += timing.active
+        self.transfer_cycles += transfer_cycles(batch.c, results)
+        self.tiles += batch.tiles
+        self.steps += batch.steps
+        a = _per_lane(batch.a.bitmap, config.rows, config)
+        b = _per_lane(batch.b.bitmap, config.cols, config)
+        self.lane_products += np.einsum("is,js->ij", a, b)
+
+
+def _per_lane(bitmaps: Array, lanes: int, config: Config) -> Indices:
+    """For each row or column of the array, how many non-zeros of each piece it takes.
+
+    The inner-product engines have no such rows; their sums are counted as `dense` would own them.
+    """
+    lane = np.arange(lanes)[:, None]
+    if config.engine is Engine.CONDENSED:
+        return -((lane - np.bitwise_count(bitmaps).astype(np.int64)) // lanes)
+    slots = np.arange(config.tile)
+    owner = group_of(slots, lanes) if config.engine is Engine.DECOUPLED else slots % lanes
+    masks = ((owner == lane) * (np.uint64(1) << slots.astype(np.uint64))).sum(axis=1)
+    return np.bitwise_count(bitmaps & masks[:, None]).astype(np.int64)

@@ -1,0 +1,76 @@
+"""RTLIL with one module for each distinct component, and the ports that its signature declares.
+
+Amaranth would emit a module for every instance, with ports inferred from the flat netlist and named
+like `port$1021$0`. This is the only file that reaches below Amaranth's public interface.
+"""
+
+import re
+from collections import Counter
+from typing import Any
+
+from amaranth.back import rtlil
+from amaranth.hdl import Fragment, Instance, Value
+from amaranth.hdl._ir import Design
+from amaranth.lib import wiring
+
+_PLACEHOLDER = "unnamed_module"
+
+
+def to_rtlil(component: wiring.Component, name: str) -> str:
+    """The top module is `name`; the others are `name`, an underscore, and their class's name."""
+    fragment: Any = Fragment.get(component, None)
+    ports = {label: (signal, None) for label, signal in _declared_ports(component).items()}
+    design = fragment.prepare(ports, hierarchy=(name,))
+    names: dict[str, str] = {}  # by the module's text
+    variants: Counter[str] = Counter()
+
+    def convert(fragment: Any, ports: list[Any]) -> str:
+        """One module's text, after putting instances in the place of its submodules."""
+        fragment.subfragments = [
+            (instantiate(child) if type(child) is Fragment else child, label, source)
+            for child, label, source in fragment.subfragments
+        ]
+        alone = Design(fragment, ports, hierarchy=(_PLACEHOLDER,))
+        text: str = rtlil.convert_fragment(alone, emit_src=False)[0]
+        return text.replace("attribute \\top 1\n", "")
+
+    def instantiate(fragment: Any) -> Instance:
+        ports = _ports(design, fragment)
+        text = convert(fragment, [(label, signal, None) for label, signal in ports.items()])
+        if text not in names:
+            kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(_origin(fragment)).__name__).lower()
+            variants[kind] += 1
+            names[text] = f"{name}_{kind}" + (f"_{variants[kind]}" if variants[kind] > 1 else "")
+        outputs = set(re.findall(r"^ *wire .*\boutput \d+ +(?:signed +)?\\(\S+)$", text, re.M))
+        wires = (("o" if label in outputs else "i", label, wire) for label, wire in ports.items())
+        return Instance(names[text], *wires)
+
+    top = convert(design.fragment, design.ports)
+    modules = {top: name, **names}
+    return "".join(text.replace(_PLACEHOLDER, label) for text, label in modules.items())
+
+
+def _origin(fragment: Any) -> Any:
+    """The object that a fragment was elaborated from, seen through any control inserters."""
+    components = (each for each in fragment.origins if isinstance(each, wiring.Component))
+    return next(components, fragment.origins[0])
+
+
+def _declared_ports(origin: Any) -> dict[str, Any]:
+    members = origin.signature.flatten(origin) if isinstance(origin, wiring.Component) else ()
+    ports = {"_".join(map(str, path)): Value.cast(port) for path, _, port in members}
+    return {label: port for label, port in ports.items() if len(port) and hasattr(port, "init")}
+
+
+def _ports(design: Any, fragment: Any) -> dict[str, Any]:
+    """The declared ports, after whatever else crosses the boundary, such as clock and reset."""
+    declared = _declared_ports(_origin(fragment))
+    known = {id(signal) for signal in declared.values()}
+    others: dict[str, Any] = {}
+    for signal in design.fragments[fragment].used_signals:
+        if design.signal_lca[signal] is not fragment and id(signal) not in known and len(signal):
+            label = re.sub(r"\W", "_", signal.name) or "wire"
+            while label in declared or label in others:
+                label += "_"
+            others[label] = signal
+    return dict(sorted(others.items())) | declared

@@ -1,0 +1,1 @@
+"""cocotb benches. `launch` starts them; the other modules run inside a simulator."""

@@ -1,0 +1,105 @@
+"""The whole core against the golden and cycle models."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
+
+from dstc_model import cycles, golden
+from dstc_model.batch import Batch
+from dstc_model.workloads import Gemm
+from dstc_verif import jobs
+from dstc_verif.payloads import beat_payloads, step_payloads
+
+from .launch import settings
+from .streams import PERIOD_NS, Sink, Source, reset, start_clock
+
+
+class Bench:
+    def __init__(self, dut: Any, idling: float = 0, pushing_back: float = 0) -> None:
+        self.dut = dut
+        self.config, self.extras = settings()
+        self.random = np.random.default_rng(self.extras["seed"])
+        self.steps = Source(dut, "step", self.random, idling)
+        self.c = Source(dut, "c", self.random, idling)
+        self.d = Sink(dut, "d", ("index", "sums", "last"), self.random, pushing_back)
+        start_clock(dut)
+
+    async def reset(self) -> None:
+        await reset(self.dut)
+        for _ in range(self.config.beats + 1):
+            await self.d.expect_silence(1)
+            assert not self.dut.idle.value
+        await RisingEdge(self.dut.clk)
+        assert self.dut.idle.value
+
+    def batches(self, gemms: Iterable[Gemm], drop_empty: bool = True) -> list[Batch]:
+        return [b for job in gemms for b in jobs.batches(job, self.config, drop_empty=drop_empty)]
+
+    def send(self, batches: list[Batch]) -> list[Any]:
+        steps = [step for batch in batches for step in step_payloads(batch, self.config)]
+        c = [beat for batch in batches for beat in beat_payloads(batch.c)]
+        return [cocotb.start_soon(self.steps.send(steps)), cocotb.start_soon(self.c.send(c))]
+
+    async def run(self, batches: list[Batch]) -> tuple[int, int]:
+        """Check batches sent back to back. Returns the cycles taken, and the model's."""
+        results = [golden.results(batch, self.config) for batch in batches]
+        expected = [beat for packets in results for beat in beat_payloads(packets)]
+        modelled = sum(
+            cycles.timing(*each, self.config).cycles for each in zip(batches, results, strict=True)
+        )
+        start, senders = get_sim_time("ns"), self.send(batches)
+        limit = 20 * (modelled + 100) * PERIOD_NS
+        got = await with_timeout(self.d.receive(len(expected)), limit, "ns")
+        taken = round((get_sim_time("ns") - start) / PERIOD_NS)
+        for number, (beat, wanted) in enumerate(zip(got, expected, strict=True)):
+            assert beat == wanted, f"beat {number} differs"
+        await self.d.expect_silence(4)
+        assert all(sender.done() for sender in senders) and self.dut.idle.value
+        return taken, modelled
+
+
+@cocotb.test()
+async def directed_jobs_in_exact_time(dut: Any) -> None:
+    bench = Bench(dut)
+    await bench.reset()
+    for name, job in jobs.directed_gemms(bench.random, bench.config).items():
+        cocotb.log.info(name)
+        taken, modelled = await bench.run(bench.batches([job], drop_empty="zero" not in name))
+        assert taken == modelled, name
+
+
+@cocotb.test()
+@cocotb.parametrize((("idling", "pushing_back"), [(0.5, 0), (0, 0.6), (0.3, 0.3)]))
+async def jobs_back_to_back_under_stalls(dut: Any, idling: float, pushing_back: float) -> None:
+    bench = Bench(dut, idling, pushing_back)
+    await bench.reset()
+    bench.random.random(int(10 * idling + 100 * pushing_back))  # other jobs for each case
+    gemms = [jobs.random_gemm(bench.random, bench.config, 12) for _ in range(bench.extras["jobs"])]
+    gemms.append(jobs.directed_gemms(bench.random, bench.config)["dense"])
+    await bench.run(bench.batches(gemms[::2]) + bench.batches(gemms[1::2], drop_empty=False))
+    assert bool(idling) == bool(bench.steps.pauses) == bool(bench.c.pauses)
+    assert bool(pushing_back) == bool(bench.d.pauses)
+
+
+@cocotb.test()
+async def reset_in_mid_job_leaves_nothing_behind(dut: Any) -> None:
+    bench = Bench(dut)
+    await bench.reset()
+    directed = jobs.directed_gemms(bench.random, bench.config)
+    broken, beats = bench.batches([directed["dense"]]), bench.config.beats
+    whole = cycles.timing(broken[0], golden.results(broken[0], bench.config), bench.config).cycles
+    # While loading C, early and late among the products, and while draining.
+    for moment in beats // 2, beats + 7, whole - beats - 4, whole - beats // 2:
+        senders = bench.send(broken)
+        dut.d_ready.value = 1
+        await ClockCycles(dut.clk, moment)
+        assert not dut.idle.value
+        for sender in senders:
+            sender.cancel()
+        dut.step_valid.value = dut.c_valid.value = 0
+        await bench.reset()
+        await bench.run(bench.batches([Gemm(directed["dense"].a[:, :1], directed["dense"].b[:1])]))

@@ -1,0 +1,122 @@
+"""The array and the two mergers, against the golden model. They have no handshake to stall."""
+
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.triggers import RisingEdge
+
+from dstc_model.batch import Packets
+from dstc_model.config import ADD_LATENCY, Config
+from dstc_model.pieces import bits_of
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import WorkList
+from dstc_model.workloads import Array, Gemm
+from dstc_verif import jobs
+from dstc_verif.backends import run_model
+from dstc_verif.payloads import pack
+
+from .launch import settings
+from .streams import reset, start_clock
+
+CYCLES = 200
+
+
+def _golden(job: Gemm, config: Config) -> Array:
+    work = WorkList(job, Plan(Mapping(), config, job.mnk))
+    run_model(work, lambda _: None)
+    return bits_of(np.asarray(work.output()))
+
+
+def _non_zeros(random: np.random.Generator, shape: tuple[int, int], config: Config) -> Array:
+    """Special values come only in the last few cycles, or soon every sum would be NaN."""
+    values = jobs.operand(random, shape, config.dtype)
+    values[-6:] = jobs.operand(random, values[-6:].shape, config.dtype, corners=0.5)
+    values[values == 0] = 1
+    return values
+
+
+async def _load(dut: Any, words: Array) -> None:
+    dut.valid.value = dut.sums_write.value = dut.sums_read_index.value = 0
+    start_clock(dut)
+    await reset(dut)
+    for index, word in enumerate(words):
+        dut.sums_write.value, dut.sums_write_index.value = 1, index
+        dut.sums_write_sums.value = pack(word)
+        await RisingEdge(dut.clk)
+    dut.sums_write.value = 0
+
+
+async def _expect(dut: Any, words: Array) -> None:
+    """Start reading in the first cycle in which `busy` is low, as the drain does."""
+    dut.valid.value = dut.sums_read_index.value = 0
+    await RisingEdge(dut.clk)
+    while dut.busy.value:
+        await RisingEdge(dut.clk)
+    for index, word in enumerate(words):
+        dut.sums_read_index.value = (index + 1) % len(words)
+        await RisingEdge(dut.clk)
+        assert int(dut.sums_read_sums.value) == pack(word), f"word {index} differs"
+
+
+@cocotb.test()
+async def array_multiplies_every_pair(dut: Any) -> None:
+    config, extras = settings()
+    random = np.random.default_rng(extras["seed"])
+    a, b = (_non_zeros(random, (CYCLES, side), config) for side in (config.rows, config.cols))
+    start_clock(dut)
+    for cycle in range(CYCLES + ADD_LATENCY):
+        dut.a.value, dut.b.value = pack(a[cycle % CYCLES]), pack(b[cycle % CYCLES])
+        await RisingEdge(dut.clk)
+        if (k := cycle - ADD_LATENCY) >= 0:
+            assert int(dut.products.value) == pack(_golden(Gemm(a[[k]].T, b[[k]]), config))
+
+
+@cocotb.test()
+async def lane_merger_accumulates_at_full_rate(dut: Any) -> None:
+    config, extras = settings()
+    random, depth = np.random.default_rng(extras["seed"]), 1 << len(dut.index)
+    values, b = (_non_zeros(random, (CYCLES, 1), config) for _ in range(2))
+    a = np.zeros((depth, CYCLES), values.dtype)
+    c = jobs.sums(random, (depth, 1), config.dtype, corners=0.1)
+    await _load(dut, c)
+    for k in range(CYCLES):
+        resting = np.flatnonzero(~a[:, max(k + 1 - ADD_LATENCY, 0) : k].any(axis=1))
+        index = resting[0] if k % 4 else random.choice(resting)  # mostly as soon as allowed
+        valid = k == CYCLES - 1 or random.random() < 0.8
+        a[index, k] = values[k, 0] if valid else 0
+        dut.valid.value, dut.index.value = int(valid), int(index)
+        dut.a.value, dut.b.value = pack(values[k]), pack(b[k])
+        await RisingEdge(dut.clk)
+    await _expect(dut, _golden(Gemm(a, b, c), config))
+
+
+@cocotb.test()
+async def scatter_merger_accumulates_any_rows_by_any_columns(dut: Any) -> None:
+    config, extras = settings()
+    random, tile = np.random.default_rng(extras["seed"]), config.tile
+    values = [_non_zeros(random, (CYCLES, side), config) for side in (config.rows, config.cols)]
+    a, b = np.zeros((2, CYCLES, tile), config.dtype.operand)
+    c = jobs.sums(random, (tile, tile), config.dtype, corners=0.1)
+
+    def beats(sums: Array) -> Array:
+        return Packets.of(bits_of(sums)[None], config, keep=np.ones(config.beats, bool)).sums
+
+    await _load(dut, beats(c))
+    for k in range(CYCLES):
+        for side, matrix, own in zip(("rows", "cols"), (a, b), values, strict=True):
+            positions = random.permutation(tile)[: own.shape[1]]
+            used = random.integers(1, len(positions) + 1)
+            matrix[k, positions[:used]] = own[k, :used]
+            width = tile.bit_length() - 1
+            packed = sum(int(position) << n * width for n, position in enumerate(positions))
+            getattr(dut, f"block_{side}_positions").value = packed
+            getattr(dut, f"block_{side}_used").value = (1 << int(used)) - 1
+        recent = range(max(k + 1 - ADD_LATENCY, 0), k)
+        clashes = any(a[k, a[n] != 0].any() and b[k, b[n] != 0].any() for n in recent)
+        if clashes:
+            a[k] = 0
+        dut.valid.value = int(not clashes)
+        dut.a.value, dut.b.value = (pack(own[k]) for own in values)
+        await RisingEdge(dut.clk)
+    await _expect(dut, beats(_golden(Gemm(a.T, b, c), config)))

@@ -1,0 +1,68 @@
+"""The two bitmap decoders, against the positions of the set bits."""
+
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.triggers import with_timeout
+
+from dstc_model.bits import set_bits
+from dstc_verif.payloads import Payload, pack
+
+from .launch import settings
+from .streams import Sink, Source, reset, start_clock
+
+
+async def _exchange(dut: Any, fields: tuple[str, ...]) -> list[tuple[list[int], Any, Payload]]:
+    """For each piece sent: where its bits are, its packed values, and what came out."""
+    config, extras = settings()
+    random, tile = np.random.default_rng(extras["seed"]), config.tile
+    full = (1 << tile) - 1
+    bitmaps = [0, full, *(1 << n for n in range(tile)), *(full >> n << n for n in range(tile))]
+    for density in np.linspace(0, 1, 100):
+        bitmaps.append(pack(np.packbits(random.random(tile) < density, bitorder="little")))
+    kind = f"u{config.dtype.bits // 8}"
+    values = random.integers(0, 1 << config.dtype.bits, (len(bitmaps), tile)).astype(kind)
+    steps = [
+        {"a_bitmap": bitmaps[n], "a_values": pack(values[n]), "with_c": 0, "last": 0}
+        | {"b_bitmap": bitmaps[~n], "b_values": pack(values[~n])}
+        for n in range(len(bitmaps))
+    ]
+
+    source = Source(dut, "i", random, 0.3)
+    sink = Sink(dut, "o", [f"{side}_{field}" for side in "ab" for field in fields], random, 0.3)
+    start_clock(dut)
+    await reset(dut)
+    cocotb.start_soon(source.send(steps))
+    got = await with_timeout(sink.receive(len(steps)), 1, "ms")
+    await sink.expect_silence(3)
+    assert source.pauses and sink.pauses
+
+    pieces, positions = [], np.empty(tile, np.uint8)
+    for n, step in enumerate(got):
+        for side, sent in ("a", n), ("b", ~n):
+            count = set_bits(np.uint64(bitmaps[sent]).view(np.int64), positions)
+            own = {field: step[f"{side}_{field}"] for field in fields}
+            pieces.append((positions[:count].tolist(), values[sent], own))
+    return pieces
+
+
+def _word(packed: int, index: int, width: int) -> int:
+    return packed >> index * width & (1 << width) - 1
+
+
+@cocotb.test()
+async def decoder_puts_values_at_their_bits(dut: Any) -> None:
+    for positions, values, got in await _exchange(dut, ("bitmap", "values")):
+        assert got["bitmap"] == sum(1 << position for position in positions)
+        for position, value in zip(positions, values, strict=False):
+            assert _word(got["values"], position, 8 * values.itemsize) == value
+
+
+@cocotb.test()
+async def locator_finds_each_value_its_bit(dut: Any) -> None:
+    for positions, values, got in await _exchange(dut, ("values", "positions", "used")):
+        assert got["values"] == pack(values)
+        assert got["used"] == (1 << len(positions)) - 1
+        width = len(values).bit_length() - 1
+        assert [_word(got["positions"], n, width) for n in range(len(positions))] == positions

@@ -1,0 +1,106 @@
+"""The blocks that have benches of their own, wired so that operands go in and sums come out."""
+
+from itertools import product
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.array import OuterProductArray
+from dstc_hw.engines.scatter import ScatterMerger, block_layout
+from dstc_hw.logic import delayed
+from dstc_hw.merger import Merger
+from dstc_hw.router import bank_depth
+from dstc_hw.streams import beats_signature, sums_signature
+from dstc_model.config import SUM_BITS, Config
+
+
+def _operands(config: Config, rows: int, cols: int) -> dict[str, wiring.Member]:
+    bits = config.dtype.bits
+    return {"a": In(data.ArrayLayout(bits, rows)), "b": In(data.ArrayLayout(bits, cols))}
+
+
+class ArrayFixture(wiring.Component):
+    """Each product is added to +0, which shows it exactly, ADD_LATENCY cycles later."""
+
+    a: Any
+    b: Any
+    products: Any
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        products = Out(data.ArrayLayout(SUM_BITS, config.multipliers))
+        super().__init__(_operands(config, config.rows, config.cols) | {"products": products})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self._config
+        m.submodules.array = array = OuterProductArray(config.dtype, config.rows, config.cols)
+        m.d.comb += [array.a.eq(self.a), array.b.eq(self.b)]
+        for n, (i, j) in enumerate(product(range(config.rows), range(config.cols))):
+            m.submodules[f"adder_{n}"] = adder = Adder(config.dtype)
+            m.d.comb += [adder.product.eq(array.products[i][j]), self.products[n].eq(adder.result)]
+        return m
+
+
+class LaneMergerFixture(wiring.Component):
+    a: Any
+    b: Any
+    valid: Signal
+    index: Signal
+    sums: Any
+    busy: Signal
+
+    def __init__(self, config: Config) -> None:
+        self._config, depth = config, bank_depth(config)
+        ports = {"valid": In(1), "index": In(range(depth)), "sums": In(sums_signature(depth))}
+        super().__init__(_operands(config, 1, 1) | ports | {"busy": Out(1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.multiplier = multiplier = Multiplier(self._config.dtype)
+        m.submodules.merger = merger = Merger(self._config.dtype, bank_depth(self._config))
+        wiring.connect(m, wiring.flipped(self.sums), merger.sums)
+        m.d.comb += [
+            multiplier.a.eq(self.a),
+            multiplier.b.eq(self.b),
+            merger.product.eq(multiplier.product),
+            merger.valid.eq(self.valid),
+            merger.index.eq(self.index),
+            self.busy.eq(merger.busy),
+        ]
+        return m
+
+
+class ScatterMergerFixture(wiring.Component):
+    a: Any
+    b: Any
+    valid: Signal
+    block: Any
+    sums: Any
+    busy: Signal
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        ports = {"valid": In(1), "block": In(block_layout(config)), "busy": Out(1)}
+        operands = _operands(config, config.rows, config.cols)
+        super().__init__(operands | ports | {"sums": In(beats_signature(config))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self._config
+        m.submodules.array = array = OuterProductArray(config.dtype, config.rows, config.cols)
+        m.submodules.merger = merger = ScatterMerger(config)
+        wiring.connect(m, wiring.flipped(self.sums), merger.sums)
+        m.d.comb += [
+            array.a.eq(self.a),
+            array.b.eq(self.b),
+            merger.valid.eq(delayed(m, self.valid, 1, reset=True)[1]),
+            merger.block.eq(delayed(m, self.block, 1)[1]),
+            self.busy.eq(merger.busy),
+        ]
+        for i, j in product(range(config.rows), range(config.cols)):
+            m.d.comb += merger.products[i][j].eq(array.products[i][j])
+        return m

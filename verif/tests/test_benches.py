@@ -1,0 +1,60 @@
+"""The cocotb benches, on both simulators."""
+
+import pytest
+
+from dstc_model.config import Config, Engine
+from dstc_model.errors import VerificationError
+from dstc_synth.verilog import top_verilog
+from dstc_verif.benches.suite import BLOCKS, run_block, run_core
+
+SIMULATORS = ["icarus", "verilator"]
+CORE_TESTS = 5
+
+
+def small(engine, dtype="fp16"):
+    return Config.of(
+        engine=engine, dtype=dtype, array="2x2", tile=8 if Engine(engine).sparse else 4
+    )
+
+
+def test_the_full_size_default_core():
+    assert len(run_core(Config.of(), "verilator", jobs=6)) == CORE_TESTS
+
+
+@pytest.mark.parametrize("simulator", SIMULATORS)
+@pytest.mark.parametrize("dtype", ["fp16", "int8"])
+@pytest.mark.parametrize("engine", Engine)
+def test_core(engine, dtype, simulator):
+    assert len(run_core(small(engine, dtype), simulator)) == CORE_TESTS
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"array": "4x2", "tile": 16, "window": 3},
+        {"array": "2x4", "tile": 8, "engine": "condensed"},
+        {"array": "4x2", "engine": "inner24"},
+    ],
+    ids=str,
+)
+def test_rectangular_core(options):
+    assert len(run_core(Config.of(dtype="int8", **options), "icarus", jobs=2)) == CORE_TESTS
+
+
+@pytest.mark.parametrize("simulator", SIMULATORS)
+@pytest.mark.parametrize("block", BLOCKS)
+def test_block(block, simulator):
+    full_size = block in ("decoder", "locator", "lane merger")
+    config = Config.of() if full_size else Config.of(array="2x4", tile=8)
+    assert len(run_block(block, config, simulator)) == 1
+
+
+def test_a_bench_fails_on_a_wrong_design():
+    wrong = top_verilog(small("decoupled", "int8")).replace(" * ", " + ")
+    with pytest.raises(VerificationError, match="directed_jobs"):
+        run_core(small("decoupled", "int8"), "icarus", only="directed", verilog=wrong)
+
+
+def test_a_bench_that_runs_nothing_fails():
+    with pytest.raises(VerificationError, match="the whole bench"):
+        run_core(small("dense", "int8"), "icarus", only="no_such_test")
