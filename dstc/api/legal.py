@@ -1,5 +1,7 @@
 """`dstc legal`."""
 
+import multiprocessing
+import signal
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,9 +12,11 @@ from dstc.files.output import StrPath
 from dstc.files.reading import parsing
 from dstc_model import polyhedral
 from dstc_model.errors import DstcWarning, InputError
-from dstc_model.polyhedral import CheckedSchedule, Dependence, Nest, Violation
+from dstc_model.polyhedral import Dependence, Violation
 from dstc_model.polyhedral.limits import MAX_CHARACTERS
 from dstc_model.polyhedral.nest import may_wrap
+
+MAX_SECONDS = 30
 
 
 def legal(
@@ -28,50 +32,75 @@ def legal(
     `nest` is a Python file, or the text of one if it has a line break. The order is a `schedule`,
     or the transformations in `apply`; with neither, it is the nest's own.
     """
-    parsed = _read(nest)
+    name, source = _read(nest)
     if schedule and apply:
-        raise InputError(f"{parsed.name}: has both a schedule and transformations; give one kind")
-    if schedule:
-        order = polyhedral.parse_schedule(parsed, schedule)
-    else:
-        order = polyhedral.transform(parsed, [apply] if isinstance(apply, str) else apply)
-    for cell in may_wrap(parsed):
-        message = f"{cell} can have a negative subscript, which is not counted from the end here"
-        warnings.warn(message, DstcWarning, stacklevel=2)
+        raise InputError(f"{name}: has both a schedule and transformations; give one kind")
+    steps = [apply] if isinstance(apply, str) else apply
+    # isl holds the interpreter while it works, so only another process can time it out.
+    with multiprocessing.get_context("fork").Pool(1, _detach) as pool:
+        job = pool.apply_async(_answer, (name, source, schedule, steps, reorder_sums, plot))
+        try:
+            result, notes = job.get(MAX_SECONDS)
+        except multiprocessing.TimeoutError:
+            raise InputError(
+                f"{name}: isl found no answer within {MAX_SECONDS} s; "
+                "use smaller coefficients, or fewer of //, %, min and max"
+            ) from None
+    for note in notes:
+        warnings.warn(note, DstcWarning, stacklevel=2)
+    return result
 
+
+def _read(nest: StrPath) -> tuple[str, str]:
+    if isinstance(nest, str) and "\n" in nest:
+        return "<nest>", nest
+    path = Path(nest)
+    with parsing(path, "a loop nest in UTF-8"), path.open(encoding="utf-8-sig") as file:
+        return str(path), file.read(MAX_CHARACTERS + 1)
+
+
+def _detach() -> None:
+    """Leave Ctrl-C to the parent, and do not run on for long should the parent be killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for fatal in signal.SIGTERM, signal.SIGALRM:
+        signal.signal(fatal, signal.SIG_DFL)
+    signal.alarm(2 * MAX_SECONDS)
+
+
+def _answer(
+    name: str,
+    source: str,
+    times: Sequence[str],
+    steps: Sequence[str],
+    reorder_sums: bool,
+    plot: StrPath | None,
+) -> tuple[dict[str, Any], list[str]]:
+    """The result and its warnings."""
+    nest = polyhedral.parse_nest(source, name)
+    order = polyhedral.parse_schedule(nest, times) if times else polyhedral.transform(nest, steps)
     verdict = polyhedral.check(order, reorder_sums)
-    reordered = verdict.legal and bool(schedule or apply)
-    result = {
+    notes = [
+        f"{cell} can have a negative subscript, which is not counted from the end here"
+        for cell in may_wrap(nest)
+    ]
+    result: dict[str, Any] = {
         "legal": verdict.legal,
         "violations": [_violation(violation) for violation in verdict.violations],
-        "statements": {statement.name: statement.text for statement in parsed.statements},
-        "dependences": [_dependence(each) for each in polyhedral.dependences(parsed)],
+        "statements": {statement.name: statement.text for statement in nest.statements},
+        "dependences": [_dependence(each) for each in polyhedral.dependences(nest)],
         "schedule": order.lines(),
-        "code": _code(polyhedral.prove(order, reorder_sums)) if reordered else None,
+        "code": None,
     }
+    if verdict.legal and (times or steps):
+        try:
+            result["code"] = polyhedral.emit(polyhedral.prove(order, reorder_sums))
+        except InputError as error:  # finding loops is harder than the proof, which stands
+            notes.append(f"no code for this legal schedule: {error}")
     if plot is not None:
         from dstc.reports.iterations import draw
 
         draw(order, verdict, plot)
-    return result
-
-
-def _read(nest: StrPath) -> Nest:
-    if isinstance(nest, str) and "\n" in nest:
-        return polyhedral.parse_nest(nest)
-    path = Path(nest)
-    with parsing(path, "a loop nest in UTF-8"), path.open(encoding="utf-8-sig") as file:
-        source = file.read(MAX_CHARACTERS + 1)
-    return polyhedral.parse_nest(source, str(nest))
-
-
-def _code(checked: CheckedSchedule) -> str | None:
-    """Finding loops is harder for isl than the proof, which stands even if this fails."""
-    try:
-        return polyhedral.emit(checked)
-    except InputError as error:
-        warnings.warn(f"no code for this legal schedule: {error}", DstcWarning, stacklevel=3)
-        return None
+    return result, notes
 
 
 def _dependence(dependence: Dependence) -> dict[str, Any]:

@@ -84,7 +84,7 @@ class _View:
         self.shown = dict(domains)
         for level in range(2):
             deep = {n: d for n, d in domains.items() if d.n_dim() > level and not d.is_empty()}
-            low = min((d.dim_min_val(level).to_python() for d in deep.values()), default=0)
+            low = min((_least(domain, level) for domain in deep.values()), default=0)
             for index in [*witness.source.indices.values()][level : level + 1] if witness else []:
                 low = max(low, index - SPAN // 2)
             for name in deep:
@@ -123,6 +123,10 @@ class _View:
                 )
         arrows["kept"] -= arrows["broken"]
         return arrows
+
+
+def _least(points: isl.Set, level: int) -> int:
+    return coordinates(points.project_out(isl.dim_type.set, 0, level).lexmin().sample_point())[0]
 
 
 def _points(points: isl.Set) -> list[list[int]]:

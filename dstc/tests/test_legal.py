@@ -1,8 +1,10 @@
 """`dstc legal`, and the examples that docs/legality.md works through."""
 
 import json
+import multiprocessing
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import islpy as isl
@@ -96,6 +98,17 @@ def test_the_verdict_outlives_a_failure_to_find_loops(monkeypatch):
     with pytest.warns(DstcWarning, match="no code"):
         result = dstc.legal(NESTS / "gemm.py", schedule="k")
     assert (result["legal"], result["code"]) == (True, None)
+
+
+def test_isl_is_timed_out(monkeypatch):
+    monkeypatch.setattr(sys.modules["dstc.api.legal"], "MAX_SECONDS", 1)
+    loops = "".join(
+        f"{' ' * depth}for {index} in range(N):\n" for depth, index in enumerate("abcde")
+    )
+    knapsack = "A[12223*a + 12224*b + 36674*c + 61119*d + 85569*e] = A[89643481]"
+    with pytest.raises(InputError, match="no answer within"):
+        dstc.legal(f"{loops}     {knapsack}")
+    assert not multiprocessing.active_children()
 
 
 def test_bad_input_is_one_line(cli, tmp_path):

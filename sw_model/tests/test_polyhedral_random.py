@@ -12,7 +12,15 @@ from itertools import combinations
 import islpy as isl
 
 from dstc_model.errors import InputError
-from dstc_model.polyhedral import check, emit, parse_nest, parse_schedule, prove, transform
+from dstc_model.polyhedral import (
+    check,
+    dependences,
+    emit,
+    parse_nest,
+    parse_schedule,
+    prove,
+    transform,
+)
 from dstc_model.polyhedral.affine import coordinates
 
 CASES = 2000 if os.environ.get("DSTC_FULL") == "1" else 150
@@ -181,6 +189,27 @@ def violated(verdict, sizes):
     return found
 
 
+def check_distances(nest, story):
+    """Against the nearest pairs, picked by Python from all pairs. For nests without sizes."""
+    for each in dependences(nest):
+        points, nearest, cut = [], {}, len(each.source.loops)
+        each.pairs.wrap().foreach_point(points.append)
+        pairs = [(tuple(both[:cut]), tuple(both[cut:])) for both in map(coordinates, points)]
+
+        def time(end, indices, levels=each.original.levels):
+            names = dict(zip(end.scope.indices, indices, strict=True))
+            return [eval(str(level), names) for level in levels[end.name]]
+
+        for a, b in sorted(pairs, key=lambda p: (time(each.source, p[0]), time(each.sink, p[1]))):
+            if each.kind == "flow":
+                nearest[b] = a, b
+            else:
+                nearest.setdefault(a, (a, b))
+        for level, step in enumerate(each.distance()):
+            steps = {b[level] - a[level] for a, b in nearest.values()}
+            assert step == (steps.pop() if len(steps) == 1 else None), story
+
+
 class Memory(dict):
     """An unbounded array whose cells start with different values."""
 
@@ -206,6 +235,8 @@ def judge(seed):
     story = f"seed {seed}, {reorder_sums=}, {schedule.lines()}\n{case.source}"
     verdict = check(schedule, reorder_sums)
 
+    if not nest.sizes:
+        check_distances(nest, story)
     code = emit(prove(schedule, reorder_sums)) if verdict.legal else None
     for sizes in [{"N": n} for n in (-1, 0, 1, 2, 3, 5)] if nest.sizes else [{"N": 0}]:
         assert violated(verdict, sizes) == set(conflicts(case, schedule, sizes, reorder_sums)), (

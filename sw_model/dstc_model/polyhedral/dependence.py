@@ -7,6 +7,7 @@ from itertools import product, takewhile
 import islpy as isl
 
 from .accesses import Access
+from .affine import coordinates
 from .limits import budget
 from .nest import Nest, Statement
 from .schedule import Schedule, compare, schedule_of
@@ -51,8 +52,11 @@ class Dependence:
             for side in isl.dim_type.in_, isl.dim_type.out:
                 pairs = pairs.project_out(side, shared, pairs.dim(side) - shared)
             deltas = pairs.deltas().project_out_all_params()
-            ranges = [(deltas.dim_min_val(n), deltas.dim_max_val(n)) for n in range(shared)]
-            return tuple(low.to_python() if low.eq(high) else None for low, high in ranges)
+            # Not `dim_min_val`: on a union it can return a value that no point has.
+            return tuple(
+                step if deltas.is_subset(deltas.fix_val(isl.dim_type.set, level, step)) else None
+                for level, step in enumerate(coordinates(deltas.sample_point()))
+            )
 
     def describe(self, pairs: isl.Map) -> str:
         """Some of `self.pairs`, in isl's notation with the user's names."""

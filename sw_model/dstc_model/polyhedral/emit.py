@@ -156,7 +156,7 @@ def _text(expression: isl.AstExpr) -> str:
         case _OP.minus:
             text = f"-{operands[0]}"
         case _OP.min | _OP.max:
-            text = f"{op.name}({', '.join(operands)})"
+            text = f"{'min' if op == _OP.min else 'max'}({', '.join(operands)})"
         case _OP.cond | _OP.select:
             text = "{1} if {0} else {2}".format(*operands)
         case _:

@@ -21,7 +21,7 @@ CONTEXT = isl.Context()
 
 @contextmanager
 def budget(name: str) -> Iterator[None]:
-    """Stop isl after `MAX_OPERATIONS`. Unlike a timeout, this is the same on every machine."""
+    """Stop isl after `MAX_OPERATIONS`. This bounds the steps, not the cost of each."""
     if CONTEXT.get_max_operations():  # already on a caller's budget
         yield
         return
@@ -31,7 +31,7 @@ def budget(name: str) -> Iterator[None]:
         yield
     except isl.Error as error:
         raise InputError(
-            f"{name}: isl found no answer within its limit of {MAX_OPERATIONS:,} operations; "
+            f"{name}: isl found no answer ({str(error).partition(' in /')[0]}); "
             "use fewer statements, or fewer of //, %, min and max"
         ) from error
     finally:
