@@ -5,15 +5,19 @@ from dstc_model.errors import DstcError, DstcWarning, InputError, ToolError, Ver
 
 from .api.gemm import conv, gemm
 from .api.legal import legal
+from .api.record_layers import record_layers
 from .api.result import Run
+from .api.run import run
 from .api.tools import tools
 from .api.verilog import verilog
+from .networks.result import NetworkRun
 
 __all__ = [
     "Bitmap",
     "DstcError",
     "DstcWarning",
     "InputError",
+    "NetworkRun",
     "Run",
     "ToolError",
     "TwoLevelBitmap",
@@ -21,6 +25,8 @@ __all__ = [
     "conv",
     "gemm",
     "legal",
+    "record_layers",
+    "run",
     "tools",
     "verilog",
 ]

@@ -1,0 +1,1 @@
+"""Whole networks: taking their layers to the core, and adding up the runs."""

@@ -1,0 +1,116 @@
+"""What a network's run gives back."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from dstc.api.result import Run
+from dstc_model.config import Config
+from dstc_model.workloads import Array
+
+
+@dataclass(frozen=True)
+class HostNode:
+    """A node that onnx's evaluator computed. It adds nothing to the cycles."""
+
+    name: str
+    operator: str
+    reason: str | None
+    """Why a node that multiplies matrices was not on the core; None for any other node."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How far the first output is from the unpruned model's, computed wholly on the host."""
+
+    max_error: float | None
+    relative_error: float | None
+    """The error's L2 norm over the output's. Errors that are not finite are None."""
+    top_class: int | None
+    float_top_class: int | None
+    """The classes are None unless the output is one row of scores."""
+
+    @classmethod
+    def of(cls, output: Array, reference: Array) -> Self:
+        got, wanted = output.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
+        with np.errstate(all="ignore"):
+            same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+            error = np.where(same, 0, np.abs(got - wanted))
+            scale = np.linalg.norm(wanted[np.isfinite(wanted)])
+            errors = error.max(initial=0), np.linalg.norm(error) / scale if error.any() else 0
+        largest, relative = (float(each) if np.isfinite(each) else None for each in errors)
+        if output.squeeze().ndim == 1 and output.size:
+            return cls(largest, relative, int(got.argmax()), int(wanted.argmax()))
+        return cls(largest, relative, None, None)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkRun:
+    """Layers run one after another. Its figures are a `Run`'s, summed over the layers."""
+
+    name: str
+    config: Config
+    backend: str
+    layers: list[Run] = field(repr=False)
+    """Their outputs are empty, to save memory."""
+    notes: tuple[str, ...]
+    outputs: dict[str, Any] = field(default_factory=dict, repr=False)
+    host_nodes: list[HostNode] = field(default_factory=list, repr=False)
+    drift: Drift | None = None
+
+    @property
+    def output(self) -> Any:
+        """The model's first output. A topology has none."""
+        return next(iter(self.outputs.values()), None)
+
+    @property
+    def engine(self) -> str:
+        return str(self.config.engine)
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.layers) and all(layer.verified for layer in self.layers)
+
+    @property
+    def cycles(self) -> int:
+        return sum(layer.cycles for layer in self.layers)
+
+    @property
+    def dense_cycles(self) -> float:
+        return sum(layer.dense_cycles for layer in self.layers)
+
+    @property
+    def useful_macs(self) -> int:
+        return sum(layer.useful_macs for layer in self.layers)
+
+    @property
+    def dropped_steps(self) -> int:
+        return sum(layer.dropped_steps for layer in self.layers)
+
+    @property
+    def breakdown(self) -> dict[str, int]:
+        causes = self.layers[0].breakdown if self.layers else ()
+        return {cause: sum(layer.breakdown[cause] for layer in self.layers) for cause in causes}
+
+    @property
+    def speedup(self) -> float | None:
+        """None, like the utilisation, if nothing ran on the core."""
+        return self.dense_cycles / self.cycles if self.layers else None
+
+    @property
+    def utilization(self) -> float | None:
+        return self.useful_macs / (self.cycles * self.config.multipliers) if self.layers else None
+
+    def to_json(self) -> dict[str, Any]:
+        totals = (
+            *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
+            *("speedup", "utilization", "dropped_steps", "breakdown", "notes"),
+        )
+        return {key: getattr(self, key) for key in totals} | {
+            **dict.fromkeys(("mnk", "groups", "densities")),  # only a layer has these
+            "config": self.config.options(),
+            "layers": [layer.to_json() for layer in self.layers],
+            "host_nodes": [asdict(node) for node in self.host_nodes],
+            "drift": asdict(self.drift) if self.drift else None,
+        }
