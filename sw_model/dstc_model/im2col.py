@@ -35,7 +35,7 @@ class FeatureMap(NamedTuple):
 
 
 class LoweredOperand:
-    """One group's lowered input: a line is an output pixel, and k is (tap row, tap column, channel)."""
+    """One group's lowered input: a line is an output pixel, and k is (kernel tap, channel)."""
 
     def __init__(self, conv: Conv, x: FeatureMap, group: int, strips: Strips) -> None:
         self.strips, self._conv, self._x, self._group = strips, conv, x, group
@@ -108,9 +108,9 @@ def _runs(pixels: Indices, out_width: int, adjacent: bool) -> list[tuple[int, in
     runs = []
     start = 0
     for slot in range(1, len(pixels) + 1):
-        if slot < len(pixels) and adjacent:
-            if pixels[slot] == pixels[slot - 1] + 1 and pixels[slot] % out_width:
-                continue
+        follows = slot < len(pixels) and pixels[slot] == pixels[slot - 1] + 1
+        if adjacent and follows and pixels[slot] % out_width:
+            continue
         if pixels[start] != NOBODY:
             runs.append((start, pixels[start], slot - start))
         start = slot

@@ -11,8 +11,8 @@ from .pieces import NOBODY, Indices, bits_of
 from .schedule import Plan
 from .workloads import Array, Matrix
 
-Tiles = tuple[Indices, Indices]
-"""The row strip and the column strip of each of some tiles of D."""
+Tiles = Indices
+"""Some tiles of D, as two rows: the row strip of each, and its column strip."""
 
 
 class DenseSums:
@@ -45,7 +45,7 @@ class SparseSums:
         (row_strip, row), (col_strip, col) = plan.rows.locate(c.row), plan.columns.locate(c.col)
         tile = plan.config.tile
         self._keys, self._tile_of_entry = np.unique(
-            self._key((row_strip, col_strip)), return_inverse=True
+            self._key(np.array([row_strip, col_strip])), return_inverse=True
         )
         # A row for each tile that C has entries in, and an empty one for all other tiles.
         self._c_tiles = sparse.csr_array(
@@ -78,7 +78,8 @@ class SparseSums:
         return sparse.coo_array((values, (rows, cols)), shape=self._plan.mnk[:2])
 
     def _key(self, tiles: Tiles) -> Indices:
-        return tiles[0] * self._plan.columns.count + tiles[1]
+        keys: Indices = tiles[0] * self._plan.columns.count + tiles[1]
+        return keys
 
 
 def _packets(plan: Plan, tiles: NDArray[np.uint32]) -> Packets:

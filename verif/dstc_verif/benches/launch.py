@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ SIMULATORS = {"icarus": "iverilog", "verilator": "verilator"}
 """cocotb's name for each, and ours."""
 
 _SETTINGS = "DSTC_BENCH"
+# By default cocotb rewrites the assertions of every module, which breaks Numba.
+_OWN_ASSERTIONS = {"COCOTB_REWRITE_ASSERTION_FILES": "*/dstc_verif/*.py"}
 
 
 def launch(
@@ -44,21 +46,20 @@ def launch(
         build = _build(verilog, top, simulator, flags)
         results, log = Path(scratch, "results.xml"), Path(scratch, "log.txt")
         given = {"config": config.options(), "seed": seed, **extras}
-        try:
+        # The results say what happened; cocotb itself does not always raise.
+        with suppress(SystemExit, RuntimeError):
             get_runner(simulator).test(
                 test_module=bench,
                 hdl_toplevel=top,
                 hdl_toplevel_lang="verilog",
                 test_filter=only,
                 seed=seed,
-                extra_env={_SETTINGS: json.dumps(given)},
+                extra_env={_SETTINGS: json.dumps(given), **_OWN_ASSERTIONS},
                 build_dir=build,
                 test_dir=scratch,
                 results_xml=str(results),
                 log_file=log,
             )
-        except (SystemExit, RuntimeError):
-            pass  # the results say what happened; cocotb itself does not always raise
         return _passed(results, log, f"{bench.rpartition('.')[2]} on {simulator} ({config})")
 
 

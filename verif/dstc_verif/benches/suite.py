@@ -51,7 +51,7 @@ def run_core(
     only: str | None = None,
     verilog: str | None = None,
 ) -> list[str]:
-    """`jobs` random jobs run under each pattern of stalls. `verilog` replaces the generated design."""
+    """`jobs` random jobs run under each pattern of stalls. `verilog` replaces the design."""
     design = verilog or top_verilog(config), module_name(config)
     return launch(
         f"{__package__}.core", *design, simulator, config, only=only, seed=seed, jobs=jobs
