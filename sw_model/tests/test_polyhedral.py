@@ -115,6 +115,11 @@ def test_all_sizes_include_large_and_negative_ones():
         (GEMM, [(kind, (0, 0, 1)) for kind in ("flow", "anti", "output")]),
         ("for i in range(N, 0, -2): A[i] = A[i + 4]", [("flow", (-4,))]),
         ("for i in range(0, N, 2): A[i] = A[i + 1]", []),
+        (
+            "for i in range(0, 3, 2):\n for j in range(4, 1, -2):\n"
+            "  for k in range(i + 2, i, -1): B[j + 1] = k",
+            [("output", (None, 0, None))],
+        ),
         ("for i in range(1, N): A[2 * i] = A[i]", [("flow", (None,))]),
         ("for i in range(N):\n x[i] = 1\n for j in range(i): y[i, j] = x[j]", [("flow", (None,))]),
     ],

@@ -36,12 +36,12 @@ class Dependence:
 
     def nearest(self) -> isl.Map:
         """The pairs that imply the rest: each read with the last write, or else the next write."""
+        # Not `lexmin`, which loses pairs of some strided loops.
+        time = self.original.time_map(self.source if self.kind == "flow" else self.sink)
+        later = time.lex_lt_map(time)
         if self.kind == "flow":
-            time = self.original.time_map(self.source)
-            latest = self.pairs.reverse().apply_range(time).lexmax()
-            return latest.apply_range(time.reverse()).reverse()
-        time = self.original.time_map(self.sink)
-        return self.pairs.apply_range(time).lexmin().apply_range(time.reverse())
+            return self.pairs.subtract(later.apply_range(self.pairs))
+        return self.pairs.subtract(self.pairs.apply_range(later))
 
     def distance(self) -> tuple[int | None, ...]:
         """Sink minus source of the nearest pairs, in each loop around both; None if it varies."""
