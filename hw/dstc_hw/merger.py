@@ -43,9 +43,10 @@ class Bank(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = memory.Memory(
+        ram: memory.Memory = memory.Memory(
             shape=SUM_BITS, depth=self._depth, init=[], attrs={"ram_style": "distributed"}
         )
+        m.submodules.ram = ram
         read, write = ram.read_port(domain="comb"), ram.write_port()
         index = Signal(range(self._depth), reset_less=True)
         m.d.sync += index.eq(Mux(self.gather, self.gather_index, self.sums.read_index))

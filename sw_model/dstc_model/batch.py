@@ -30,8 +30,8 @@ class Packets(NamedTuple):
         """Cut whole tiles into beats, and `keep` some: by default, those that are not all +0."""
         (down, across), (height, width) = config.beat_grid, config.beat_shape
         beats = tiles.reshape(-1, down, height, across, width).swapaxes(2, 3)
-        keep = beats.any(axis=(3, 4)) if keep is None else keep.reshape(-1, down, across)
-        tile, row, col = np.nonzero(keep)
+        kept = beats.any(axis=(3, 4)) if keep is None else keep.reshape(-1, down, across)
+        tile, row, col = np.nonzero(kept)
         starts = np.searchsorted(tile, np.arange(len(tiles) + 1))
         return cls(starts, row * across + col, beats[tile, row, col].reshape(-1, height * width))
 

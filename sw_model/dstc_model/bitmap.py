@@ -99,14 +99,15 @@ def _nonzeros(matrix: Any, by: Order) -> tuple[tuple[int, int], Array, Array, Ar
     """The shape, and each non-zero's major index, minor index and value."""
     if by not in ("rows", "columns"):
         raise InputError(f"cannot store a matrix by {by!r}; use 'rows' or 'columns'")
-    matrix = sparse.coo_array(matrix, copy=True) if sparse.issparse(matrix) else np.asarray(matrix)
+    is_sparse = bool(sparse.issparse(matrix))
+    matrix = sparse.coo_array(matrix, copy=True) if is_sparse else np.asarray(matrix)
     if matrix.ndim != 2:
         raise InputError(f"the array has {matrix.ndim} dimensions; give a matrix")
-    if sparse.issparse(matrix):
+    if is_sparse:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     rows, cols = matrix.nonzero()
-    values = matrix.data if sparse.issparse(matrix) else matrix[rows, cols]
+    values = matrix.data if is_sparse else matrix[rows, cols]
     major, minor = _oriented((rows.astype(np.int64), cols.astype(np.int64)), by)
     return matrix.shape, major, minor, values
 

@@ -3,18 +3,21 @@
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
 
 from .workloads import Array
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def popcount(context: Any, word: Any) -> Any:
+def _population_count(context: Any, word: Any) -> Any:
     return numba.int64(numba.int64), lambda _, builder, __, words: builder.ctpop(words[0])
 
 
+popcount: Any = intrinsic(_population_count)
+
+
 @numba.njit(cache=True)
-def set_bits(bitmap: int, positions: Array) -> int:
+def set_bits(bitmap: int | np.int64, positions: Array) -> int:
     """Write the positions of the set bits in ascending order, and return how many there are."""
     count = 0
     while bitmap:

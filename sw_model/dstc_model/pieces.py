@@ -142,7 +142,7 @@ def _encode(bits: Array, lines: Indices, magnitude: int) -> tuple[NDArray[np.uin
             for slot in range(lines.shape[1]):
                 if lines[strip, slot] != NOBODY:
                     values[count] = bits[lines[strip, slot], k]
-                    present = np.int64(values[count] & magnitude != 0)
+                    present = int(values[count] & magnitude != 0)
                     bitmap |= present << slot
                     count += present
             bitmaps[strip, k] = bitmap

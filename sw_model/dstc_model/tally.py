@@ -42,9 +42,9 @@ def _per_lane(bitmaps: Array, lanes: int, config: Config) -> Indices:
 
     The inner-product engines have no such rows; their sums are counted as `dense` would own them.
     """
-    lane = np.arange(lanes)[:, None]
+    lane: Indices = np.arange(lanes)[:, None]
     if config.engine is Engine.CONDENSED:
-        return -((lane - np.bitwise_count(bitmaps).astype(np.int64)) // lanes)
+        return (np.bitwise_count(bitmaps).astype(np.int64) - lane + lanes - 1) // lanes
     slots = np.arange(config.tile)
     owner = group_of(slots, lanes) if config.engine is Engine.DECOUPLED else slots % lanes
     masks = ((owner == lane) * (np.uint64(1) << slots.astype(np.uint64))).sum(axis=1)

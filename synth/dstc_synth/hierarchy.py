@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from amaranth.back import rtlil
+from amaranth.back import rtlil  # type: ignore[attr-defined]
 from amaranth.hdl import Fragment, Instance, Value
 from amaranth.hdl._ir import Design
 from amaranth.lib import wiring

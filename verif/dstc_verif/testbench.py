@@ -28,7 +28,7 @@ def testbench(config: Config, top: str) -> str:
             vectors["d"] += beat_payloads(results)
             expected_cycles += cycles.timing(batch, results, config).cycles
     text = Path(__file__).with_name("testbench.v.jinja").read_text()
-    template = jinja2.Template(
+    template: jinja2.Template = jinja2.Template(
         text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
     ports = port_table(config)

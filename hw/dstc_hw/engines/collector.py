@@ -59,9 +59,8 @@ class GroupStore(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = memory.Memory(
-            shape=self.values.shape(), depth=self._slots, init=[]
-        )
+        ram: memory.Memory = memory.Memory(shape=self.values.shape(), depth=self._slots, init=[])
+        m.submodules.ram = ram
         write = ram.write_port()
         m.d.comb += [write.en.eq(self.write), write.addr.eq(self.slot), write.data.eq(self.values)]
         bitmaps = [Signal.like(self.bitmap, reset_less=True) for _ in range(self._slots)]

@@ -140,7 +140,7 @@ class TermFeeder(wiring.Component):
         m = Module()
         config = self._config
         rows, cols = unit_shape(config)
-        term = Signal(term_layout(config), reset_less=True)
+        term: Any = Signal(term_layout(config), reset_less=True)
         block = Signal(range(blocks_per_round(config)))
         m.d.sync += block.eq(block + 1)
         with m.If(self.start):

@@ -148,8 +148,8 @@ class ScatterMerger(wiring.Component):
         valid = delayed(m, self.valid, ADD_LATENCY, reset=True)
         m.d.comb += self.busy.eq(union(valid[:-1]))
 
-        reading = Signal(block_layout(config), reset_less=True)
-        writing = Signal(block_layout(config))
+        reading: Any = Signal(block_layout(config), reset_less=True)
+        writing: Any = Signal(block_layout(config))
         added = delayed(m, reading, ADD_LATENCY - 1)[-1]
         m.d.sync += reading.eq(Mux(self.valid, self.block, self._beat(m, sums.read_index, 1)))
         m.d.comb += writing.eq(Mux(valid[-1], added, self._beat(m, sums.write_index, sums.write)))
@@ -184,7 +184,7 @@ class ScatterMerger(wiring.Component):
         """The block that a beat covers."""
         config = self._config
         cut = exact_log2(config.beat_grid[1])
-        block = Signal(block_layout(config), name="beat_block")
+        block: Any = Signal(block_layout(config), name="beat_block")
         sides = (block.rows, index[cut:]), (block.cols, index[:cut])
         for (places, start), size in zip(sides, config.beat_shape, strict=True):
             for lane in range(size):

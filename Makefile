@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The sky130 library behind the published areas; docs/area.md says where to get it.
+LIBERTY ?= sky130hd_tt.lib.gz
+
+.PHONY: demo setup test lint bench results signoff test-torch test-install lock
+
+demo: setup
+	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
+
+setup: .venv/.installed
+	@$(BIN)/dstc tools install > /dev/null
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: setup
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.simulators
+
+results: setup
+	$(BIN)/python -m benchmarks.results --liberty $(LIBERTY)
+
+signoff: setup
+	$(BIN)/python -m dstc_verif.signoff
+
+test-install: setup
+	$(BIN)/pytest --quiet -m install
+
+# Pin what pyproject.toml allows today.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/pip install --quiet '.[dev]'
+	build/lock/bin/pip freeze --exclude dstc > constraints.txt

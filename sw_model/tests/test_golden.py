@@ -1,0 +1,170 @@
+"""The work list and the golden model, against plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from dstc_model import golden, worklist
+from dstc_model.config import Config
+from dstc_model.errors import InputError
+from dstc_model.pieces import NOBODY
+from dstc_model.polyhedral import IllegalSchedule
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import WorkList
+from dstc_model.workloads import Conv, Gemm
+from dstc_verif.jobs import operand, sums
+
+configs = st.builds(
+    lambda dtype, size: Config.of(dtype=dtype, array=size[0], tile=size[1]),
+    st.sampled_from(["fp16", "int8"]),
+    st.sampled_from([("2x2", 4), ("4x2", 8), ("8x8", 32), ("8x16", 64)]),
+)
+generators = st.integers(0, 1 << 32).map(np.random.default_rng)
+
+
+def run(workload, config, mapping=None, drop_empty=True):
+    work = WorkList(workload, Plan(mapping or Mapping(), config, workload.mnk))
+    for part in work.parts(drop_empty=drop_empty):
+        part.store(golden.results(part.batch, config))
+    return work.output()
+
+
+def oracle(a, b, c, dtype):
+    d = np.zeros((len(a), b.shape[1]), dtype.sum) if c is None else c.copy()
+    with np.errstate(all="ignore"):
+        for column, row in zip(a.T.astype(dtype.sum), b.astype(dtype.sum), strict=True):
+            total = d + np.outer(column, row)
+            total.view(np.uint32)[total != total] = 0x7FC00000
+            np.copyto(d, total, where=np.outer(column != 0, row != 0))
+    return d
+
+
+def bits(matrix):
+    if sparse.issparse(matrix):  # toarray() would add to +0, and so lose -0 and NaN payloads
+        dense = np.zeros(matrix.shape, matrix.dtype)
+        dense[matrix.coords] = matrix.data
+        assert len(set(zip(*matrix.coords, strict=True))) == matrix.nnz
+        return dense.view(np.uint32)
+    return np.ascontiguousarray(matrix).view(np.uint32)
+
+
+def as_sparse(dense):
+    where = np.nonzero(dense.view(f"u{dense.itemsize}"))
+    values = dense[where].astype(np.float32) if dense.dtype == np.float16 else dense[where]
+    return sparse.coo_array((values, where), shape=dense.shape)
+
+
+def random_mapping(random, m, n):
+    def placement(length):
+        return random.permutation(np.append(np.arange(length), [NOBODY] * random.integers(9)))
+
+    return Mapping(
+        order=random.choice(["rows", "columns"]),
+        block=(1, 2) if random.random() < 0.5 else None,
+        swap=random.random() < 0.5,
+        rows=placement(m) if random.random() < 0.5 else None,
+        columns=placement(n) if random.random() < 0.5 else None,
+    )
+
+
+@given(configs, generators, st.lists(st.booleans(), min_size=5, max_size=5))
+def test_gemm_equals_numpy_under_any_mapping_and_storage(config, random, choices):
+    *stored_sparse, with_c, drop_empty = choices
+    m, n, k = random.integers(1, 2 * config.tile + 2, 3)
+    density, corners = random.choice([0.01, 0.2, 1]), random.choice([0, 0.1])
+    a, b = (operand(random, shape, config.dtype, density, corners) for shape in ((m, k), (k, n)))
+    c = sums(random, (m, n), config.dtype, density, 0.3) if with_c else None
+    stored = [
+        as_sparse(each) if wanted and each is not None else each
+        for each, wanted in zip((a, b, c), stored_sparse, strict=True)
+    ]
+    d = run(Gemm(*stored), config, random_mapping(random, m, n), drop_empty)
+    assert np.array_equal(bits(d), bits(oracle(a, b, c, config.dtype)))
+
+
+@given(configs, generators)
+def test_conv_equals_numpy_on_the_lowered_matrix(config, random):
+    groups, channels, filters, images = map(int, random.integers(1, 4, 4))
+    kernel, stride, dilation = (tuple(map(int, random.integers(1, 4, 2))) for _ in range(3))
+    padding = tuple(map(int, random.integers(0, 4, 4)))
+    size = random.integers(7, 12), random.choice([7, 9, 70])
+    x = operand(random, (images, groups * channels, *size), config.dtype, 0.5, 0.02)
+    w = operand(random, (groups * filters, channels, *kernel), config.dtype, 0.6)
+    bias = sums(random, (len(w),), config.dtype)
+    conv = Conv(x, w, bias, stride, padding, dilation, groups)
+    y = run(conv, config, random_mapping(random, *conv.mnk[:2]))
+
+    padded = np.pad(x, ((0, 0), (0, 0), padding[::2], padding[1::2]))
+    span = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilation, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, span, axis=(2, 3))
+    windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    assert y.shape == (images, len(w), *windows.shape[2:4])
+    for group in range(groups):
+        own = slice(group * filters, (group + 1) * filters)
+        lowered = windows[:, group * channels : (group + 1) * channels].transpose(0, 2, 3, 4, 5, 1)
+        a = lowered.reshape(-1, w[0].size)
+        b = w[own].transpose(2, 3, 1, 0).reshape(-1, filters)
+        expected = oracle(a, b, np.tile(bias[own], (len(a), 1)), config.dtype)
+        assert np.array_equal(bits(y[:, own].transpose(0, 2, 3, 1)).ravel(), bits(expected).ravel())
+
+
+def test_zeros_make_no_product_and_c_keeps_its_bits():
+    a, b = np.float16([[0, -0.0], [1, 0]]), np.float16([[np.inf, 0, 0], [np.nan, 1, 1]])
+    c = np.uint32([[0x80000000, 0x7FA12345, 1], [0xFF800000, 0xFFC00001, 0x80000000]])
+    expected = [[0x80000000, 0x7FA12345, 1], [0x7FC00000, 0xFFC00001, 0x80000000]]
+    assert bits(run(Gemm(a, b, c.view(np.float32)), Config.of())).tolist() == expected
+
+
+def test_the_size_of_batches_changes_nothing(monkeypatch):
+    random, config = np.random.default_rng(0), Config.of(array="2x2", tile=4)
+    job = Gemm(*(operand(random, shape, config.dtype, 0.2) for shape in ((30, 9), (9, 21))))
+    whole = run(job, config)
+    monkeypatch.setattr(worklist, "BATCH_STEPS", 20)
+    shares = [
+        p.progress for p in WorkList(job, Plan(Mapping(), config, job.mnk)).parts(drop_empty=False)
+    ]
+    assert len(shares) > 10 and sum(shares) == pytest.approx(1)
+    assert np.array_equal(run(job, config), whole)
+
+
+@pytest.mark.parametrize(
+    ("mapping", "order"),
+    [
+        (Mapping(), [1, 2, 3, 4, 5, 6]),
+        (Mapping(order="columns"), [1, 4, 2, 5, 3, 6]),
+        (Mapping(block=(2, 2)), [1, 2, 4, 5, 3, 6]),
+    ],
+)
+def test_tiles_run_in_the_schedules_order(mapping, order):
+    config = Config.of(dtype="int8", array="2x2", tile=4)
+    c = np.arange(1, 7, dtype=np.int32).reshape(2, 3).repeat(4, 0).repeat(4, 1)
+    job = Gemm(np.ones((8, 1), np.int8), np.ones((1, 12), np.int8), c)
+    (part,) = WorkList(job, Plan(mapping, config, job.mnk)).parts(drop_empty=True)
+    assert part.batch.c.sums[part.batch.c.starts[:-1], 0].tolist() == order
+
+
+@pytest.mark.parametrize("drop_empty", [True, False])
+def test_steps_run_in_the_schedules_order(drop_empty):
+    job = Gemm(np.int8([[1, 2, 3]]), np.ones((3, 1), np.int8))
+    plan = Plan(Mapping(reverse_k=True), Config.of(dtype="int8"), job.mnk)
+    (part,) = WorkList(job, plan).parts(drop_empty=drop_empty)
+    assert part.batch.a.values[part.batch.a.offset].tolist() == [3, 2, 1]
+
+
+def test_no_unchecked_schedule_orders_work():
+    job = Gemm(np.ones((2, 2), np.float16), np.ones((2, 2), np.float16))
+    with pytest.raises(IllegalSchedule):
+        Plan(Mapping(reverse_k=True), Config.of(), job.mnk)
+    with pytest.raises(InputError, match="exactly once"):
+        Plan(Mapping(rows=np.array([1, 1])), Config.of(), job.mnk)
+    with pytest.raises(TypeError):
+        WorkList(job, Mapping())
+
+
+def test_a_huge_sparse_product_stays_sparse():
+    size = 5_000_000
+    a = sparse.coo_array((np.float32([2, 3]), ([0, size - 1], [size - 1, 7])), shape=(size, size))
+    d = run(Gemm(a, a), Config.of())
+    assert (d.row.tolist(), d.col.tolist(), d.data.tolist()) == ([0], [7], [6])
