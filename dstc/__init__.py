@@ -8,7 +8,9 @@ from .api.legal import legal
 from .api.record_layers import record_layers
 from .api.result import Run
 from .api.run import run
+from .api.scheduling import Tuning
 from .api.tools import tools
+from .api.tune import tune
 from .api.verilog import verilog
 from .networks.result import NetworkRun
 
@@ -20,6 +22,7 @@ __all__ = [
     "NetworkRun",
     "Run",
     "ToolError",
+    "Tuning",
     "TwoLevelBitmap",
     "VerificationError",
     "conv",
@@ -28,5 +31,6 @@ __all__ = [
     "record_layers",
     "run",
     "tools",
+    "tune",
     "verilog",
 ]

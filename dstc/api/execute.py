@@ -21,6 +21,7 @@ from dstc_verif import backends
 from dstc_verif.verilate import wave_flags
 
 from .result import Run
+from .scheduling import Scheduler
 
 __all__ = ["Backend", "Run", "RunOptions", "Runner"]
 
@@ -34,6 +35,8 @@ class RunOptions(HardwareOptions, total=False):
     backend: str | None
     prune: str | float | None
     wave: StrPath | None
+    schedule_file: StrPath | None
+    tune: bool | str | None
     progress: bool
 
 
@@ -48,6 +51,8 @@ class Runner:
         pruning, wave = options.get("prune"), options.get("wave")
         self.pruning = None if pruning is None else parse_pruning(pruning)
         self._progress = options.get("progress", False)
+        schedule = options.get("schedule_file"), options.get("tune")
+        self._scheduler = Scheduler(self.config, *schedule, self._progress)
         self._wave = None if wave is None else Path(wave)
         self._waves = 0
         if self._wave:
@@ -59,7 +64,11 @@ class Runner:
     def run(self, workload: Workload, name: str, mapping: Mapping | None = None) -> Run:
         if self.pruning is not None:
             workload = prune(workload, self.pruning)
-        work = WorkList(workload, Plan(mapping or Mapping(), self.config, workload.mnk))
+        if mapping is None:
+            plan, notes = self._scheduler.plan(workload, name)
+        else:
+            plan, notes = Plan(mapping, self.config, workload.mnk), []
+        work = WorkList(workload, plan)
         with self._bar(name) as bar:
             if self.backend is Backend.MODEL:
                 tally = backends.run_model(work, bar.update)
@@ -67,7 +76,6 @@ class Runner:
                 with self._next_wave() as wave:
                     tally = backends.run_rtl(work, bar.update, wave)
 
-        notes = []
         if self.config.engine is Engine.INNER24 and not work.two_four:
             notes.append("B does not obey 2:4, so inner24 ran dense; prune to 2:4 for its 2x")
         a, b = (workload.a, workload.b) if isinstance(workload, Gemm) else (workload.x, workload.w)

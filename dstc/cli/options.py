@@ -79,6 +79,13 @@ def add_run_options(parser: Parser) -> None:
     )
     group.add_argument("--prune", metavar="2:4|SPARSITY", help="zero the smallest of B or W")
     group.add_argument("--wave", metavar="FILE", help="write a waveform (.fst or .vcd)")
+    schedule = group.add_mutually_exclusive_group()
+    schedule.add_argument("--schedule-file", metavar="FILE", help="as saved by `dstc tune -o`")
+    for flag, value, meaning in (
+        ("--tune", True, "find the fastest legal schedule first, and run that"),
+        ("--tune-weights", "weights", "the same, but place nothing by a look at A or X"),
+    ):
+        schedule.add_argument(flag, dest="tune", action="store_const", const=value, help=meaning)
 
 
 def run_options(arguments: Arguments) -> RunOptions:

@@ -1,0 +1,75 @@
+"""`dstc tune`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from dstc.files.arrays import read_array
+from dstc.files.layers import read_layer
+from dstc.files.output import StrPath, check_writable
+from dstc_model.config import Config, HardwareOptions
+from dstc_model.errors import InputError
+from dstc_model.pruning import parse_pruning
+from dstc_model.pruning import prune as pruned
+
+from .arguments import Loader, PerAxis
+from .scheduling import Tuning, rank
+
+
+def tune(
+    a: Any,
+    b: Any = None,
+    c: Any = None,
+    *,
+    bias: Any = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    output: StrPath | None = None,
+    weights_only: bool = False,
+    prune: str | float | None = None,
+    progress: bool = False,
+    **hardware: Unpack[HardwareOptions],
+) -> Tuning:
+    """Rank the legal schedules of a workload by the cycle model, and save the best as `output`.
+
+    The workload is a layer file `a`, or the operands of `gemm`, or those of `conv` if `a` has four
+    axes. With `weights_only`, nothing is placed by a look at A or X.
+    """
+    config = Config.of(**hardware)
+    pruning = None if prune is None else parse_pruning(prune)
+    if output is not None:
+        if Path(output).suffix.lower() != ".json":
+            raise InputError(f"{output}: a schedule is saved as JSON; end the name in .json")
+        check_writable(output)
+    loader, geometry = Loader(config.dtype), (stride, padding, dilation, groups)
+    convolving = bias is not None or any(
+        np.any(np.asarray(given) != default)
+        for given, default in zip(geometry, (1, 0, 1, 1), strict=True)
+    )
+    is_file = isinstance(a, str | os.PathLike)
+    if b is None:
+        if not is_file or Path(a).suffix.lower() != ".npz":
+            raise InputError(
+                f"{a if is_file else 'A'}: is not a layer file (.npz); give one, or two operands "
+                "(a network is tuned by `dstc run --tune`)"
+            )
+        if convolving or c is not None:
+            raise InputError(f"{a}: a layer file holds all its settings; leave the others out")
+        name, workload = Path(a).stem, read_layer(a, config.dtype)
+    elif convolving or np.ndim(read_array(a).values if is_file else a) == 4:
+        if c is not None:
+            raise InputError("a convolution has no C; give it a bias instead")
+        name, workload = "conv", loader.conv(a, b, bias, *geometry)
+    else:
+        name, workload = "gemm", loader.gemm(a, b, c)
+    if pruning is not None:
+        workload = pruned(workload, pruning)
+    tuning = rank(workload, name, config, weights_only, progress)
+    if output is not None:
+        tuning.save(output)
+    return replace(tuning, notes=loader.notes + tuning.notes)

@@ -1,0 +1,28 @@
+"""The tuner's ranking as plain text."""
+
+from tabulate import tabulate
+
+from dstc.api.scheduling import Tuning
+from dstc_model.workloads import dimensions
+
+from .tables import plain_table
+
+
+def ranking_table(tuning: Tuning, saved: str | None) -> str:
+    ranking = tabulate(
+        [
+            (f"{each.cycles:,}", f"{tuning.default_cycles / each.cycles:.3f}x", str(each))
+            for each in tuning.ranking
+        ],
+        headers=("cycles", "gain", "schedule"),
+        colalign=("right", "right", "left"),
+        disable_numparse=True,
+    )
+    facts = [
+        ("workload", f"{tuning.name}: M x N x K = {dimensions(tuning.mnk)}"),
+        ("design", str(tuning.config)),
+        ("ranked by", "the cycle model; no RTL ran"),
+        ("winner", f"saved; run it with --schedule-file {saved}" if saved else "save it with -o"),
+        *(("note", note) for note in tuning.notes),
+    ]
+    return f"{ranking}\n\n{plain_table(facts)}"

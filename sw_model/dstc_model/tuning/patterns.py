@@ -1,0 +1,39 @@
+"""Where a workload's non-zeros are, in memory that follows its non-empty pieces."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from dstc_model.config import Config
+from dstc_model.pieces import Operand, SparseOperand
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import operands
+from dstc_model.workloads import Workload
+
+Pattern: TypeAlias = "sparse.csr_array[Any, Any]"
+"""The bitmap of each strip at each k, with the lines in order. Groups follow each other along k."""
+
+ELEMENTS_AT_ONCE = 1 << 24
+
+
+def patterns(workload: Workload, config: Config) -> tuple[Pattern, Pattern]:
+    """Of A's rows and of B's columns."""
+    depth = workload.mnk[2]
+    sides = zip(*operands(workload, Plan(Mapping(), config, workload.mnk)), strict=True)
+    a, b = (
+        sparse.hstack([sparse.vstack(list(_parts(group, depth))) for group in side], "csr")
+        for side in sides
+    )
+    return a, b
+
+
+def _parts(operand: Operand, depth: int) -> Iterator[Pattern]:
+    count, tile = operand.strips.count, operand.strips.tile
+    encoded = isinstance(operand, SparseOperand)
+    step = count if encoded else max(1, ELEMENTS_AT_ONCE // (tile * depth))
+    for start in range(0, count, step):
+        pieces = operand.pieces(np.arange(start, min(start + step, count)))
+        layout = pieces.bitmap, pieces.k, np.append(pieces.first, len(pieces.k))
+        yield sparse.csr_array(layout, shape=(len(pieces.first), depth))

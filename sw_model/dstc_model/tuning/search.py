@@ -1,0 +1,105 @@
+"""A greedy search: change one choice of the best mapping so far, and keep the change if it gains."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dstc_model.config import Config, Engine
+from dstc_model.errors import InputError
+from dstc_model.polyhedral import IllegalSchedule
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.workloads import Workload
+
+from .patterns import patterns
+from .placement import Aim, place, step_weights
+
+MAX_PLACED = 1 << 18
+"""A side with more lines than this keeps their order."""
+CYCLE_BUDGET = 100_000_000
+LEAST_CANDIDATES = 4
+"""The search ends early once it has so many candidates, and has modelled that many cycles."""
+BLOCKS = (2, 2), (4, 4), (8, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    mapping: Mapping
+    cycles: int
+    changes: dict[str, str]
+    """In words, each field of the mapping that is not the default's."""
+
+    def __str__(self) -> str:
+        return ", ".join(self.changes.values()) or "the default"
+
+
+class _Move(NamedTuple):
+    field: str
+    value: Any
+    words: str
+
+
+def search(
+    workload: Workload, config: Config, cycles: Callable[[Plan], int], weights_only: bool = False
+) -> list[Candidate]:
+    """The legal candidates tried, best first. Of equals the earlier wins; the first is the default.
+
+    `cycles` may raise InputError for a plan that the design cannot run. With `weights_only`, rows
+    keep their order and columns are placed without a look at A.
+    """
+    default = Mapping()
+    tried = [Candidate(default, cycles(Plan(default, config, workload.mnk)), {})]
+
+    def best() -> Candidate:
+        return min(tried, key=lambda each: each.cycles)
+
+    for move in _moves(workload, config, weights_only, lambda: best().mapping):
+        mapping = replace(best().mapping, **{move.field: move.value})
+        changes = best().changes | {move.field: move.words}
+        try:
+            tried.append(Candidate(mapping, cycles(Plan(mapping, config, workload.mnk)), changes))
+        except (IllegalSchedule, InputError):
+            continue
+        if len(tried) >= LEAST_CANDIDATES and sum(each.cycles for each in tried) > CYCLE_BUDGET:
+            break
+    return sorted(tried, key=lambda each: each.cycles)
+
+
+def _moves(
+    workload: Workload, config: Config, weights_only: bool, best: Callable[[], Mapping]
+) -> Iterator[_Move]:
+    """The most promising first, for a search that ends early."""
+    yield _Move("swap", True, "sides swapped")
+    if config.engine.sparse:
+        yield from _placements(workload, config, weights_only, best().swap)
+    yield _Move("order", "columns", "tiles by columns")
+    for block in BLOCKS:
+        if block[0] * config.tile < max(workload.mnk[:2]):
+            yield _Move("block", block, f"blocks of {block[0]}x{block[1]}")
+    yield _Move("reverse_k", True, "k reversed")
+
+
+def _placements(
+    workload: Workload, config: Config, weights_only: bool, swap: bool
+) -> Iterator[_Move]:
+    m, n, _ = workload.mnk
+    a, b = patterns(workload, config)
+    down, across = (config.cols, config.rows) if swap else (config.rows, config.cols)
+    if weights_only:
+        sides = [("columns", b, n, np.ones(b.shape[1], np.int64), across)]
+    else:
+        sides = [("columns", b, n, step_weights(a), across), ("rows", a, m, step_weights(b), down)]
+    for aim in _aims(config):
+        for field, pattern, length, weights, lanes in sides:
+            if length <= MAX_PLACED:
+                placement = place(pattern, length, weights, config.tile, lanes, aim)
+                yield _Move(field, placement, f"{field} {aim}")
+
+
+def _aims(config: Config) -> list[Aim]:
+    clustered = Aim(0, 1)
+    if config.engine is not Engine.DECOUPLED:
+        return [clustered]
+    window = config.slots
+    return [Aim(window, 2), Aim(2 * window, 1), Aim(4 * window, 0), Aim(window, 8), clustered]
