@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results signoff test-torch test-install lock
+.PHONY: demo setup test lint bench results signoff test-torch resnet18 test-install lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -33,6 +33,22 @@ results: setup
 
 signoff: setup
 	$(BIN)/python -m dstc_verif.signoff
+
+# PyTorch is large, so it gets an environment of its own.
+.venv-torch/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/pip install --quiet torch==2.13.0 --editable '.[onnx]' \
+		hypothesis pytest huggingface_hub safetensors scikit-image transformers
+	touch $@
+
+test-torch: .venv-torch/.installed
+	.venv-torch/bin/pytest --quiet -m torch dstc/tests/test_record_layers.py
+
+build/resnet18/model.onnx: examples/resnet18.py | .venv-torch/.installed
+	.venv-torch/bin/python $< $(@D)
+
+resnet18: build/resnet18/model.onnx .venv/.installed
+	$(BIN)/python examples/resnet18_tables.py build/resnet18
 
 test-install: setup
 	$(BIN)/pytest --quiet -m install

@@ -31,6 +31,9 @@ class Graph:
                 model = onnx.inliner.inline_local_functions(model)
             if not (model.graph.node and model.graph.output and model.opset_import):
                 raise ValueError("it lacks nodes, outputs or an operator set")
+            for node in model.graph.node:
+                node.domain = _domain(node.domain)
+                node.name = node.name or next(iter(node.output), node.op_type)
             self._weights = {
                 **{each.name: numpy_helper.to_array(each) for each in model.graph.initializer},
                 **{each.values.name: _expand(each) for each in model.graph.sparse_initializer},
@@ -42,8 +45,6 @@ class Graph:
         self._constants = set(self._weights)
         self._last_reader: dict[str, int] = {}
         for index, node in enumerate(self.nodes):
-            node.domain = _domain(node.domain)
-            node.name = node.name or next(iter(node.output), node.op_type)
             self._last_reader |= dict.fromkeys([*node.output, *_reads(node)], index)
             if self._constants.issuperset(_reads(node)):
                 self._constants.update(node.output)
@@ -107,8 +108,12 @@ class Graph:
             # The evaluator mistakes the axis of some zero points, so it gets none.
             alone.node[0].input[:] = ["first", "second"]
             feeds = {"first": product.first, "second": product.second}
+        opsets = self._opsets
+        if node.op_type == "DequantizeLinear":
+            # The evaluator starts at version 19, which only adds types to the older ones.
+            opsets = opsets | {"": max(opsets.get("", 0), 19)}
         with self._blaming(node), warnings.catch_warnings(action="ignore"):
-            results = ReferenceEvaluator(alone, opsets=self._opsets).run(None, feeds)
+            results = ReferenceEvaluator(alone, opsets=opsets).run(None, feeds)
             return dict(zip(names, results, strict=True))
 
     @contextmanager
@@ -136,7 +141,7 @@ class Graph:
         dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type)
         if values.dtype == dtype:
             return values
-        if np.can_cast(values.dtype, np.float64):
+        if np.can_cast(values.dtype, np.float64) and np.can_cast(dtype, np.float64):
             with np.errstate(all="ignore"):
                 cast = values.astype(dtype)
             exact = dtype.kind in "iub"

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dstc.api.execute import Runner, RunOptions
 from dstc.files.arrays import check_array_destination, read_array, write_array
@@ -153,7 +152,7 @@ def _load_inputs(given: Any, tally: Tally) -> dict[str, Array] | list[Array]:
                 tally.note(os.fsdecode(values), "holds only a pattern; its values were made up")
             values = file.values
         try:
-            return np.asarray(values.toarray() if sparse.issparse(values) else values)
+            return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"input: is not an array ({error}); give an array or a path") from None
 

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from dataclasses import replace
+from typing import Never
 
 import numpy as np
 from tqdm import tqdm
@@ -29,7 +30,7 @@ class Tally:
         return tuple(f"{_some(list(names))}: {note}" for note, names in self._names.items())
 
 
-def progress_bar(name: str, layers: int, shown: bool) -> "tqdm[None]":
+def progress_bar(name: str, layers: int, shown: bool) -> "tqdm[Never]":
     pause = 1 if sys.stderr.isatty() else 60
     return tqdm(
         desc=name,

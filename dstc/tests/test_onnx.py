@@ -12,6 +12,7 @@ from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 
 import dstc
+from dstc.networks.lowering import OPERATORS
 from dstc_model.errors import DstcWarning, InputError
 
 for operator in ("conv", "gemm", "matmul", "convinteger", "matmulinteger"):
@@ -60,7 +61,7 @@ def check(run):
 
 
 def test_onnx_has_cases_for_all_five_operators():
-    assert len({case.model.graph.node[0].op_type for case in CASES.values()}) == 5
+    assert {case.model.graph.node[0].op_type for case in CASES.values()} >= OPERATORS.keys()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -70,8 +71,10 @@ def test_onnx_own_cases(run, name):
     assert (result.output.shape, result.output.dtype) == (expected.shape, expected.dtype)
     rounding = 0 if expected.dtype.kind == "i" else 2e-3 * np.abs(expected).max(initial=1)
     np.testing.assert_allclose(result.output, expected, rtol=0, atol=rounding)
-    on_core = all(x.size for x in inputs[:2]) and not ("conv" in name and inputs[0].ndim > 4)
-    assert (bool(result.layers), bool(result.host_nodes)) == (on_core, not on_core)
+    left = [node.reason for node in result.host_nodes if node.operator in OPERATORS]
+    assert (bool(result.layers), left) == (
+        (True, []) if inputs[0].size else (False, ["an operand is empty"])
+    )
 
 
 @st.composite
@@ -202,6 +205,16 @@ def test_a_branch_may_use_outer_values(check):
     ]
     result = check(nodes, {"x": whole(2, 3)}, {"w": whole(3, 2), "go": np.array(True)})
     assert any("choice" in note for note in result.notes)
+
+
+def test_quantised_weights_of_an_older_operator_set_are_still_weights(run):
+    nodes = [
+        make_node("DequantizeLinear", ["q", "scale"], ["w"]),
+        make_node("MatMul", ["x", "w"], ["y"]),
+    ]
+    weights = {"q": np.int8([[2], [8]]), "scale": np.array(0.5, np.float32)}
+    model = model_of(nodes, {"x": whole(1, 2)}, weights)
+    assert run(model, [[1, 1]], prune=0.5).output.tolist() == [[4]]
 
 
 def test_sparse_initializers(run):
