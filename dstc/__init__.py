@@ -3,6 +3,7 @@
 from dstc_model.bitmap import Bitmap, TwoLevelBitmap
 from dstc_model.errors import DstcError, DstcWarning, InputError, ToolError, VerificationError
 
+from .api.area import area
 from .api.gemm import conv, gemm
 from .api.legal import legal
 from .api.record_layers import record_layers
@@ -25,6 +26,7 @@ __all__ = [
     "Tuning",
     "TwoLevelBitmap",
     "VerificationError",
+    "area",
     "conv",
     "gemm",
     "legal",

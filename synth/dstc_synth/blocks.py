@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dstc_model.errors import InputError, ToolError
+from dstc_model.errors import ToolError
 
 from . import tools
 from .cache import cached
@@ -49,8 +49,7 @@ class Block:
 
 def synthesise(verilog: str, top: str, library: Library, clock_gating: bool) -> dict[str, Block]:
     """Each distinct module of a design, by name."""
-    if clock_gating and not any(cell.clock_gate for cell in library.cells.values()):
-        raise InputError("the library has no integrated clock gate; leave clock gating out")
+    library.check(clock_gating)
     script = _script(top, clock_gating)
 
     def build(folder: Path) -> None:

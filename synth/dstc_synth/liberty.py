@@ -9,9 +9,9 @@ from pathlib import Path
 from dstc_model.errors import InputError, ToolError
 
 from . import tools
-from .programs import run_abc
 from .cache import cached
 from .generic_cells import generic_liberty
+from .programs import run_abc
 
 MAX_BYTES = 2**30
 DONT_USE = ("*lpflow*", "*probe*")
@@ -51,6 +51,10 @@ class Library:
     nand2: Cell
     """The smallest: one gate equivalent."""
     real: bool
+
+    def check(self, clock_gating: bool) -> None:
+        if clock_gating and not any(cell.clock_gate for cell in self.cells.values()):
+            raise InputError("the library has no integrated clock gate; leave clock gating out")
 
     def enter(self, folder: Path) -> list[str]:
         """Put `cells.lib` in a tool's working folder; return the commands that load it into ABC."""

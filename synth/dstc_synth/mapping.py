@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import tools
-from .programs import longest_path_ns, run_abc
 from .cache import cached
 from .liberty import Library
+from .programs import longest_path_ns, run_abc
 
 MAX_FANOUT = 10
 _SIZE = f"topo; buffer -p -N {MAX_FANOUT}; upsize; dnsize"
