@@ -4,16 +4,19 @@ from dstc_model.bitmap import Bitmap, TwoLevelBitmap
 from dstc_model.errors import DstcError, DstcWarning, InputError, ToolError, VerificationError
 
 from .api.area import area
+from .api.compare import compare
 from .api.gemm import conv, gemm
 from .api.legal import legal
 from .api.record_layers import record_layers
 from .api.result import Run
 from .api.run import run
 from .api.scheduling import Tuning
+from .api.sweep import sweep
 from .api.tools import tools
 from .api.tune import tune
 from .api.verilog import verilog
 from .networks.result import NetworkRun
+from .studies.result import Study
 
 __all__ = [
     "Bitmap",
@@ -22,16 +25,19 @@ __all__ = [
     "InputError",
     "NetworkRun",
     "Run",
+    "Study",
     "ToolError",
     "Tuning",
     "TwoLevelBitmap",
     "VerificationError",
     "area",
+    "compare",
     "conv",
     "gemm",
     "legal",
     "record_layers",
     "run",
+    "sweep",
     "tools",
     "tune",
     "verilog",

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from dstc.files.output import StrPath, check_writable, replacing
+from dstc.reports.patterns import patterns
 from dstc_model.config import Config, Engine, HardwareOptions, choose
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning, prune
@@ -98,6 +99,7 @@ class Runner:
             },
             lane_products=tally.lane_products,
             notes=tuple(notes),
+            patterns=patterns(workload),
         )
 
     def _bar(self, name: str) -> "tqdm[Any]":

@@ -5,7 +5,7 @@ from typing import Any
 
 from dstc_model.config import Config
 from dstc_model.pieces import Indices
-from dstc_model.workloads import Matrix
+from dstc_model.workloads import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Run:
     """Where the cycles went. The entries add up to `cycles`."""
     lane_products: Indices = field(repr=False)
     notes: tuple[str, ...] = ()
+    patterns: tuple[Array, ...] = field(default=(), repr=False)
+    """Thumbnails of the two operands' non-zeros, for the report."""
 
     @property
     def engine(self) -> str:
@@ -43,6 +45,11 @@ class Run:
     @property
     def speedup(self) -> float:
         return self.dense_cycles / self.cycles
+
+    @property
+    def limit(self) -> float | None:
+        """The speedup if every multiplier were always busy; None if there is no product to make."""
+        return self.speedup / self.utilization if self.useful_macs else None
 
     @property
     def utilization(self) -> float:

@@ -9,6 +9,8 @@ from dstc.files.layers import read_layer
 from dstc.files.output import StrPath
 from dstc.networks.result import NetworkRun
 from dstc.networks.topologies import Density, run_topology
+from dstc.reports.destinations import Destinations
+from dstc.studies.single import study_of
 from dstc_model.errors import InputError
 
 from .execute import Run, Runner, RunOptions
@@ -23,6 +25,8 @@ def run(
     *,
     output: StrPath | None = None,
     density: Density | None = None,
+    report: StrPath | None = None,
+    csv: StrPath | None = None,
     **options: Unpack[RunOptions],
 ) -> Run | NetworkRun:
     """Run a layer (.npz), giving a `Run`, or a model (.onnx) or topology (.csv): a `NetworkRun`.
@@ -30,7 +34,18 @@ def run(
     A model's `input` is an array or a path; for several, a list of them or a dict by name.
     `density` is that of a topology's activations and of its weights.
     """
-    path = Path(file)
+    destinations = Destinations(report=report, csv=csv)
+    destinations.spare(file)
+    result = _run(Path(file), input, output, density, options)
+    if report or csv:
+        arguments = {"file": file, "input": input, "density": density, **options}
+        destinations.write(study_of(result, arguments), f"dstc run {Path(file).name}")
+    return result
+
+
+def _run(
+    path: Path, input: Any, output: StrPath | None, density: Density | None, options: RunOptions
+) -> Run | NetworkRun:
     if (kind := _KINDS.get(path.suffix.lower())) is None:
         raise InputError(
             f"{path}: unknown kind of file; give a layer (.npz), a model (.onnx) or a topology "

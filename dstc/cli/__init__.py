@@ -8,10 +8,10 @@ from importlib.metadata import version
 
 from dstc_model.errors import DstcError, DstcWarning
 
-from . import area, gemm, legal, run, tools, tune, verilog
+from . import area, compare, gemm, legal, run, sweep, tools, tune, verilog
 from .options import Parser
 
-COMMANDS = (gemm, run, verilog, area, legal, tune, tools)
+COMMANDS = (gemm, run, verilog, area, legal, tune, compare, sweep, tools)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,7 +6,15 @@ from dstc.reports.networks import network_table
 from dstc.reports.tables import run_table
 from dstc_model.errors import InputError
 
-from .options import Arguments, Commands, add_command, add_run_options, print_json, run_options
+from .options import (
+    Arguments,
+    Commands,
+    Parser,
+    add_command,
+    add_run_options,
+    print_json,
+    run_options,
+)
 
 
 def register(commands: Commands) -> None:
@@ -25,15 +33,23 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--density", metavar="A,B", help="of a topology's activations and weights (default: 1,1)"
     )
+    add_report_options(parser)
     add_run_options(parser)
+
+
+def add_report_options(parser: Parser) -> None:
+    parser.add_argument("--report", metavar="OUT.html", help="write one self-contained page")
+    parser.add_argument("--csv", metavar="OUT.csv", help="write a row for each layer")
 
 
 def run_file(arguments: Arguments) -> int:
     result = run(
         arguments.file,
-        arguments.input and _inputs(arguments.input),
+        arguments.input and model_inputs(arguments.input),
         output=arguments.output,
         density=arguments.density,
+        report=arguments.report,
+        csv=arguments.csv,
         **run_options(arguments),
     )
     if arguments.json:
@@ -43,7 +59,7 @@ def run_file(arguments: Arguments) -> int:
     return 0
 
 
-def _inputs(given: list[str]) -> list[str] | dict[str, str]:
+def model_inputs(given: list[str]) -> list[str] | dict[str, str]:
     named = dict(text.split("=", 1) for text in given if "=" in text and not os.path.lexists(text))
     if named and len(named) < len(given):
         raise InputError("--input: name each input once, as NAME=FILE, or name none of them")

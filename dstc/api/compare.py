@@ -1,0 +1,69 @@
+"""`dstc compare`: the same workloads on every engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dstc.files.output import StrPath
+from dstc.reports.destinations import Destinations
+from dstc.studies.grid import Grid, cross, values
+from dstc.studies.result import Study
+from dstc.studies.resume import task_bar
+from dstc_model.config import Config, Engine, Top
+
+
+def compare(
+    *workloads: Any,
+    engine: str | Sequence[str] | None = None,
+    input: Any = None,
+    density: str | tuple[float, float] | None = None,
+    prune: str | float | None = None,
+    backend: str | None = None,
+    area: bool = True,
+    liberty: StrPath | None = None,
+    clock_gating: bool = False,
+    report: StrPath | None = None,
+    csv: StrPath | None = None,
+    progress: bool = False,
+    **hardware: Any,
+) -> Study:
+    """Run the workloads on each engine, all five by default, and synthesise each.
+
+    A workload is a file that `run` takes, two matrices that `gemm` takes, or sizes as in
+    "64x64x256". `hardware` is the other hardware options. The baselines keep their own tile, the
+    smallest at which they run at full rate, since a larger one would only add to their area.
+    """
+    destinations = Destinations(report=report, csv=csv)
+    destinations.spare(*workloads)
+    grid = Grid(
+        workloads,
+        _designs(engine, hardware),
+        input=input,
+        density=[density],
+        prune=[prune],
+        backend=backend,
+        area=area,
+        liberty=liberty,
+        clock_gating=clock_gating,
+    )
+    grid.check_library()
+    records = {}
+    with task_bar(len(grid.tasks), progress) as bar:
+        for task in grid.tasks:
+            records[task] = task.perform(progress)
+            bar.update()
+    study = grid.study(records)
+    destinations.write(study, "dstc compare")
+    return study
+
+
+def _designs(engines: str | Sequence[str] | None, hardware: dict[str, Any]) -> list[Config]:
+    if engines is None:
+        wrapped = Config.of(top=hardware.get("top")).top is Top.ACCELERATOR
+        engines = [each for each in Engine if each.sparse or not wrapped]
+    configs, _ = cross({"engine": values(engines)} | {k: [v] for k, v in hardware.items()})
+    return [
+        each
+        if each.engine.sparse
+        else Config.of(engine=each.engine, dtype=each.dtype, array=each.array)
+        for each in configs
+    ]

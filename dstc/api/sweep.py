@@ -1,0 +1,57 @@
+"""`dstc sweep`: every combination of designs, workloads and settings."""
+
+from typing import Any
+
+from dstc.files.output import StrPath
+from dstc.reports.destinations import Destinations
+from dstc.studies.grid import Grid, cross
+from dstc.studies.result import Study
+from dstc.studies.resume import finish
+from dstc.studies.tasks import Simulation
+from dstc_model.errors import InputError
+
+
+def sweep(
+    *workloads: StrPath,
+    input: Any = None,
+    density: Any = None,
+    prune: Any = None,
+    backend: str | None = None,
+    area: bool = True,
+    liberty: StrPath | None = None,
+    clock_gating: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: StrPath | None = None,
+    csv: StrPath | None = None,
+    plot: StrPath | None = None,
+    progress: bool = False,
+    **hardware: Any,
+) -> Study:
+    """Like `compare`, but `density`, `prune` and each hardware option may be a list.
+
+    Finished points are kept in the cache, so the same call resumes. A point that fails does not
+    raise; it is among the result's `failures`.
+    """
+    destinations = Destinations(report=report, csv=csv, plot=plot)
+    destinations.spare(*workloads)
+    if plot is not None and not area:
+        raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
+    configs, left_out = cross(hardware)
+    grid = Grid(
+        workloads,
+        configs,
+        input=input,
+        density=density,
+        prune=prune,
+        backend=backend,
+        area=area,
+        liberty=liberty,
+        clock_gating=clock_gating,
+    )
+    if scheduler is None:
+        grid.check_library()
+    records, kept = finish(grid.tasks, jobs, scheduler, progress)
+    study = grid.study(records, left_out, sum(isinstance(task, Simulation) for task in kept))
+    destinations.write(study, "dstc sweep")
+    return study

@@ -1,0 +1,1 @@
+"""Running workloads on several designs, and ranking the designs."""

@@ -1,0 +1,147 @@
+"""Crossing a study's options into tasks, and gathering their records into a `Study`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from math import prod
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from dstc.api.execute import Backend
+from dstc.files.output import StrPath
+from dstc.networks.topologies import _parse_density as parse_density
+from dstc_model.config import Config, Engine, HardwareOptions, Top, choose
+from dstc_model.errors import InputError
+from dstc_model.pruning import parse_pruning
+from dstc_synth.liberty import load_library
+
+from .result import Cost, Failure, Setting, Study
+from .single import describe
+from .sources import sources
+from .tasks import Record, Simulation, Synthesis, Task
+
+MAX_POINTS = 100_000
+
+
+def values(given: Any) -> list[Any]:
+    """An option's values: one, or many. A tuple of two numbers is one array or one density."""
+    pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], Real)
+    if pair or isinstance(given, str) or not isinstance(given, Iterable):
+        return [given]
+    return list(given) or [None]
+
+
+def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
+    """The designs that can be built, and why others cannot. A value that fits none is refused."""
+    Config.of(**dict.fromkeys(axes))  # type: ignore[arg-type]  # an unknown option is a TypeError
+    lists = {
+        name: list(given) if isinstance(given, tuple) and name != "array" else values(given)
+        for name, given in axes.items()
+    }
+    _check_count(prod(map(len, lists.values())))
+    configs: dict[Config, None] = {}
+    obstacles: dict[tuple[str, str], str] = {}
+    used = set()
+    for combination in product(*lists.values()):
+        options: Any = dict(zip(lists, combination, strict=True))
+        try:
+            applied = _applicable(options)
+            configs[Config.of(**applied)] = None
+            used |= {(name, str(value)) for name, value in applied.items()}
+        except InputError as error:
+            obstacles |= {(name, str(value)): str(error) for name, value in options.items()}
+    for name, each in lists.items():
+        for value in each:
+            if value is not None and (key := (name, str(value))) not in used:
+                unused = f"none of these designs has a {name}; leave that option out"
+                raise InputError(obstacles.get(key, unused))
+    reasons = dict.fromkeys(obstacle.split(";")[0] for obstacle in obstacles.values())
+    return list(configs), [f"left out: {reason}" for reason in reasons]
+
+
+def _applicable(options: Any) -> HardwareOptions:
+    """Without the options that this engine or top does not have."""
+    kind = Config.of(**{name: options.get(name) for name in ("preset", "engine", "top")})
+    absent = () if kind.engine is Engine.DECOUPLED else ("window",)
+    unwrapped = () if kind.top is Top.ACCELERATOR else ("bus", "scratchpad")
+    kept: Any = {name: each for name, each in options.items() if name not in absent + unwrapped}
+    return HardwareOptions(**kept)
+
+
+class Grid:
+    """Every workload, in every setting that it takes, on every design."""
+
+    def __init__(
+        self,
+        workloads: Sequence[Any],
+        configs: list[Config],
+        *,
+        input: Any,
+        density: Any,
+        prune: Any,
+        backend: str | None,
+        area: bool,
+        liberty: StrPath | None,
+        clock_gating: bool,
+    ) -> None:
+        self._backend = str(choose(Backend, backend or Backend.RTL, "backend"))
+        found = sources(workloads, input)
+        densities = [None if each is None else parse_density(each) for each in values(density)]
+        prunings = [
+            None if each is None else str(parse_pruning(each))
+            for each in (prune if isinstance(prune, tuple) else values(prune))
+        ]
+        if any(densities) and not any(source.made_up for source in found):
+            raise InputError("only a topology or MxNxK takes --density; try --prune instead")
+        if not area and (liberty or clock_gating):
+            raise InputError("--no-area needs no library or clock gating; leave one of them out")
+        if liberty and not Path(liberty).is_file():
+            raise InputError(f"{liberty}: no such file; give a Liberty file, .lib or .lib.gz")
+        _check_count(len(found) * len(densities) * len(prunings) * len(configs))
+
+        cases = dict.fromkeys(
+            (source, Setting(shares if source.made_up else None, pruning))
+            for shares, pruning, source in product(densities, prunings, found)
+        )
+        library = Path(liberty).absolute() if liberty else None
+        self.tasks: list[Task] = [
+            Simulation(source, config, setting, self._backend)
+            for (source, setting), config in product(cases, configs)
+        ]
+        self.tasks += [Synthesis(config, library, clock_gating) for config in configs if area]
+        self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
+        files = dict.fromkeys(describe(each) for source in found for each in source.data)
+        self._arguments = {
+            "files": ", ".join(files),
+            "library": describe(liberty) if liberty else "",
+            "clock gating": "on" if clock_gating else "",
+        }
+
+    def check_library(self) -> None:
+        """Refuse a bad library, or the lack of Yosys, now rather than after the simulations."""
+        if isinstance(last := self.tasks[-1], Synthesis):
+            load_library(last.liberty).check(last.clock_gating)
+
+    def study(
+        self, records: Mapping[Task, Record], remarks: Sequence[str] = (), resumed: int = 0
+    ) -> Study:
+        done = [(task, records[task]) for task in self.tasks]
+        return Study(
+            backend=self._backend,
+            points=[task.point(record) for task, record in done if isinstance(task, Simulation)],
+            arguments=self._arguments,
+            versions=sorted({each for _, record in done for each in record.get("versions", ())}),
+            costs={task.config: Cost(**rec["cost"]) for task, rec in done if "cost" in rec},
+            remarks=(*remarks, *self._remarks),
+            failures=tuple(
+                Failure(f"{task}: {record['error']}", record["exit_status"])
+                for task, record in done
+                if "error" in record
+            ),
+            resumed=resumed,
+        )
+
+
+def _check_count(points: int) -> None:
+    if points > MAX_POINTS:
+        raise InputError(f"the sweep has {points:,} points, past {MAX_POINTS:,}; split it")

@@ -1,0 +1,184 @@
+"""What `compare` and `sweep` give back."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+from dstc.networks.result import NetworkRun
+from dstc_model.config import Config
+
+
+class Setting(NamedTuple):
+    """What was done to a workload's operands. Designs are ranked only within one setting."""
+
+    density: tuple[float, float] | None = None
+    prune: str | None = None
+
+    def __str__(self) -> str:
+        density = self.density and "density {:g},{:g}".format(*self.density)
+        return ", ".join(filter(None, (density, self.prune and f"pruned {self.prune}")))
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    exit_status: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A design's price. Without a cell library only the gate equivalents are known."""
+
+    gate_equivalents: float | None = None
+    area_um2: float | None = None
+    delay_ns: float | None = None
+
+    def per_mm2(self, macs_per_cycle: float) -> float | None:
+        """The figure of merit, in effective GMAC/s per square millimetre."""
+        if self.area_um2 is None or self.delay_ns is None:
+            return None
+        return macs_per_cycle / self.delay_ns / (self.area_um2 / 1e6)
+
+
+@dataclass(frozen=True)
+class Point:
+    """One workload on one design: its run, of one layer or many, or why there is none."""
+
+    workload: str
+    config: Config
+    setting: Setting
+    run: NetworkRun | None
+    error: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "workload": self.workload,
+            "config": self.config.options(),
+            **self.setting._asdict(),
+            "run": self.run and self.run.to_json(),
+            "error": self.error,
+        }
+
+
+@dataclass(frozen=True)
+class Design:
+    """One design's figures over all the workloads of a setting."""
+
+    config: Config
+    setting: Setting
+    cost: Cost
+    runs: list[NetworkRun] = field(repr=False)
+    on_front: bool = False
+    """Whether no other design is as small and as fast, and better in one of the two."""
+
+    @property
+    def engine(self) -> str:
+        return str(self.config.engine)
+
+    @property
+    def cycles(self) -> int:
+        return sum(run.cycles for run in self.runs)
+
+    @property
+    def dropped_steps(self) -> int:
+        return sum(run.dropped_steps for run in self.runs)
+
+    @property
+    def utilization(self) -> float:
+        return sum(run.useful_macs for run in self.runs) / (self.cycles * self.config.multipliers)
+
+    @property
+    def speedup(self) -> float:
+        return geometric_mean(run.dense_cycles / run.cycles for run in self.runs)
+
+    @property
+    def macs_per_cycle(self) -> float:
+        """Effective: a skipped product counts as done."""
+        return self.config.multipliers * self.speedup
+
+    @property
+    def gmacs_per_mm2(self) -> float | None:
+        return self.cost.per_mm2(self.macs_per_cycle)
+
+    @property
+    def place(self) -> tuple[float, float] | None:
+        """Area and speed: in mm2 and GMAC/s, or else in gate equivalents and MACs a cycle."""
+        cost = self.cost
+        if cost.area_um2 and cost.delay_ns:
+            return cost.area_um2 / 1e6, self.macs_per_cycle / cost.delay_ns
+        return (cost.gate_equivalents, self.macs_per_cycle) if cost.gate_equivalents else None
+
+    def to_json(self) -> dict[str, Any]:
+        figures = (
+            *("engine", "cycles", "speedup", "utilization", "dropped_steps", "macs_per_cycle"),
+            *("gmacs_per_mm2", "on_front"),
+        )
+        return {key: getattr(self, key) for key in figures} | {
+            **asdict(self.cost),
+            **self.setting._asdict(),
+            "config": self.config.options(),
+        }
+
+
+@dataclass(frozen=True)
+class Study:
+    backend: str
+    points: list[Point] = field(repr=False)
+    arguments: dict[str, str] = field(repr=False)
+    """What, beside the designs and settings, is needed to repeat it."""
+    versions: list[str] = field(repr=False)
+    costs: dict[Config, Cost] = field(default_factory=dict, repr=False)
+    remarks: tuple[str, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    resumed: int = 0
+    """How many points were kept from an earlier sweep."""
+
+    @cached_property
+    def designs(self) -> list[Design]:
+        """A design with a failed point is left out, since its mean would be over other work."""
+        groups = defaultdict[Setting, defaultdict[Config, list[Any]]](lambda: defaultdict(list))
+        for point in self.points:
+            groups[point.setting][point.config].append(point.run)
+        designs = []
+        for setting, group in groups.items():
+            rivals = [
+                Design(config, setting, self.costs.get(config, Cost()), runs)
+                for config, runs in group.items()
+                if all(run and run.layers for run in runs)
+            ]
+            designs += [replace(each, on_front=_unbeaten(each, rivals)) for each in rivals]
+        return designs
+
+    @property
+    def verified(self) -> bool:
+        return all(point.run.verified for point in self.points if point.run)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Each note once, after the workloads that it concerns unless those are all."""
+        concerned = defaultdict[str, dict[str, None]](dict)
+        for point in self.points:
+            for note in point.run.notes if point.run else ():
+                concerned[note][point.workload] = None
+        everything = {point.workload for point in self.points}
+        return self.remarks + tuple(
+            note if names.keys() == everything else f"{', '.join(names)}: {note}"
+            for note, names in concerned.items()
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **{key: getattr(self, key) for key in ("backend", "verified", "notes", "resumed")},
+            "failures": [failure.message for failure in self.failures],
+            "designs": [design.to_json() for design in self.designs],
+            "points": [point.to_json() for point in self.points],
+        }
+
+
+def _unbeaten(design: Design, rivals: list[Design]) -> bool:
+    if (own := design.place) is None:
+        return False
+    others = {rival.place for rival in rivals} - {own}
+    return not any(other and other[0] <= own[0] and other[1] >= own[1] for other in others)

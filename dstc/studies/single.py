@@ -1,0 +1,39 @@
+"""A lone run as a study of one point, so that one report serves every command."""
+
+import os
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from dstc.api.result import Run
+from dstc.networks.result import NetworkRun
+from dstc_model.config import HardwareOptions
+
+from .result import Point, Setting, Study
+from .versions import run_versions
+
+
+def study_of(run: Run | NetworkRun, arguments: Mapping[str, Any]) -> Study:
+    if isinstance(run, Run):
+        run = NetworkRun(run.name, run.config, run.backend, [run], run.notes)
+    unneeded = *HardwareOptions.__annotations__, "backend", "progress", "wave"
+    given = {
+        key.replace("_", " "): describe(value)
+        for key, value in arguments.items()
+        if value is not None and key not in unneeded
+    }
+    prune = given.get("prune")
+    point = Point(run.name, run.config, Setting(prune=prune), run)
+    return Study(run.backend, [point], given, run_versions(run.backend))
+
+
+def describe(given: Any) -> str:
+    """An argument for a page that may be passed on, and so without the user's folders."""
+    if isinstance(given, str | os.PathLike):
+        return Path(given).name
+    if isinstance(given, Mapping):
+        return ", ".join(f"{name}={describe(each)}" for name, each in given.items())
+    if isinstance(given, list | tuple) and len(given) <= 16:
+        return ",".join(map(describe, given))
+    return str(given) if isinstance(given, Real) else "an array"

@@ -1,0 +1,127 @@
+"""The workloads of a study, as a user names them: files, pairs of matrices, and sizes."""
+
+import os
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from dstc.api.execute import Run, Runner, RunOptions
+from dstc.api.gemm import gemm
+from dstc.api.run import run
+from dstc.files.topology import Layer
+from dstc.networks.result import NetworkRun
+from dstc_model.errors import InputError
+
+from .single import describe
+
+Kind = Literal["layer", "model", "topology", "sizes", "matrices"]
+_KINDS: dict[str, Kind] = {
+    ".npz": "layer",
+    ".onnx": "model",
+    ".csv": "topology",
+    ".tsv": "topology",
+}
+_SIZES = re.compile(r"(\d{1,12})x(\d{1,12})x(\d{1,12})", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
+    kind: Kind
+    parts: tuple[Any, ...]
+    """Absolute paths, arrays, or M, N and K."""
+    input: Any = None
+
+    @property
+    def made_up(self) -> bool:
+        return self.kind in ("topology", "sizes")
+
+    @property
+    def data(self) -> list[Any]:
+        """Every path or array that it reads."""
+        inputs = list(self.input.values()) if isinstance(self.input, dict) else self.input or []
+        return [] if self.kind == "sizes" else [*self.parts, *inputs]
+
+    def run(self, density: tuple[float, float] | None, options: RunOptions) -> Run | NetworkRun:
+        if self.kind == "matrices":
+            return replace(gemm(*self.parts, **options), name=self.name)
+        if self.kind != "sizes":
+            return run(self.parts[0], self.input, density=density, **options)
+        runner, shares = Runner(**options), density or (1, 1)
+        workload = _layer(self.parts).workload(shares, runner.config.dtype, seed=0)
+        result = runner.run(workload, self.name)
+        return replace(result, notes=("the values were made up", *result.notes))
+
+
+def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
+    """Matrices pair up, in order, as A and B. Every model gets `input`."""
+    found: list[Source] = []
+    remaining = iter(workloads)
+    for given in remaining:
+        kind = _kind(given)
+        if kind == "sizes":
+            sizes = tuple(map(int, re.findall(r"\d+", given)))
+            _layer(sizes).outline()
+            found.append(Source(given, kind, sizes))
+        elif kind != "matrices":
+            inputs = _inputs(input) if kind == "model" else None
+            found.append(Source(Path(given).stem, kind, (_absolute(given),), inputs))
+        elif (b := next(remaining, None)) is None or _kind(b) != kind:
+            raise InputError(
+                f"{describe(given)}: is no layer (.npz), model (.onnx), topology (.csv) or MxNxK; "
+                "if it is a matrix A, give B after it"
+            )
+        else:
+            name = f"{describe(given)} x {describe(b)}"
+            found.append(Source(name, kind, (_absolute(given), _absolute(b))))
+    if not found:
+        raise InputError("there is no workload; give a layer, model, topology, A and B, or MxNxK")
+    if input is not None and all(source.kind != "model" for source in found):
+        raise InputError("only an ONNX model takes --input; leave that option out")
+    names = [source.name for source in found]
+    return [
+        replace(source, name=f"{source.name} #{place}") if names.count(source.name) > 1 else source
+        for place, source in enumerate(found, 1)
+    ]
+
+
+def _kind(given: Any) -> Kind:
+    if not _is_path(given):
+        return "matrices"
+    if isinstance(given, str) and _SIZES.fullmatch(given):
+        return "sizes"
+    kind = _KINDS.get(_absolute(given).suffix.lower(), "matrices")
+    if kind == "layer":
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(given) as archive:
+            if "format.npy" in archive.namelist():  # SciPy's sparse matrices end in .npz too
+                return "matrices"
+    return kind
+
+
+def _inputs(given: Any) -> list[Any] | dict[str, Any] | None:
+    if isinstance(given, Mapping):
+        return {name: _absolute(each) for name, each in given.items()}
+    if given is None:
+        return None
+    return [_absolute(each) for each in (given if isinstance(given, list | tuple) else [given])]
+
+
+def _absolute(given: Any) -> Any:
+    """A path that still holds in a worker with another working folder; an array as it is."""
+    if not _is_path(given):
+        return given
+    if not Path(given).is_file():
+        raise InputError(f"{given}: no such file; check the path")
+    return Path(given).absolute()
+
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _layer(sizes: tuple[int, ...]) -> Layer:
+    return Layer("", 0, dict(zip("MNK", sizes, strict=True)), None)

@@ -1,0 +1,111 @@
+"""The units of a study's work. Each gives a record of plain values, which can be sent and kept."""
+
+import warnings
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dstc.api.area import area
+from dstc.api.execute import Run, RunOptions
+from dstc.networks.result import NetworkRun
+from dstc_model.config import Config
+from dstc_model.errors import DstcWarning, InputError
+
+from .result import Cost, Point, Setting
+from .sources import Source
+from .versions import run_versions, versions
+
+Record: TypeAlias = dict[str, Any]
+
+_PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps", "breakdown")
+_TUPLES = ("mnk", "densities", "notes")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    source: Source
+    config: Config
+    setting: Setting
+    backend: str
+
+    def __str__(self) -> str:
+        setting = f" ({self.setting})" if any(self.setting) else ""
+        return f"{self.source.name}{setting} on {self.config}"
+
+    @property
+    def data(self) -> list[Any]:
+        return self.source.data
+
+    def perform(self, progress: bool = False) -> Record:
+        options = RunOptions(backend=self.backend, prune=self.setting.prune, progress=progress)
+        options.update(self.config.options())  # type: ignore[typeddict-item]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DstcWarning)
+            result = self.source.run(self.setting.density, options)
+        if not (layers := [result] if isinstance(result, Run) else result.layers):
+            cause = next(iter(result.notes), "it has no product")
+            raise InputError(f"{self.source.name}: nothing ran on the core ({cause}); try another")
+        warned = (str(each.message) for each in caught if each.category is DstcWarning)
+        return {
+            "layers": [_pack(layer) for layer in layers],
+            "notes": [*result.notes, *warned],
+            "versions": run_versions(self.backend),
+        }
+
+    def point(self, record: Record) -> Point:
+        name = self.source.name
+        if "error" in record:
+            return Point(name, self.config, self.setting, None, record["error"])
+        layers = [self._unpack(layer) for layer in record["layers"]]
+        run = NetworkRun(name, self.config, self.backend, layers, tuple(record["notes"]))
+        return Point(name, self.config, self.setting, run)
+
+    def _unpack(self, layer: Record) -> Run:
+        a, b = (np.array([bytearray.fromhex(row) for row in each]) for each in layer["patterns"])
+        stored: Record = {key: layer[key] for key in _PLAIN} | {
+            key: tuple(layer[key]) for key in _TUPLES
+        }
+        return Run(
+            output=np.empty(0, self.config.dtype.sum),
+            config=self.config,
+            backend=self.backend,
+            lane_products=np.array(layer["lane_products"]),
+            patterns=(a, b),
+            **stored,
+        )
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    config: Config
+    liberty: Path | None
+    clock_gating: bool
+
+    def __str__(self) -> str:
+        return f"the area of {self.config}"
+
+    @property
+    def data(self) -> list[Any]:
+        return [self.liberty] if self.liberty else []
+
+    def perform(self, progress: bool = False) -> Record:
+        figures = area(
+            liberty=self.liberty,
+            clock_gating=self.clock_gating,
+            opensta=False,
+            **self.config.options(),
+        )
+        cost = {each.name: figures.get(each.name) for each in fields(Cost)}
+        return {"cost": cost, "versions": versions("yosys")}
+
+
+Task: TypeAlias = Simulation | Synthesis
+
+
+def _pack(layer: Run) -> Record:
+    return {key: getattr(layer, key) for key in (*_PLAIN, *_TUPLES)} | {
+        "lane_products": layer.lane_products.tolist(),
+        "patterns": [[row.tobytes().hex() for row in each] for each in layer.patterns],
+    }
