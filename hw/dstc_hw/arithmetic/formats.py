@@ -14,8 +14,8 @@ FP32_BIAS = 127
 def product_layout(dtype: DType) -> data.StructLayout:
     """An exact, non-zero product.
 
-    A finite FP16 one is `significand * 2**(exponent - 20)`, with its leading one in either of the
-    top two bits. `special` marks an infinity or a NaN, and `nan` tells which.
+    A finite FP16 one is `significand * 2**(exponent - FP32_BIAS - 20)`, with its leading one in
+    either of the top two bits. `special` marks an infinity or a NaN, and `nan` tells which.
     """
     if dtype is DType.INT8:
         return data.StructLayout({"value": signed(16)})

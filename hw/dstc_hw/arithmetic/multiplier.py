@@ -4,10 +4,11 @@ from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from dstc_hw.logic import named
 from dstc_model.config import DType
 
 from .formats import FP16, FP16_BIAS, FP32_BIAS, product_layout
-from .words import named, normalise
+from .words import normalise
 
 
 class Multiplier(wiring.Component):
@@ -18,20 +19,21 @@ class Multiplier(wiring.Component):
     product: data.View
 
     def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
+        self._dtype = dtype
         operand = In(dtype.bits)
         super().__init__({"a": operand, "b": operand, "product": Out(product_layout(dtype))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        if self.dtype is DType.INT8:
+        if self._dtype is DType.INT8:
             m.d.comb += self.product.value.eq(self.a.as_signed() * self.b.as_signed())
             return m
 
-        a, b = FP16(self.a), FP16(self.b)
-        a_significand, a_exponent, a_zeros = _unpack(m, a)
-        b_significand, b_exponent, b_zeros = _unpack(m, b)
-        zeros = named(m, "zeros", a_zeros + b_zeros)
+        a, b = data.View(FP16, self.a), data.View(FP16, self.b)
+        a_significand, a_exponent = _unpack(m, a)
+        b_significand, b_exponent = _unpack(m, b)
+        # Subnormals' leading zeros are counted beside the multiplication, and removed after it.
+        zeros = named(m, normalise(m, a_significand)[1] + normalise(m, b_significand)[1], "zeros")
         a_special, b_special = a.exponent.all(), b.exponent.all()
         m.d.comb += [
             self.product.significand.eq(a_significand * b_significand << zeros),
@@ -43,7 +45,7 @@ class Multiplier(wiring.Component):
         return m
 
 
-def _unpack(m: Module, number: data.View) -> tuple[Value, Value, Value]:
-    normal = named(m, "normal", number.exponent.any())
-    significand = Cat(number.fraction, normal)
-    return significand, number.exponent | ~normal, normalise(m, significand)[1]
+def _unpack(m: Module, number: data.View) -> tuple[Value, Value]:
+    """The significand with its hidden bit, and the exponent, which is 1 for a subnormal."""
+    normal = named(m, number.exponent.any(), "normal")
+    return Cat(number.fraction, normal), number.exponent | ~normal

@@ -1,16 +1,11 @@
 """Operations on words that the floating-point units are made of."""
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+
+from dstc_hw.logic import named
 
 
-def named(m: Module, name: str, value: Value) -> Signal:
-    """A wire. Amaranth builds an expression again at each use, and a wire only once."""
-    wire = Signal(value.shape(), name=name)
-    m.d.comb += wire.eq(value)
-    return wire
-
-
-def registered(m: Module, name: str, value: Value) -> Signal:
+def registered(m: Module, value: Value, name: str) -> Signal:
     """`value`, one cycle later."""
     register = Signal(value.shape(), name=name, reset_less=True)
     m.d.sync += register.eq(value)
@@ -22,13 +17,13 @@ def normalise(m: Module, word: Value) -> tuple[Value, Value]:
     places: list[Value] = []
     for level in reversed(range((len(word) - 1).bit_length())):
         step = 1 << level
-        empty = named(m, f"empty_{step}", word[-step:] == 0)
-        word = named(m, f"left_{step}", Mux(empty, word.shift_left(step)[: len(word)], word))
+        empty = named(m, word[-step:] == 0, f"empty_{step}")
+        word = named(m, Mux(empty, word.shift_left(step)[: len(word)], word), f"left_{step}")
         places.insert(0, empty)
     return word, Cat(places)
 
 
-def shift_right_sticky(m: Module, word: Value, places: Value) -> Value:
+def shift_right_sticky(word: Value, places: Value) -> Value:
     """`word >> places`, above one more bit that is set if any ones fell off."""
-    lost = word & ~(Value.cast(2 ** len(word) - 1) << places)
-    return Cat(lost.any(), word >> places)
+    kept = (Const(2 ** len(word) - 1) << places)[: len(word)]
+    return Cat((word & ~kept).any(), word >> places)

@@ -1,0 +1,110 @@
+"""An FP32 sum plus an FP16 product, in three stages: order, add, and round.
+
+A finite product lies between 2^-48 and 2^32. Beside it a zero or subnormal sum rounds away, and
+beside a huge or infinite sum it rounds away itself. So every sum is given a hidden one, and there
+is no logic for underflow or overflow.
+"""
+
+from typing import NamedTuple, TypeVar
+
+from amaranth import Cat, Const, Module, Mux, Value
+from amaranth.lib import data
+
+from dstc_hw.logic import named
+
+from .formats import FP32
+from .words import normalise, registered, shift_right_sticky
+
+OUT_OF_REACH = 31
+"""A shift that leaves only the sticky bit."""
+
+
+class _Ordered(NamedTuple):
+    large: Value
+    small: Value
+    """The two fractions, by the magnitude of their numbers."""
+    gap: Value
+    subtract: Value
+    exponent: Value
+    sign: Value
+    special: Value
+    """The result is a NaN, or the product's infinity."""
+    nan: Value
+
+
+class _Added(NamedTuple):
+    total: Value
+    """A carry, 24 bits, and the guard, round and sticky bits."""
+    exponent: Value
+    sign: Value
+    special: Value
+    nan: Value
+
+
+_Rank = TypeVar("_Rank", _Ordered, _Added)
+
+
+def add_floats(m: Module, sum_bits: Value, product: data.View, skip: Value) -> Value:
+    ordered = _registered(m, _order(m, data.View(FP32, sum_bits), product, skip), "ordered")
+    return _round(m, _registered(m, _add(ordered), "added"))
+
+
+def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Ordered:
+    # The product finishes normalising while the sum is on its way from the bank.
+    carry = product.significand[-1]
+    fraction = Mux(carry, product.significand[:-1], product.significand[:-2].shift_left(1))
+    packed = Cat(Const(0, 2), fraction, (product.exponent + carry)[:8], product.sign)
+    new = data.View(FP32, named(m, packed, "new"))
+
+    swap = named(m, ~skip & (new.as_value()[:-1] > old.as_value()[:-1]), "swap")
+    # Both differences are ready before `swap` is.
+    ahead = named(m, old.exponent - new.exponent, "ahead")
+    behind = named(m, new.exponent - old.exponent, "behind")
+    gap = named(m, Mux(ahead[-1], behind[:8], ahead[:8]), "gap")
+
+    subtract = old.sign ^ new.sign
+    invalid = old.exponent.all() & (old.fraction.any() | product.special & subtract)
+    nan = named(m, ~skip & (product.nan | invalid), "nan")
+    infinite = ~skip & product.special
+    return _Ordered(
+        large=Mux(swap, new.fraction, old.fraction),
+        small=Mux(swap, old.fraction, new.fraction),
+        gap=Mux(gap[5:].any() | skip, OUT_OF_REACH, gap[:5]),
+        subtract=subtract,
+        exponent=Mux(swap, new.exponent, old.exponent),
+        sign=~nan & Mux(swap | infinite, new.sign, old.sign),
+        special=nan | infinite,
+        nan=nan,
+    )
+
+
+def _add(x: _Ordered) -> _Added:
+    large = Cat(Const(0, 3), x.large, 1)
+    small = shift_right_sticky(Cat(Const(0, 2), x.small, 1), x.gap)
+    total = large + Mux(x.subtract, ~Cat(small, 0), small) + x.subtract
+    return _Added(total[:28], x.exponent, x.sign, x.special, x.nan)
+
+
+def _round(m: Module, x: _Added) -> Value:
+    """Only a total that has lost at most one leading bit can be inexact.
+
+    So rounding and the long normalising shift run side by side.
+    """
+    carried, whole, cancelled = x.total[-1], x.total[-2], x.total[-3:] == 0
+    bits = Mux(carried, x.total, Mux(whole, x.total.shift_left(1), x.total.shift_left(2)))
+    bits = named(m, bits[:27], "unrounded")
+    up = bits[3] & (bits[4] | bits[:3].any())
+    exponent = Mux(carried, x.exponent + 1, Mux(whole, x.exponent, x.exponent - 1))
+    rounded = Cat((Cat(bits[4:], exponent[:8]) + up)[:31], x.sign)
+
+    remainder = x.total[2:-3]
+    shifted, zeros = normalise(m, remainder)
+    exact = Cat(Const(0, 1), shifted[:-1], (x.exponent - 2 - zeros)[:8], x.sign)
+
+    special = Cat(Const(0, 22), x.nan, Const(255, 8), x.sign)
+    return Mux(x.special, special, Mux(cancelled, Mux(remainder.any(), exact, 0), rounded))
+
+
+def _registered(m: Module, rank: _Rank, name: str) -> _Rank:
+    fields = rank._asdict().items()
+    return type(rank)(*(registered(m, value, f"{name}_{field}") for field, value in fields))
