@@ -43,13 +43,13 @@ capacitive_load_unit (1, pf);
 lu_table_template (square) {
   variable_1 : input_net_transition;
   variable_2 : total_output_net_capacitance;
-  index_1 ("0, 1");
-  index_2 ("0, 1");
+  index_1 ("0.001, 1");
+  index_2 ("0.001, 0.5, 1");
 }
 """
 # ABC takes no library without delays. These are never reported.
 TABLES = " ".join(
-    f'{table} (square) {{ values ("0.05, 5", "0.05, 5"); }}'
+    f'{table} (square) {{ values ("0.05, 2.5, 5", "0.05, 2.5, 5"); }}'
     for table in ("cell_rise", "cell_fall", "rise_transition", "fall_transition")
 )
 

@@ -1,6 +1,7 @@
 """Cell libraries in the Liberty format."""
 
 import gzip
+import math
 import re
 import zlib
 from dataclasses import dataclass, field
@@ -89,7 +90,7 @@ def load_library(path: Path | None) -> Library:
             for members in classes
             if members.partition("\n")[0].rstrip().endswith(f"F = {function}")
             for name, area, slope, fixed, pin in _ABC_CELL.findall(members)
-            if name in cells and cells[name].area > 0
+            if name in cells and cells[name].area > 0 and math.isfinite(float(slope))
         }
         if not found:
             raise InputError(f"{path}: has no {kind} with an area and delays; give a whole library")

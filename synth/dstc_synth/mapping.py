@@ -13,7 +13,6 @@ MAX_FANOUT = 10
 _SIZE = f"topo; buffer -p -N {MAX_FANOUT}; upsize; dnsize"
 SCRIPTS = {
     "fast": f"dch; map; {_SIZE}",
-    "balanced": f"&get -n; &dch; &nf; &put; {_SIZE}",
     "small": f"dc2; dch; amap -m; {_SIZE}",
 }
 

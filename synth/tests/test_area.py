@@ -1,0 +1,208 @@
+"""The area flows, on a tiny library in which every gate takes 0.1 ns whatever its load."""
+
+import gzip
+import json
+
+import pytest
+from amaranth import Module, Signal
+from amaranth.lib import memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from dstc_hw.engines.lane import Lane
+from dstc_hw.merger import Bank
+from dstc_model.config import Config
+from dstc_synth import fpga
+from dstc_synth.area import measure, measure_component
+from dstc_synth.blocks import SCRATCHPAD
+from dstc_synth.programs import find_program
+from dstc_synth.verilog import export
+
+SMALL = ("--engine", "dense", "--array", "2x2", "--dtype", "int8")
+
+
+def arc(pin, delay, kind="combinational"):
+    sense = "timing_sense : non_unate;\n"
+    row = f'"{delay}, {delay + 0.0005}, {delay + 0.001}"'  # ABC needs some slope against the load
+    tables = ("cell_rise", "cell_fall", "rise_transition", "fall_transition")
+    values = "".join(f"{table} (t) {{ values ({row}, {row}); }}\n" for table in tables)
+    return f'timing () {{ related_pin : "{pin}"; timing_type : {kind};\n{sense}{values}}}\n'
+
+
+def gate(name, area, function):
+    pins = [pin for pin in "AB" if pin in function]
+    inputs = "".join(f"pin ({pin}) {{ direction : input; capacitance : 0.002; }}\n" for pin in pins)
+    arcs = "".join(arc(pin, 0.1) for pin in pins)
+    output = f'pin (Y) {{ direction : output; function : "{function}";\n{arcs}}}\n'
+    return f"cell ({name}) {{ area : {area};\n{inputs}{output}}}\n"
+
+
+FLIP_FLOP = f"""cell (dff) {{ area : 20;
+ff (IQ, IQN) {{ clocked_on : "CK"; next_state : "D"; }}
+pin (CK) {{ direction : input; clock : true; }}
+pin (D) {{ direction : input;
+timing () {{ related_pin : "CK"; timing_type : setup_rising;
+rise_constraint (scalar) {{ values ("0.05"); }} fall_constraint (scalar) {{ values ("0.05"); }} }} }}
+pin (Q) {{ direction : output; function : "IQ"; {arc("CK", 0.3, "rising_edge")} }} }}
+"""
+NAND = gate("nand2", 4, "!(A&B)")
+TINY = f"""library (tiny) {{
+delay_model : table_lookup;
+time_unit : "1ns";
+capacitive_load_unit (1, pf);
+lu_table_template (t) {{
+variable_1 : input_net_transition; variable_2 : total_output_net_capacitance;
+index_1 ("0.001, 1"); index_2 ("0.001, 0.5, 1"); }}
+/* cell (ghost) {{ area : 1; }} */
+{gate("inv", 3, "!A")}{gate("buffer", 5, "A")}{NAND}{gate("nor2", 6, "!(A|B)")}{FLIP_FLOP}}}
+"""
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    (tmp_path / "tiny.lib").write_text(TINY)
+    return tmp_path / "tiny.lib"
+
+
+class Nand(wiring.Component):
+    a: In(1)
+    b: In(1)
+    y: Out(1)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.comb += self.y.eq(~(self.a & self.b))
+        return m
+
+
+class Chains(wiring.Component):
+    """One register, then `width` chains of `depth` gates, each a module, then registers."""
+
+    def __init__(self, width, depth):
+        self.width, self.depth = width, depth
+        super().__init__({"a": In(1), "b": In(width * depth), "y": Out(width)})
+
+    def elaborate(self, platform):
+        m = Module()
+        first, last = Signal(reset_less=True), Signal(self.width, reset_less=True)
+        m.d.sync += first.eq(self.a)
+        m.d.comb += self.y.eq(last)
+        for chain in range(self.width):
+            wire = first
+            for index in range(chain * self.depth, (chain + 1) * self.depth):
+                m.submodules[f"nand{index}"] = nand = Nand()
+                m.d.comb += [nand.a.eq(wire), nand.b.eq(self.b[index])]
+                wire = nand.y
+            m.d.sync += last[chain].eq(wire)
+        return m
+
+
+class Ram(wiring.Component):
+    address: In(4)
+    write: In(1)
+    new: In(8)
+    old: Out(8)
+
+    def __init__(self, attrs):
+        self.attrs = attrs
+        super().__init__()
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.ram = ram = memory.Memory(shape=8, depth=16, init=[], attrs=self.attrs)
+        read, write = ram.read_port(), ram.write_port()
+        m.d.comb += [read.addr.eq(self.address), write.addr.eq(self.address)]
+        m.d.comb += [write.en.eq(self.write), write.data.eq(self.new), self.old.eq(read.data)]
+        return m
+
+
+def test_a_path_through_many_blocks_counts_in_full(tiny):
+    result = measure(export(Chains(2, 7), "top"), "top", tiny, opensta=True)
+    assert (result.blocks["nand"].instances, result.blocks["top"].flip_flops) == (14, 3)
+    assert result.area == 14 * 4 + 3 * 20
+    assert result.delay_ns == pytest.approx(0.7, abs=0.001)
+    assert result.blocks["top"].delay_ns == pytest.approx(0.7, abs=0.001)
+    # OpenSTA is optional; it adds the flip-flop's delay and set-up time.
+    assert result.opensta_ns == (pytest.approx(1.05, abs=0.001) if find_program("sta") else None)
+
+
+def test_fanout_between_blocks_costs_area_and_time(tiny):
+    result = measure_component(Chains(64, 1), tiny)
+    assert result.blocks["buffers"].instances == 4
+    assert result.area == 64 * 4 + 65 * 20 + 4 * 5
+    assert result.delay_ns == pytest.approx(0.2, abs=0.001)
+
+
+def test_without_a_library_a_nand_is_one_gate_and_has_no_delay():
+    result = measure_component(Nand())
+    assert (result.area / result.nand2_area, result.delay_ns) == (1, None)
+
+
+def test_clock_gates_replace_a_banks_enable_multiplexers():
+    plain, gated = (measure_component(Bank(16), clock_gating=on) for on in (False, True))
+    assert plain.blocks["top"].flip_flops == gated.blocks["top"].flip_flops >= 16 * 32
+    assert plain.area - gated.area > 16 * 32 * 1.5
+
+
+def test_a_scratchpad_is_listed_in_bits():
+    plain, marked = (measure_component(Ram(a)).blocks["top"] for a in ({}, {SCRATCHPAD: 1}))
+    assert (plain.scratchpad_bits, plain.flip_flops) == (0, 128 + 8)
+    assert (marked.scratchpad_bits, marked.flip_flops) == (128, 0)
+
+
+@pytest.mark.parametrize("target", fpga.Target)
+def test_a_lane_takes_one_dsp_and_distributed_ram(target):
+    blocks = fpga.resources(export(Lane(Config.of(preset="fpga")), "top"), "top", target)
+    bank = blocks["bank"]
+    assert sum(block["dsps"] for block in blocks.values()) == 1
+    assert bank["distributed_rams"] > 0
+    assert bank["flip_flops"] < 32
+
+
+def test_more_logic_routes_to_a_slower_clock():
+    short, long = (fpga.routed_clock_mhz(export(Chains(1, n), "top"), "top") for n in (1, 30))
+    assert short > 2 * long > 0
+
+
+def test_command_adds_up_its_blocks_from_a_compressed_library(cli, tmp_path):
+    path = tmp_path / "my cells; 1.LIB.GZ"
+    path.write_bytes(gzip.compress(("\ufeff" + TINY.replace("\n", "\r\n")).encode()))
+    result = json.loads(cli("area", *SMALL, "--liberty", path, "--json").out)
+    blocks = result["blocks"].values()
+    assert result["blocks"]["multiplier"]["instances"] == 4
+    assert result["area_um2"] == sum(block["area_um2"] for block in blocks)
+    assert result["gate_equivalents"] == round(result["area_um2"] / 4)
+    assert result["delay_ns"] >= max(block["delay_ns"] or 0 for block in blocks) > 0
+
+
+def test_command_prints_gate_equivalents_without_a_library(cli):
+    outcome = cli("area", *SMALL)
+    assert outcome.status == 0
+    assert "gate equivalents" in outcome.out
+    assert "um2" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("cells.lib", "", "no `library` group"),
+        ("cells.lib", TINY[: len(TINY) // 2], "cut short"),
+        ("cells.lib", TINY.replace(NAND, ""), "NAND"),
+        ("cells.lib", TINY.replace(FLIP_FLOP, ""), "flip-flop"),
+        ("cells.lib", TINY.replace("area : 4", "area : big"), "no number"),
+        ("cells.lib", TINY.replace("(inv)", '("a;b")'), "not plain"),
+        ("cells.lib.gz", TINY, "Not a gzipped file"),
+        ("cells.lib", None, "No such file"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_bad_library_is_refused(cli, tmp_path, name, content, cause):
+    if content is not None:
+        (tmp_path / name).write_text(content)
+    assert cli("area", "--liberty", tmp_path / name).refused(name, cause)
+
+
+def test_options_that_clash_are_refused(cli, tiny):
+    assert cli("area", "--target", "ecp5", "--clock-gating").refused("clock gating")
+    assert cli("area", "--target", "xilinx", "--liberty", tiny).refused("no cell library")
+    assert cli("area", "--target", "xilinx", "--place-and-route").refused("ecp5")
+    assert cli("area", "--liberty", tiny, "--clock-gating").refused("no integrated clock gate")
