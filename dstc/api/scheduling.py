@@ -74,7 +74,7 @@ def rank(
         def cycles(plan: Plan) -> int:
             return run_model(WorkList(workload, plan), bar.update).cycles
 
-        ranking = search(workload, config, cycles, weights_only)
+        ranking = search(workload, config, Mapping(), cycles, weights_only)
     known = "the rows were placed for these very activations, which must be known beforehand"
     notes = (known,) if ranking[0].mapping.rows is not None else ()
     return Tuning(name, config, workload.mnk, ranking, notes)

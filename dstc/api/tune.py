@@ -61,7 +61,7 @@ def tune(
         if convolving or c is not None:
             raise InputError(f"{a}: a layer file holds all its settings; leave the others out")
         name, workload = Path(a).stem, read_layer(a, config.dtype)
-    elif convolving or np.ndim(read_array(a).values if is_file else a) == 4:
+    elif convolving or (read_array(a).values.ndim if is_file else _axes(a)) == 4:
         if c is not None:
             raise InputError("a convolution has no C; give it a bias instead")
         name, workload = "conv", loader.conv(a, b, bias, *geometry)
@@ -73,3 +73,10 @@ def tune(
     if output is not None:
         tuning.save(output)
     return replace(tuning, notes=loader.notes + tuning.notes)
+
+
+def _axes(values: Any) -> int:
+    """Of an array or of nested lists, even ragged ones, which the loader then refuses."""
+    if isinstance(values, list | tuple):
+        return 1 + (_axes(values[0]) if values else 0)
+    return int(np.ndim(values))

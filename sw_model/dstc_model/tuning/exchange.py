@@ -5,44 +5,47 @@ import numpy as np
 
 from dstc_model.pieces import Indices
 
-MAX_PASSES = 12
+MAX_PASSES = 8
 
 
 @numba.njit(cache=True)
 def deal(costs: Indices, owners: Indices) -> Indices:
-    """The line for each slot, such that no exchange of two lines lowers the cost.
+    """The line for each slot, once no exchange of two lowers the cost, or after MAX_PASSES.
 
     At each level, slot s belongs to `owners[level, s]`, and lines a and b cost
     `costs[level, a, b]` if their slots belong to the same. Line s starts in slot s.
     """
     levels, count = owners.shape
-    lines = np.arange(count)
-    # What each line costs in the company of each owner's present lines.
+    slot, owner = np.arange(count), owners.astype(np.uint32)  # of each line
+    # What each line costs beside each owner's lines, and beside the others of its own.
     beside = np.zeros((levels, owners.max() + 1, count), np.int64)
+    at_home, savings = np.empty((levels, count), np.int64), np.empty(count, np.int64)
     for level in range(levels):
-        for slot in range(count):
-            beside[level, owners[level, slot]] += costs[level, slot]
+        for line in range(count):
+            beside[level, owner[level, line]] += costs[level, line]
+    stale = True
     for _ in range(MAX_PASSES):
         settled = True
-        for slot in range(count):
-            a, partner, most = lines[slot], slot, 0
-            for other in range(count):
-                b, saving = lines[other], 0
+        for a in range(count):
+            savings[:] = 0
+            for level in range(levels):
+                cost, near, home, of = costs[level], beside[level], at_home[level], owner[level]
+                if stale:
+                    for b in range(count):
+                        home[b] = near[of[b], b] - cost[b, b]
+                a_near, near_a = near[:, a].copy(), near[of[a]]
+                for b in range(count):
+                    after = a_near[of[b]] + near_a[b] - 2 * cost[a, b]
+                    savings[b] += (of[a] != of[b]) * (home[a] + home[b] - after)
+            b = int(savings.argmax())
+            stale = savings[b] > 0
+            if stale:
+                slot[a], slot[b], settled = slot[b], slot[a], False
                 for level in range(levels):
-                    here, there = owners[level, slot], owners[level, other]
-                    if here != there:
-                        saving += beside[level, here, a] - beside[level, there, a]
-                        saving += beside[level, there, b] - beside[level, here, b]
-                        saving += 2 * costs[level, a, b] - costs[level, a, a] - costs[level, b, b]
-                if saving > most:
-                    partner, most = other, saving
-            if partner != slot:
-                b, settled = lines[partner], False
-                lines[slot], lines[partner] = b, a
-                for level in range(levels):
-                    change = costs[level, b] - costs[level, a]
-                    beside[level, owners[level, slot]] += change
-                    beside[level, owners[level, partner]] -= change
+                    change, of = costs[level, b] - costs[level, a], owner[level]
+                    beside[level, of[a]] += change
+                    beside[level, of[b]] -= change
+                    of[a], of[b] = of[b], of[a]
         if settled:
             break
-    return lines
+    return np.argsort(slot)

@@ -18,9 +18,9 @@ from .patterns import Pattern
 WEIGHT_LEVELS = 16
 MAX_POOL = 512
 """Lines are exchanged within pools of neighbours, so that time is linear in their number."""
-POOL_WORK = 1 << 35
+POOL_WORK = 1 << 33
 """The multiplications that one placement may take before its pools shrink."""
-PAIR_WORK = 256
+PAIR_WORK = 1024
 """What trying to exchange two lines costs, in such multiplications."""
 STEPS_AT_ONCE = 4096
 
@@ -39,7 +39,7 @@ def step_weights(other: Pattern) -> Indices:
     """What a non-zero costs at each k: the other side's non-zeros there, in a few levels."""
     counts = np.zeros(other.shape[1], np.int64)
     np.add.at(counts, other.indices, np.bitwise_count(other.data))
-    return -(-counts * WEIGHT_LEVELS // max(counts.max(), 1))
+    return -(-counts * WEIGHT_LEVELS // max(int(counts.max()), 1))
 
 
 def place(

@@ -1,4 +1,4 @@
-"""A greedy search: change one choice of the best mapping so far, and keep the change if it gains."""
+"""A greedy search: change one choice of the best mapping so far, and keep what gains."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ MAX_PLACED = 1 << 18
 CYCLE_BUDGET = 100_000_000
 LEAST_CANDIDATES = 4
 """The search ends early once it has so many candidates, and has modelled that many cycles."""
-BLOCKS = (2, 2), (4, 4), (8, 8)
+BLOCK_SIDES = 2, 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,35 +28,38 @@ class Candidate:
     mapping: Mapping
     cycles: int
     changes: dict[str, str]
-    """In words, each field of the mapping that is not the default's."""
+    """In words, each choice that is not the default's."""
 
     def __str__(self) -> str:
         return ", ".join(self.changes.values()) or "the default"
 
 
 class _Move(NamedTuple):
-    field: str
-    value: Any
+    choice: str
     words: str
+    fields: dict[str, Any]
 
 
 def search(
-    workload: Workload, config: Config, cycles: Callable[[Plan], int], weights_only: bool = False
+    workload: Workload,
+    config: Config,
+    default: Mapping,
+    cycles: Callable[[Plan], int],
+    weights_only: bool = False,
 ) -> list[Candidate]:
-    """The legal candidates tried, best first. Of equals the earlier wins; the first is the default.
+    """The legal candidates tried, best first. The default is among them, and wins a tie.
 
     `cycles` may raise InputError for a plan that the design cannot run. With `weights_only`, rows
     keep their order and columns are placed without a look at A.
     """
-    default = Mapping()
     tried = [Candidate(default, cycles(Plan(default, config, workload.mnk)), {})]
 
     def best() -> Candidate:
         return min(tried, key=lambda each: each.cycles)
 
-    for move in _moves(workload, config, weights_only, lambda: best().mapping):
-        mapping = replace(best().mapping, **{move.field: move.value})
-        changes = best().changes | {move.field: move.words}
+    for move in _moves(workload, config, weights_only, default, lambda: best().mapping):
+        mapping = replace(best().mapping, **move.fields)
+        changes = best().changes | {move.choice: move.words}
         try:
             tried.append(Candidate(mapping, cycles(Plan(mapping, config, workload.mnk)), changes))
         except (IllegalSchedule, InputError):
@@ -67,17 +70,25 @@ def search(
 
 
 def _moves(
-    workload: Workload, config: Config, weights_only: bool, best: Callable[[], Mapping]
+    workload: Workload,
+    config: Config,
+    weights_only: bool,
+    default: Mapping,
+    best: Callable[[], Mapping],
 ) -> Iterator[_Move]:
     """The most promising first, for a search that ends early."""
-    yield _Move("swap", True, "sides swapped")
+    yield _Move("swap", "sides swapped", {"swap": True})
     if config.engine.sparse:
         yield from _placements(workload, config, weights_only, best().swap)
-    yield _Move("order", "columns", "tiles by columns")
-    for block in BLOCKS:
-        if block[0] * config.tile < max(workload.mnk[:2]):
-            yield _Move("block", block, f"blocks of {block[0]}x{block[1]}")
-    yield _Move("reverse_k", True, "k reversed")
+    for order in "rows", "columns":
+        if (order, None) != (default.order, default.block):
+            yield _Move("tiles", f"tiles by {order}", {"order": order, "block": None})
+    for side in BLOCK_SIDES:
+        if side * config.tile < max(workload.mnk[:2]):
+            yield _Move(
+                "tiles", f"blocks of {side}x{side}", {"order": "rows", "block": (side, side)}
+            )
+    yield _Move("k", "k reversed", {"reverse_k": True})
 
 
 def _placements(
@@ -94,7 +105,7 @@ def _placements(
         for field, pattern, length, weights, lanes in sides:
             if length <= MAX_PLACED:
                 placement = place(pattern, length, weights, config.tile, lanes, aim)
-                yield _Move(field, placement, f"{field} {aim}")
+                yield _Move(field, f"{field} {aim}", {field: placement})
 
 
 def _aims(config: Config) -> list[Aim]:
