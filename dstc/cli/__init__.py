@@ -1,5 +1,6 @@
 """The command line. Each module here parses one command and prints what `dstc.api` returns."""
 
+import io
 import os
 import sys
 import warnings
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         command.register(commands)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names, in an ASCII locale
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DstcWarning)
