@@ -41,7 +41,8 @@ ff (IQ, IQN) {{ clocked_on : "CK"; next_state : "D"; }}
 pin (CK) {{ direction : input; clock : true; }}
 pin (D) {{ direction : input;
 timing () {{ related_pin : "CK"; timing_type : setup_rising;
-rise_constraint (scalar) {{ values ("0.05"); }} fall_constraint (scalar) {{ values ("0.05"); }} }} }}
+rise_constraint (scalar) {{ values ("0.05"); }}
+fall_constraint (scalar) {{ values ("0.05"); }} }} }}
 pin (Q) {{ direction : output; function : "IQ"; {arc("CK", 0.3, "rising_edge")} }} }}
 """
 NAND = gate("nand2", 4, "!(A&B)")
