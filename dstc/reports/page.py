@@ -3,7 +3,6 @@
 import io
 from base64 import b64encode
 from collections import defaultdict
-from itertools import zip_longest
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.image import imsave
@@ -53,15 +52,15 @@ def page(study: Study, title: str) -> str:
 
 
 def _sections(study: Study) -> dict[tuple[str, Setting], list[list[Run]]]:
-    """For each workload and setting, each layer's runs on all the designs."""
-    by_design = defaultdict(list)
+    """By network and setting, each layer's runs on all designs. Lone layers share a section."""
+    sections: dict[tuple[str, Setting], defaultdict[object, list[Run]]] = {}
     for point in study.points:
-        if point.run:
-            by_design[point.workload, point.setting].append(point.run.layers)
-    return {
-        key: [list(filter(None, layer)) for layer in zip_longest(*runs)]
-        for key, runs in by_design.items()
-    }
+        layers = point.run.layers if point.run else []
+        network = "" if [layer.name for layer in layers] == [point.workload] else point.workload
+        for index, layer in enumerate(layers):
+            section = sections.setdefault((network, point.setting), defaultdict(list))
+            section[index, layer.name].append(layer)
+    return {key: list(section.values()) for key, section in sections.items()}
 
 
 def _flags(config: Config) -> str:

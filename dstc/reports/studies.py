@@ -20,7 +20,7 @@ def study_table(study: Study) -> str:
     mean = "; speedup is their geometric mean" if len(workloads) > 1 else ""
     facts = [
         ("workloads", ", ".join(workloads) + mean),
-        ("all designs", _shared([point.config for point in study.points])),
+        ("hardware", _shared([point.config for point in study.points])),
         ("match", match_text(study.verified)),
         ("resumed", f"{study.resumed} of {len(study.points)} points" if study.resumed else ""),
         *(("note", note) for note in study.notes),

@@ -110,6 +110,8 @@ class Grid:
         ]
         self.tasks += [Synthesis(config, library, clock_gating) for config in configs if area]
         self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
+        if area and any(config.engine is Engine.CONDENSED for config in configs):
+            self._remarks.append("condensed has a merger of our own; its area is not the paper's")
         files = dict.fromkeys(describe(each) for source in found for each in source.data)
         self._arguments = {
             "files": ", ".join(files),

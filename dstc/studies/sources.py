@@ -50,7 +50,8 @@ class Source:
         if self.kind == "matrices":
             return replace(gemm(*self.parts, **options), name=self.name)
         if self.kind != "sizes":
-            return run(self.parts[0], self.input, density=density, **options)
+            result = run(self.parts[0], self.input, density=density, **options)
+            return replace(result, name=self.name)
         runner, shares = Runner(**options), density or (1, 1)
         workload = _layer(self.parts).workload(shares, runner.config.dtype, seed=0)
         result = runner.run(workload, self.name)
