@@ -61,10 +61,10 @@ def checked_kernels(x: Array) -> dict[str, Callable[[], int]]:
     """The kernels on the encoded `x`, once each has given NumPy's lowered matrix."""
     rows = x.reshape(-1, PADDED)
     present = rows != 0
-    offsets = np.append(0, np.cumsum(present.sum(axis=1))).astype(np.uint32)
+    offsets = np.append(0, np.cumsum(present.sum(axis=1))).astype(np.int32)
     columns, values = np.nonzero(present)[1].astype(np.uint16), rows[present]
     out = {name: np.zeros(RUNS * WIDTH, np.uint16) for name in ("dense", "CSR", "bitmap", "index")}
-    out_ends, out_words = np.zeros(RUNS, np.uint32), np.zeros(RUNS, np.int64)
+    out_ends, out_words = np.zeros(RUNS, np.int32), np.zeros(RUNS, np.int64)
     kernels: dict[str, Callable[[], int]] = {
         "dense": partial(_dense, rows.ravel(), WIDTH, out["dense"]),
         "CSR": partial(_csr, offsets, columns, values, out_ends, out["index"], out["CSR"]),
@@ -104,7 +104,7 @@ def _copy(source: Array, start: int, target: Array, at: int, length: int, less: 
         target[np.uint64(at + i)] = source[np.uint64(start + i)] - less
 
 
-@numba.njit
+@numba.njit()
 def _dense(values: Array, length: int, out: Array) -> int:
     """With the length as a constant, the compiler unrolls the copy into slower, scalar code."""
     count = 0
@@ -117,7 +117,7 @@ def _dense(values: Array, length: int, out: Array) -> int:
     return 2 * count
 
 
-@numba.njit
+@numba.njit()
 def _csr(
     offsets: Array, columns: Array, values: Array, ends: Array, out_columns: Array, out: Array
 ) -> int:
@@ -126,7 +126,7 @@ def _csr(
         down, left = divmod(tap, KERNEL)
         for channel in range(CHANNELS):
             for row in range(channel * PADDED + down, channel * PADDED + down + WIDTH):
-                start, stop = np.int64(offsets[row]), np.int64(offsets[row + 1])
+                start, stop = offsets[row], offsets[row + 1]
                 # A run is nearly the whole row, so trimming its ends beats a search.
                 while start < stop:
                     probes += 1
@@ -146,7 +146,7 @@ def _csr(
     return 3 * run + probes + 4 * count
 
 
-@numba.njit
+@numba.njit()
 def _bitmap(offsets: Array, words: Array, values: Array, out_words: Array, out: Array) -> int:
     count = run = 0
     for tap in range(KERNEL**2):
