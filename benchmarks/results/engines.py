@@ -35,8 +35,8 @@ def synthesise(liberty: Path, jobs: int | None) -> tuple[dict[str, Costs], list[
     """Each engine's costs, and the tools' versions."""
     tasks = {
         (engine, gating): Synthesis(config, liberty.absolute(), gating)
+        for gating in (False, True)  # outermost, or two workers would wait for one export
         for engine, config in CONFIGS.items()
-        for gating in (False, True)
     }
     records, _ = finish(list(tasks.values()), jobs, progress=True)
     for task, record in records.items():

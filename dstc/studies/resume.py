@@ -45,7 +45,14 @@ def finish(
 def task_bar(total: int, shown: bool) -> "tqdm[Never]":
     pause = 1 if sys.stderr.isatty() else 60
     style = "{n} of {total} runs and syntheses done, {elapsed}"
-    return tqdm(total=total, bar_format=style, disable=not shown, leave=False, delay=pause)
+    return tqdm(
+        total=total,
+        bar_format=style,
+        disable=not shown,
+        leave=False,
+        delay=pause,
+        mininterval=pause,
+    )
 
 
 def _processors() -> int:
