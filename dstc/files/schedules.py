@@ -84,7 +84,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _schedule(stored: Any) -> SavedSchedule:
     version = stored.pop("version", None) if isinstance(stored, dict) else None
     if type(version) is not int or version < 1:
-        raise InputError('has no "version" of 1 or more; give a file saved by `dstc tune -o`')
+        raise InputError('has no whole number from 1 as "version"; give a file from `dstc tune`')
     if version > VERSION:
         raise InputError(f"is of version {version}, and this dstc reads {VERSION}; upgrade dstc")
     if unknown := sorted(stored.keys() - _KEYS.keys()):
