@@ -14,6 +14,7 @@ from .api.scheduling import Tuning
 from .api.sweep import sweep
 from .api.tools import tools
 from .api.tune import tune
+from .api.verify import verify
 from .api.verilog import verilog
 from .networks.result import NetworkRun
 from .studies.result import Study
@@ -40,5 +41,6 @@ __all__ = [
     "sweep",
     "tools",
     "tune",
+    "verify",
     "verilog",
 ]

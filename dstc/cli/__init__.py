@@ -9,10 +9,10 @@ from importlib.metadata import version
 
 from dstc_model.errors import DstcError, DstcWarning
 
-from . import area, compare, gemm, legal, run, sweep, tools, tune, verilog
+from . import area, compare, gemm, legal, run, sweep, tools, tune, verify, verilog
 from .options import Parser
 
-COMMANDS = (gemm, run, verilog, area, legal, tune, compare, sweep, tools)
+COMMANDS = (gemm, run, verilog, area, legal, tune, compare, sweep, verify, tools)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

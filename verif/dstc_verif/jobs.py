@@ -47,9 +47,9 @@ def sums(
     return (values * (random.random(shape) < density)).view(dtype.sum)
 
 
-def random_gemm(random: Generator, config: Config, depth: int = 24) -> Gemm:
-    """Up to two tiles each way, at any densities, with or without C, 2:4 or special values."""
-    m, n = random.integers(1, 2 * config.tile + 1, 2)
+def random_gemm(random: Generator, config: Config, depth: int = 24, tiles: int = 2) -> Gemm:
+    """Up to `tiles` each way, at any densities, with or without C, 2:4 or special values."""
+    m, n = random.integers(1, tiles * config.tile + 1, 2)
     k = random.integers(1, depth + 1)
     corners = random.choice([0, 0, 0.02, 0.3])
     a, b = (

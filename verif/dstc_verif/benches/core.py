@@ -9,12 +9,14 @@ from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
 
 from dstc_model import cycles, golden
-from dstc_model.batch import Batch
+from dstc_model.batch import Batch, Timing
 from dstc_model.workloads import Gemm
 from dstc_verif import jobs
 from dstc_verif.payloads import beat_payloads, step_payloads
 
+from . import cover
 from .launch import settings
+from .monitor import Monitor
 from .streams import PERIOD_NS, Sink, Source, reset, start_clock
 
 
@@ -32,7 +34,8 @@ class Bench:
         await reset(self.dut)
         for _ in range(self.config.beats + 1):
             await self.d.expect_silence(1)
-            assert not self.dut.idle.value
+            assert not (self.dut.idle.value or self.dut.active.value)
+            assert not (self.dut.step_ready.value or self.dut.c_ready.value)
         await RisingEdge(self.dut.clk)
         assert self.dut.idle.value
 
@@ -44,29 +47,35 @@ class Bench:
         c = [beat for batch in batches for beat in beat_payloads(batch.c)]
         return [cocotb.start_soon(self.steps.send(steps)), cocotb.start_soon(self.c.send(c))]
 
-    async def run(self, batches: list[Batch]) -> tuple[int, int]:
+    async def run(self, batches: list[Batch]) -> tuple[Timing, Timing]:
         """Check batches sent back to back. Returns the cycles taken, and the model's."""
         results = [golden.results(batch, self.config) for batch in batches]
         expected = [beat for packets in results for beat in beat_payloads(packets)]
-        modelled = sum(
-            cycles.timing(*each, self.config).cycles for each in zip(batches, results, strict=True)
-        )
+        timings = [cycles.timing(*each, self.config) for each in zip(batches, results, strict=True)]
+        modelled = Timing(*map(sum, zip(*timings, strict=True)))
+        monitor = Monitor(self.dut, self.config)
+        watching = cocotb.start_soon(monitor.watch())
         start, senders = get_sim_time("ns"), self.send(batches)
-        limit = 20 * (modelled + 100) * PERIOD_NS
+        limit = 5 * (modelled.cycles + 100) * PERIOD_NS
         got = await with_timeout(self.d.receive(len(expected)), limit, "ns")
         taken = round((get_sim_time("ns") - start) / PERIOD_NS)
         for number, (beat, wanted) in enumerate(zip(got, expected, strict=True)):
             assert beat == wanted, f"beat {number} differs"
         await self.d.expect_silence(4)
-        assert all(sender.done() for sender in senders) and self.dut.idle.value
-        return taken, modelled
+        watching.cancel()
+        assert all(sender.done() for sender in senders) and not monitor.wrong_idle
+        cover.record(monitor.hits)
+        return Timing(taken, monitor.active), modelled
 
 
 @cocotb.test()
 async def directed_jobs_in_exact_time(dut: Any) -> None:
     bench = Bench(dut)
     await bench.reset()
-    for name, job in jobs.directed_gemms(bench.random, bench.config).items():
+    gemms = jobs.directed_gemms(bench.random, bench.config)
+    for number in range(bench.extras["jobs"] // 2):
+        gemms[f"random_{number}"] = jobs.random_gemm(bench.random, bench.config, 12)
+    for name, job in gemms.items():
         cocotb.log.info(name)
         taken, modelled = await bench.run(bench.batches([job], drop_empty="zero" not in name))
         assert taken == modelled, name
@@ -98,6 +107,8 @@ async def reset_in_mid_job_leaves_nothing_behind(dut: Any) -> None:
         dut.d_ready.value = 1
         await ClockCycles(dut.clk, moment)
         assert not dut.idle.value
+        phase = "loading" if dut.c_ready.value else "draining" if dut.d_valid.value else "running"
+        cover.record({f"reset_{phase}": 1})
         for sender in senders:
             sender.cancel()
         dut.step_valid.value = dut.c_valid.value = 0

@@ -4,47 +4,70 @@ from typing import Any
 
 import cocotb
 import numpy as np
-from cocotb.triggers import with_timeout
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import ClockCycles, with_timeout
+from numpy.random import Generator
 
 from dstc_model.bits import set_bits
 from dstc_verif.payloads import Payload, pack
 
 from .launch import settings
-from .streams import Sink, Source, reset, start_clock
+from .streams import PERIOD_NS, Sink, Source, reset, start_clock
 
 
-async def _exchange(dut: Any, fields: tuple[str, ...]) -> list[tuple[list[int], Any, Payload]]:
-    """For each piece sent: where its bits are, its packed values, and what came out."""
+async def _exchange(
+    dut: Any, fields: tuple[str, ...], flags: tuple[str, ...] = ()
+) -> list[tuple[list[int], Any, Payload]]:
+    """For each piece sent: where its bits are, its packed values, and what came out.
+
+    A step's `flags` must come out as they went in.
+    """
     config, extras = settings()
     random, tile = np.random.default_rng(extras["seed"]), config.tile
     full = (1 << tile) - 1
     bitmaps = [0, full, *(1 << n for n in range(tile)), *(full >> n << n for n in range(tile))]
-    for density in np.linspace(0, 1, 100):
+    for density in np.linspace(0, 1, 25 * extras["jobs"]):
         bitmaps.append(pack(np.packbits(random.random(tile) < density, bitorder="little")))
     kind = f"u{config.dtype.bits // 8}"
     values = random.integers(0, 1 << config.dtype.bits, (len(bitmaps), tile)).astype(kind)
     steps = [
-        {"a_bitmap": bitmaps[n], "a_values": pack(values[n]), "with_c": 0, "last": 0}
+        {"a_bitmap": bitmaps[n], "a_values": pack(values[n]), "with_c": n % 2, "last": n // 2 % 2}
         | {"b_bitmap": bitmaps[~n], "b_values": pack(values[~n])}
         for n in range(len(bitmaps))
     ]
 
-    source = Source(dut, "i", random, 0.3)
-    sink = Sink(dut, "o", [f"{side}_{field}" for side in "ab" for field in fields], random, 0.3)
+    ports = [*flags, *(f"{side}_{field}" for side in "ab" for field in fields)]
     start_clock(dut)
-    await reset(dut)
+    await _keeps_pace_and_resets(dut, steps[:4], random)
+    source, sink = Source(dut, "i", random, 0.3), Sink(dut, "o", ports, random, 0.3)
     cocotb.start_soon(source.send(steps))
-    got = await with_timeout(sink.receive(len(steps)), 1, "ms")
+    got = await with_timeout(sink.receive(len(steps)), 10 * len(steps) * PERIOD_NS, "ns")
     await sink.expect_silence(3)
     assert source.pauses and sink.pauses
 
     pieces, positions = [], np.empty(tile, np.uint8)
     for n, step in enumerate(got):
+        assert all(step[flag] == steps[n][flag] for flag in flags)
         for side, sent in ("a", n), ("b", ~n):
             count = set_bits(np.uint64(bitmaps[sent]).view(np.int64), positions)
             own = {field: step[f"{side}_{field}"] for field in fields}
             pieces.append((positions[:count].tolist(), values[sent], own))
     return pieces
+
+
+async def _keeps_pace_and_resets(dut: Any, steps: list[Payload], random: Generator) -> None:
+    """A step a cycle; one is taken though the sink is not ready, and a reset drops it."""
+    source, sink = Source(dut, "i", random), Sink(dut, "o", (), random)
+    await reset(dut)
+    start = get_sim_time("ns")
+    cocotb.start_soon(source.send(steps))
+    await with_timeout(sink.receive(len(steps)), 10 * len(steps) * PERIOD_NS, "ns")
+    assert round((get_sim_time("ns") - start) / PERIOD_NS) == len(steps) + 1
+    sender = cocotb.start_soon(source.send(steps[:1]))
+    await ClockCycles(dut.clk, 2)
+    assert sender.done() and dut.o_valid.value
+    await reset(dut)
+    await sink.expect_silence(2)
 
 
 def _word(packed: int, index: int, width: int) -> int:
@@ -53,7 +76,7 @@ def _word(packed: int, index: int, width: int) -> int:
 
 @cocotb.test()
 async def decoder_puts_values_at_their_bits(dut: Any) -> None:
-    for positions, values, got in await _exchange(dut, ("bitmap", "values")):
+    for positions, values, got in await _exchange(dut, ("bitmap", "values"), ("with_c", "last")):
         assert got["bitmap"] == sum(1 << position for position in positions)
         for position, value in zip(positions, values, strict=False):
             assert _word(got["values"], position, 8 * values.itemsize) == value

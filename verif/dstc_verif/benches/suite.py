@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from amaranth.lib import wiring
 
 from dstc_hw.decoder import Decoder, Locator
 from dstc_hw.top import FlatPorts
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config, Engine, Top
 from dstc_synth.verilog import export, module_name, top_verilog
 
 from .fixtures import ArrayFixture, LaneMergerFixture, ScatterMergerFixture
 from .launch import launch
+from .observed import MultiplyAdd
+
+JOBS = 4
+"""How much random stimulus a bench adds to its directed cases."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class BlockBench:
 _CONDENSED = frozenset({Engine.CONDENSED})
 
 BLOCKS = {
+    "multiply-add": BlockBench(MultiplyAdd, "multiply_add", "multiply_", frozenset(Engine)),
     "decoder": BlockBench(Decoder, "decoder", "decoder_", frozenset(Engine) - _CONDENSED),
     "locator": BlockBench(Locator, "decoder", "locator_", _CONDENSED),
     "array": BlockBench(ArrayFixture, "datapath", "array_", _CONDENSED | {Engine.DENSE}),
@@ -35,11 +41,15 @@ BLOCKS = {
 }
 
 
-def run_block(name: str, config: Config, simulator: str, seed: int = 1) -> list[str]:
+def run_block(
+    name: str, config: Config, simulator: str, seed: int = 1, *, jobs: int = JOBS, **extras: Any
+) -> list[str]:
     bench = BLOCKS[name]
     verilog = export(FlatPorts(bench.design(config)), "block")
     module, only = f"{__package__}.{bench.module}", rf"\.{bench.test}"
-    return launch(module, verilog, "block", simulator, config, only=only, seed=seed)
+    return launch(
+        module, verilog, "block", simulator, config, only=only, seed=seed, jobs=jobs, **extras
+    )
 
 
 def run_core(
@@ -47,12 +57,25 @@ def run_core(
     simulator: str,
     seed: int = 1,
     *,
-    jobs: int = 4,
+    jobs: int = JOBS,
     only: str | None = None,
     verilog: str | None = None,
+    **extras: Any,
 ) -> list[str]:
     """`jobs` random jobs run under each pattern of stalls. `verilog` replaces the design."""
     design = verilog or top_verilog(config), module_name(config)
     return launch(
-        f"{__package__}.core", *design, simulator, config, only=only, seed=seed, jobs=jobs
+        f"{__package__}.core", *design, simulator, config, only=only, seed=seed, jobs=jobs, **extras
     )
+
+
+def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, list[str]]:
+    """Every bench that the design has, from the smallest block up, with the tests that passed."""
+    core = Config.of(**config.options() | {"top": Top.CORE, "bus": None, "scratchpad": None})
+    passed = {
+        name: run_block(name, core, simulator, seed, jobs=jobs)
+        for name, bench in BLOCKS.items()
+        if config.engine in bench.engines
+    }
+    passed["core"] = run_core(core, simulator, seed, jobs=jobs)
+    return passed
