@@ -8,13 +8,14 @@ from amaranth import Module, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In
 
-from dstc_model.config import Config
+from dstc_model.config import Config, Top
 
+from .accelerator import Accelerator
 from .core import Core
 
 
 def build_top(config: Config) -> wiring.Component:
-    return FlatPorts(Core(config))
+    return FlatPorts((Accelerator if config.top is Top.ACCELERATOR else Core)(config))
 
 
 class Port(NamedTuple):

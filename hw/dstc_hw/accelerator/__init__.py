@@ -1,0 +1,5 @@
+"""The core as a block on a bus: scratchpads, instructions, im2col and AXI."""
+
+from .accelerator import Accelerator
+
+__all__ = ["Accelerator"]

@@ -1,0 +1,181 @@
+"""STORE: from the core's results to memory, as sums or as a slab."""
+
+from enum import IntEnum
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from dstc_hw.logic import transfer
+from dstc_hw.streams import beat_layout
+from dstc_model.config import SUM_BITS, Config
+from dstc_model.isa.memory import block_bits, store_lines
+
+from .activation import narrow, relu
+from .pipeline import Pipeline
+from .streams import HEADER, LINE_BITS, STORE, WRITE_PORT
+from .tiles import DBuffer, groups
+from .words import divided_up, packed, packing_moves, popcount
+
+
+class Pass(IntEnum):
+    """Sums take the first two passes. A slab takes the rest, which read the tile three times."""
+
+    REQUEST_SUMS = 0
+    SUMS = 1
+    SURVEY = 2
+    REQUEST_SLAB = 3
+    HEADER = 4
+    BITMAPS = 5
+    VALUES = 6
+
+
+class Packer(wiring.Component):
+    """Joins runs of bits into lines, and pads the line in which a section ends with zeros.
+
+    `length` is a multiple of `unit`, and the bits beyond it are zero.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+    empty: Signal
+
+    def __init__(self, width: int, unit: int) -> None:
+        self._unit_bits = exact_log2(unit)
+        run = data.StructLayout({"bits": width, "length": range(width + 1), "end": 1})
+        lines = stream.Signature(LINE_BITS)
+        super().__init__({"i": In(stream.Signature(run)), "o": Out(lines), "empty": Out(1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        run, unit_bits = self.i.p, self._unit_bits
+        held, ending = Signal(LINE_BITS + len(run.bits)), Signal()
+        units = Signal(exact_log2(2 * LINE_BITS) - unit_bits)
+        full, partial = units[-1], units[:-1]
+        m.d.comb += [
+            self.o.p.eq(held),
+            self.o.valid.eq(full | ending & partial.any()),
+            self.i.ready.eq(~ending & (~full | self.o.ready)),
+            self.empty.eq(units == 0),
+        ]
+        staying = Mux(transfer(self.o), held >> LINE_BITS, held)
+        with m.If(transfer(self.i)):
+            m.d.sync += [
+                held.eq(staying | run.bits << partial.shift_left(unit_bits)),
+                units.eq(partial + run.length[unit_bits:]),
+                ending.eq(run.end),
+            ]
+        with m.Elif(transfer(self.o)):
+            m.d.sync += [held.eq(staying), units.eq(Mux(full, partial, 0))]
+        with m.Elif(self.empty):
+            m.d.sync += ending.eq(0)
+        return m
+
+
+class Storer(wiring.Component):
+    """Runs one STORE at a time, and takes it from `store` once its last line is on its way."""
+
+    store: stream.Interface
+    d: stream.Interface
+    memory: Any
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        stores, beats = stream.Signature(STORE), stream.Signature(beat_layout(config))
+        super().__init__({"store": In(stores), "d": In(beats), "memory": Out(WRITE_PORT)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config, store = self._config, self.store.p
+        m.submodules.tile = tile = DBuffer(config)
+        width = max(config.cols * SUM_BITS, HEADER.size)
+        m.submodules.packer = packer = Packer(width, unit=min(config.cols, 8))
+        wiring.connect(m, wiring.flipped(self.d), tile.d)
+        wiring.connect(m, packer.o, wiring.flipped(self.memory.line))
+
+        all_packed = Signal()
+        visits = self._visits(m, tile, finished=all_packed & packer.empty)
+        p = Pipeline(m, visits)
+        m.d.comb += [tile.group.eq(p.group), tile.read.eq(p.register())]
+        sums = [tile.sums.word_select(n, SUM_BITS) for n in range(config.cols)]
+        p.register(sums=[Mux(store.relu, relu(config.dtype, each), each) for each in sums])
+        p.register(values=[narrow(m, config.dtype, each, store.shift) for each in p.sums])
+        bitmap = Cat(value.any() for value in p.values)
+        p.register(bitmap=bitmap, moves=packing_moves(m, bitmap), count=popcount(m, bitmap))
+        p.register(values=packed(m, Cat(p.values), p.bitmap, p.moves))
+        moves = self._emit(m, p, packer.i)
+        with m.If(moves & p.final):
+            m.d.sync += all_packed.eq(1)
+        with m.If(tile.release):
+            m.d.sync += all_packed.eq(0)
+        return m
+
+    def _visits(self, m: Module, tile: DBuffer, finished: Value) -> stream.Interface:
+        """Each pass in turn: an item for each group of sums, or just one if it reads none."""
+        layout = {"kind": range(len(Pass)), "group": len(tile.group), "end_of_pass": 1, "final": 1}
+        visits = stream.Signature(data.StructLayout(layout)).create()
+        kind, group = Signal(range(len(Pass))), Signal.like(tile.group)
+        end = group.all() | kind.matches(Pass.REQUEST_SUMS, Pass.REQUEST_SLAB, Pass.HEADER)
+        m.d.comb += visits.p.eq(Cat(kind, group, end, end & kind.matches(Pass.SUMS, Pass.VALUES)))
+        with m.FSM():
+            with m.State("idle"):
+                m.d.sync += kind.eq(Mux(self.store.p.encode, Pass.SURVEY, Pass.REQUEST_SUMS))
+                with m.If(self.store.valid & tile.full):
+                    m.next = "visit"
+            with m.State("visit"):
+                m.d.comb += visits.valid.eq(1)
+                with m.If(visits.ready):
+                    m.d.sync += [group.eq(Mux(end, 0, group + 1)), kind.eq(kind + end)]
+                    with m.If(visits.p.final):
+                        m.next = "finish"
+            with m.State("finish"), m.If(finished):
+                m.d.comb += [self.store.ready.eq(1), tile.release.eq(1)]
+                m.next = "idle"
+        return visits
+
+    def _emit(self, m: Module, p: Pipeline, run: stream.Interface) -> Value:
+        """The pipeline's end. Return whether an item leaves it."""
+        config, span, bits = self._config, self.memory.span, self._config.dtype.bits
+        groups_per_block = block_bits(config) // config.cols
+        block = p.group[exact_log2(groups_per_block) :]
+        blocks, count = (
+            Signal(groups(config) // groups_per_block),
+            Signal(range(config.tile**2 + 1)),
+        )
+        ready = Signal()
+        valid = p.end(ready)
+
+        def request(lines: Any) -> None:
+            m.d.comb += [span.valid.eq(valid), ready.eq(span.ready), span.p.lines.eq(lines)]
+
+        def append(run_bits: Any, length: Any) -> None:
+            m.d.comb += [run.valid.eq(valid), ready.eq(run.ready)]
+            m.d.comb += [run.p.bits.eq(run_bits), run.p.length.eq(length)]
+
+        m.d.comb += [span.p.address.eq(self.store.p.address), run.p.end.eq(p.end_of_pass)]
+        with m.Switch(p.kind):
+            with m.Case(Pass.REQUEST_SUMS):
+                request(store_lines(config, encode=False))
+            with m.Case(Pass.SUMS):
+                append(Cat(p.sums), config.cols * SUM_BITS)
+            with m.Case(Pass.SURVEY):
+                m.d.comb += ready.eq(1)
+                with m.If(valid):
+                    m.d.sync += [
+                        blocks.eq(blocks | p.bitmap.any() << block),
+                        count.eq(count + p.count),
+                    ]
+            with m.Case(Pass.REQUEST_SLAB):
+                bitmap_lines = divided_up(sum(iter(blocks)), LINE_BITS // block_bits(config))
+                request(1 + bitmap_lines + divided_up(count, LINE_BITS // bits))
+            with m.Case(Pass.HEADER):
+                append(blocks | count.shift_left(HEADER["count"].offset), HEADER.size)
+            with m.Case(Pass.BITMAPS):
+                append(p.bitmap, Mux(blocks.bit_select(block, 1), config.cols, 0))
+            with m.Case(Pass.VALUES):
+                append(p.values, p.count * bits)
+        with m.If(self.store.ready):
+            m.d.sync += [blocks.eq(0), count.eq(0)]
+        return valid & ready

@@ -1,0 +1,66 @@
+"""Counting and packing bits, a word at a time."""
+
+import operator
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Value
+from amaranth.utils import exact_log2
+
+from dstc_hw.logic import named, tree
+
+
+def total(values: Any) -> Value:
+    return tree(operator.add, list(values))
+
+
+def divided_up(value: Any, divisor: int) -> Value:
+    return Value.cast(value + divisor - 1) >> exact_log2(divisor)
+
+
+def popcount(m: Module, bits: Value) -> Value:
+    """Of up to 64 bits: neighbouring counts are added in place, in fields that double in width."""
+    width = len(bits)
+    counts: Value = named(m, bits, "counts")
+    for level in range(exact_log2(width)):
+        span = 1 << level
+        # Only the bits that a count can reach, so that synthesis sees no carry between fields.
+        fields = Const(sum((2 * span - 1) << n for n in range(0, width, 2 * span)), width)
+        counts = named(m, ((counts & fields) + (counts >> span & fields))[:width], "counts")
+    return counts[: width.bit_length()]
+
+
+def below(position: Value, width: int) -> Value:
+    """A mask of the bits under `position`."""
+    return ~(Const(-1, width).as_unsigned() << position)[:width]
+
+
+def spread(mask: Value, width: int) -> Value:
+    """Each bit of a mask, over a whole element."""
+    return Cat(Mux(bit, Const((1 << width) - 1), 0) for bit in iter(mask))
+
+
+def packing_moves(m: Module, keep: Value) -> list[Value]:
+    """How to push the kept elements together: in round r, those marked go down 2**r places.
+
+    An element's distance is the count of gaps beneath it, and round r looks at bit r of that.
+    """
+    width, moves = len(keep), []
+    gaps: Value = named(m, (~keep << 1)[:width], "gaps")
+    for level in range(exact_log2(width)):
+        odd = gaps
+        for doubling in range(exact_log2(width)):
+            odd = named(m, (odd ^ odd << (1 << doubling))[:width], "odd")
+        moves.append(named(m, odd & keep, "moves"))
+        keep = named(m, keep & ~moves[-1] | moves[-1] >> (1 << level), "keep")
+        gaps = named(m, gaps & ~odd, "gaps")
+    return moves
+
+
+def packed(m: Module, elements: Value, keep: Value, moves: list[Value]) -> Value:
+    """The kept elements from place 0 upwards, then zeros."""
+    width = len(elements) // len(keep)
+    elements = named(m, elements & spread(keep, width), "packed")
+    for level, move in enumerate(moves):
+        moving = named(m, elements & spread(move, width), "moving")
+        elements = named(m, elements ^ moving | moving.shift_right(width << level), "packed")
+    return elements

@@ -1,0 +1,22 @@
+"""From a workload and a checked schedule to a program and a memory image for the accelerator."""
+
+from dstc_model.errors import InputError
+from dstc_model.schedule import Plan
+from dstc_model.workloads import Gemm, Workload
+
+from .blocking import blocked_mapping
+from .conv import Layer, compile_chain, compile_conv
+from .gemm import compile_gemm
+from .image import Job
+
+__all__ = ["Job", "Layer", "blocked_mapping", "compile_chain", "compile_workload"]
+
+
+def compile_workload(workload: Workload, plan: Plan) -> Job:
+    if not isinstance(plan, Plan) or plan.mnk != workload.mnk:
+        raise TypeError("work is ordered only by a Plan for the workload's own sizes")
+    if plan.mapping.reverse_k:
+        raise InputError("the accelerator takes k upwards only; use a schedule that does")
+    if isinstance(workload, Gemm):
+        return compile_gemm(workload, plan)
+    return compile_conv(workload, plan)

@@ -1,0 +1,120 @@
+"""A job's memory: the operands, then the output region, then the program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dstc_model.config import Config
+from dstc_model.errors import InputError
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.instructions import INSTRUCTION_BYTES, VERSION, LoadC, Store, Target, encode
+from dstc_model.isa.memory import (
+    HEADER,
+    LINE_BYTES,
+    Size,
+    lines_for,
+    pack_slab,
+    padded,
+    store_lines,
+)
+from dstc_model.isa.registers import Launch
+from dstc_model.pieces import Operand
+from dstc_model.workloads import Array, Matrix
+
+from .allocation import allocate
+from .work import Slab, Work
+
+MAX_IMAGE_BYTES = 1 << 31
+MAX_WORK = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    config: Config
+    image: Memory
+    launch: Launch
+    unpack: Callable[[Memory], Matrix]
+    """From the bytes of the output region to the result, in the user's order."""
+
+    @property
+    def program(self) -> bytes:
+        return self.image[self.launch.program :][: self.launch.length * INSTRUCTION_BYTES].tobytes()
+
+    @property
+    def output_region(self) -> slice:
+        return slice(self.launch.output_start, self.launch.output_end)
+
+    def output(self, memory: Memory) -> Matrix:
+        """The result, from the memory after the job."""
+        return self.unpack(memory[self.output_region])
+
+
+class Image:
+    """Gathers operands and work, and links them into a `Job`."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._operands, self._output_bytes = bytearray(), 0
+        self._sums: dict[bytes, int] = {}
+        self._work: list[Work] = []
+
+    def slabs(self, operand: Operand, depth: int) -> list[dict[int, Slab]]:
+        """For each strip, its non-empty slabs of `depth` steps, by their number along k."""
+        pieces = operand.pieces(np.arange(operand.strips.count))
+        ends = pieces.offset + np.bitwise_count(pieces.bitmap)
+        strips = []
+        for first, end in zip(pieces.first, pieces.end, strict=True):
+            numbers, starts = np.unique(pieces.k[first:end] // depth, return_index=True)
+            bounds = [*(first + starts), end]
+            slabs = {}
+            for number, start, stop in zip(numbers.tolist(), bounds, bounds[1:], strict=False):
+                values = pieces.values[pieces.offset[start] : ends[stop - 1]]
+                steps, bitmaps = pieces.k[start:stop] % depth, pieces.bitmap[start:stop]
+                data = pack_slab(self.config, steps, bitmaps, values)
+                blocks, _ = HEADER.unpack_from(data)
+                size = Size(blocks.bit_count(), lines_for(8 * values.nbytes))
+                slabs[number] = Slab(self._place(data), blocks, size)
+            strips.append(slabs)
+        return strips
+
+    def add(self, *work: Work) -> None:
+        self._work += work
+        if len(self._work) > MAX_WORK:
+            raise InputError(f"the program would pass {MAX_WORK} instructions; split the job")
+
+    def load_c(self, sums: Array) -> None:
+        """Start a tile from these sums. Tiles with the same, as under a bias, share one copy."""
+        data = sums.tobytes()
+        if any(data):
+            if data not in self._sums:
+                self._sums[data] = self._place(data)
+            self.add(LoadC(self._sums[data]))
+
+    def store(self, *, relu: bool = False, encode: bool = False, shift: int = 0) -> int:
+        """End a tile, and return its place in the output region."""
+        place = self._output_bytes
+        self._output_bytes += LINE_BYTES * store_lines(self.config, encode)
+        self._check_size()
+        self.add(Store(relu, encode, shift, place))
+        return place
+
+    def link(self, unpack: Callable[[Memory], Matrix]) -> Job:
+        config, start = self.config, len(self._operands)
+        target = Target(VERSION, config.tile, config.dtype.bits)
+        code = b"".join(map(encode, (target, *allocate(config, self._work, start))))
+        end = start + self._output_bytes
+        image = np.frombuffer(self._operands + bytes(self._output_bytes) + padded(code), np.uint8)
+        image.flags.writeable = False
+        return Job(config, image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end), unpack)
+
+    def _place(self, data: bytes) -> int:
+        self._operands += data
+        self._check_size()
+        return len(self._operands) - len(data)
+
+    def _check_size(self) -> None:
+        if len(self._operands) + self._output_bytes > MAX_IMAGE_BYTES:
+            raise InputError(
+                f"the job's memory would pass {MAX_IMAGE_BYTES >> 30} GiB; split the job"
+            )

@@ -1,0 +1,48 @@
+"""A program before its slabs have places in the scratchpads."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from dstc_model.config import Config
+from dstc_model.isa.instructions import LoadC, Pad, Store
+from dstc_model.isa.memory import SLAB_BLOCKS, Size, block_steps, capacity, dense_size
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """A slab in memory. One that the job itself stores is taken to be dense."""
+
+    address: int
+    blocks: int
+    size: Size
+    stored: bool = False
+    """Whether the job stores it, so that `address` counts from the start of the output region."""
+
+
+class Product(NamedTuple):
+    """An SPCONV, or without a window an SPWMMA. A slab that it does not read is `None`."""
+
+    slabs: tuple[Slab | None, Slab | None, Slab]
+    """In the order of `Pad`."""
+    skip: int
+    transpose: bool
+    window: tuple[int, int] | None = None
+    """Shift and mask."""
+
+
+class Fence:
+    """What follows may load what has been stored."""
+
+
+Work: TypeAlias = Product | LoadC | Store | Fence
+"""A `Store`'s address counts from the start of the output region."""
+
+
+def slab_steps(config: Config, pad: Pad) -> int:
+    """The depth at which two dense slabs fit, so that one can load while the other is in use."""
+    room, steps = capacity(config, pad), SLAB_BLOCKS * block_steps(config)
+    while steps > config.tile and any(
+        2 * need > have for need, have in zip(dense_size(config, steps), room, strict=True)
+    ):
+        steps //= 2
+    return steps

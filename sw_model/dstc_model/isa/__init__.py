@@ -1,0 +1,1 @@
+"""What software sees of the accelerator: instructions, registers, formats and their meaning."""

@@ -1,0 +1,176 @@
+"""The instruction set. The RTL, the assembler, the C header and the manual all come from here."""
+
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+VERSION = 1
+"""Of the instructions, the registers and the formats in memory."""
+
+INSTRUCTION_BYTES = 16
+OPCODE_BITS = 8
+WORD_BITS = 32
+SLOT_BITS = 7
+ANY = 255
+"""A count in `WAIT` that is always met."""
+
+
+class Pad(IntEnum):
+    A0 = 0
+    A1 = 1
+    B = 2
+
+
+class Field(NamedTuple):
+    name: str
+    offset: int
+    width: int
+    meaning: str
+
+    @property
+    def mask(self) -> int:
+        return ((1 << self.width) - 1) << self.offset
+
+    def of(self, word: int) -> int:
+        return (word & self.mask) >> self.offset
+
+
+def _bits(width: int, meaning: str, default: int = 0) -> Any:
+    return field(default=default, metadata={"width": width, "meaning": meaning})
+
+
+_ADDRESS = "bytes from BASE; a multiple of 64"
+_B = "the slot in B"
+_SKIP = "block j of A meets block j + skip of B"
+_TRANSPOSE = "give B to the core's A side, so that the tile is D transposed"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Fault unless the hardware is what the program was made for."""
+
+    opcode: ClassVar = 1
+    version: int = _bits(8, "of the instruction set", VERSION)
+    tile: int = _bits(8, "side of the output tile")
+    operand_bits: int = _bits(8, "16 for fp16, 8 for int8")
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """Copy a slab from memory into a scratchpad, and name it by a slot."""
+
+    opcode: ClassVar = 2
+    pad: int = _bits(2, "0 for A0, 1 for A1, 2 for B")
+    slot: int = _bits(SLOT_BITS, "the slab's name in that scratchpad")
+    address: int = _bits(32, _ADDRESS)
+    row: int = _bits(16, "where its bitmaps go, a row for each block")
+    line: int = _bits(16, "where its values go, in lines")
+
+
+@dataclass(frozen=True, slots=True)
+class LoadC:
+    """Start the next tile from sums in memory instead of from +0."""
+
+    opcode: ClassVar = 3
+    address: int = _bits(32, _ADDRESS)
+
+
+@dataclass(frozen=True, slots=True)
+class SpWMMA:
+    """Add the product of two slabs to the tile, in ascending k, skipping the empty steps."""
+
+    opcode: ClassVar = 4
+    pad: int = _bits(1, "0 for A0, 1 for A1")
+    a: int = _bits(SLOT_BITS, "the slot there")
+    b: int = _bits(SLOT_BITS, _B)
+    skip: int = _bits(6, _SKIP)
+    transpose: int = _bits(1, _TRANSPOSE)
+
+    def widened(self, tile: int) -> "SpConv":
+        """The SPCONV that does the same."""
+        window = self.pad * tile, (1 << tile) - 1
+        return SpConv(self.a, self.a, self.b, self.skip, self.transpose, *window)
+
+
+@dataclass(frozen=True, slots=True)
+class SpConv:
+    """SPWMMA for one tap of a kernel: A is a shifted, masked window on two slabs of a feature map."""
+
+    opcode: ClassVar = 5
+    a0: int = _bits(SLOT_BITS, "the slot in A0: pixels 0 to tile - 1")
+    a1: int = _bits(SLOT_BITS, "the slot in A1: pixels tile to 2 * tile - 1")
+    b: int = _bits(SLOT_BITS, _B)
+    skip: int = _bits(6, _SKIP)
+    transpose: int = _bits(1, _TRANSPOSE)
+    shift: int = _bits(6, "row i of A is pixel (i + shift) mod (2 * tile); below 2 * tile")
+    mask: int = _bits(32, "a bit for each row of A; a clear one makes it padding")
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """End the tile and write it to memory."""
+
+    opcode: ClassVar = 6
+    relu: int = _bits(1, "turn negatives and -0 into +0")
+    encode: int = _bits(1, "round to the operand type and write a slab, a piece for each row")
+    shift: int = _bits(5, "bits by which int8 sums go right before that rounding")
+    address: int = _bits(32, _ADDRESS)
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Hold back all later instructions until enough of the earlier ones have finished."""
+
+    opcode: ClassVar = 7
+    loads: int = _bits(8, "how many of the latest LOADs and LOADCs may be unfinished", ANY)
+    products: int = _bits(8, "how many of the latest SPWMMAs and SPCONVs may be", ANY)
+    stores: int = _bits(1, "wait until memory has acknowledged every STORE")
+
+
+Instruction: TypeAlias = Target | Load | LoadC | SpWMMA | SpConv | Store | Wait
+KINDS: dict[int, type[Instruction]] = {
+    kind.opcode: kind for kind in (Target, Load, LoadC, SpWMMA, SpConv, Store, Wait)
+}
+
+
+def mnemonic(kind: type[Instruction]) -> str:
+    return kind.__name__.upper()
+
+
+@cache
+def fields_of(kind: type[Instruction]) -> tuple[Field, ...]:
+    """Fields follow the opcode in order, but none straddles two 32-bit words."""
+    placed, offset = [], OPCODE_BITS
+    for each in fields(kind):
+        width = each.metadata["width"]
+        if offset % WORD_BITS + width > WORD_BITS:
+            offset += -offset % WORD_BITS
+        placed.append(Field(each.name, offset, width, each.metadata["meaning"]))
+        offset += width
+    return tuple(placed)
+
+
+@cache
+def reserved_bits(kind: type[Instruction]) -> int:
+    """The bits that must be zero."""
+    used = sum(each.mask for each in fields_of(kind)) + (1 << OPCODE_BITS) - 1
+    return (1 << 8 * INSTRUCTION_BYTES) - 1 - used
+
+
+def encode(instruction: Instruction) -> bytes:
+    word: int = instruction.opcode
+    for name, offset, width, _ in fields_of(type(instruction)):
+        value = int(getattr(instruction, name))
+        if not 0 <= value < 1 << width:
+            raise ValueError(f"{name} is {value}, which does not fit in {width} bits")
+        word |= value << offset
+    return word.to_bytes(INSTRUCTION_BYTES, "little")
+
+
+def decode(code: bytes) -> Instruction | None:
+    """`None` for an unknown opcode or a set reserved bit."""
+    word, kind = int.from_bytes(code, "little"), KINDS.get(code[0])
+    if kind is None or word & reserved_bits(kind):
+        return None
+    return kind(*(each.of(word) for each in fields_of(kind)))

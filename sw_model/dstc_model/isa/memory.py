@@ -1,0 +1,90 @@
+"""Operands in memory and in the scratchpads.
+
+A *block* is a few consecutive pieces of a strip, and a *slab* up to 64 consecutive blocks under a
+two-level bitmap. In memory a slab has three sections, each padded with zeros to whole *lines*:
+the header, the bitmaps of the blocks that hold anything, and the values.
+"""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dstc_model.config import SUM_BITS, Config
+from dstc_model.pieces import Indices, bits_of, magnitude_mask
+from dstc_model.workloads import Array
+
+from .instructions import Pad
+
+LINE_BYTES = 64
+SLAB_BLOCKS = 64
+HEADER = struct.Struct("<QI")
+"""A bit for each block that is stored, and the count of values."""
+
+LOAD_QUEUE = 16
+"""LOADs that can be issued ahead without holding up the instructions behind them."""
+
+
+class Size(NamedTuple):
+    """Room in a scratchpad. A row holds one block's bitmaps."""
+
+    rows: int
+    lines: int
+
+
+def capacity(config: Config, pad: Pad) -> Size:
+    """Of each 64 bytes, 59 are shared out here; the slots and the tiles of C and D need the rest."""
+    row_share, line_share = (9, 24) if pad is Pad.B else (5, 8)
+    share = config.scratchpad * 1024 // 64
+    row_bytes = block_bits(config) // 8 + 2  # with the place of the block's first value
+    return Size(row_share * share // row_bytes, line_share * share // LINE_BYTES // 2 * 2)
+
+
+def block_steps(config: Config) -> int:
+    return min(8, config.tile)
+
+
+def block_bits(config: Config) -> int:
+    return block_steps(config) * config.tile
+
+
+def lines_for(bits: int) -> int:
+    return -(-bits // (8 * LINE_BYTES))
+
+
+def dense_size(config: Config, steps: int) -> Size:
+    """The most room that a slab of so many steps can need."""
+    return Size(
+        -(-steps // block_steps(config)), lines_for(steps * config.tile * config.dtype.bits)
+    )
+
+
+def store_lines(config: Config, encode: bool) -> int:
+    """The lines of a tile of sums, or the most that a tile takes as a slab."""
+    elements = config.tile**2
+    if encode:
+        return 1 + lines_for(elements) + lines_for(elements * config.dtype.bits)
+    return lines_for(elements * SUM_BITS)
+
+
+def padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % LINE_BYTES)
+
+
+def pack_slab(config: Config, steps: Indices, bitmaps: NDArray[np.uint64], values: Array) -> bytes:
+    """From the non-empty pieces: each one's step in the slab, its bitmap, and all their values."""
+    depth = block_steps(config)
+    blocks, rank = np.unique(steps // depth, return_inverse=True)
+    bits = np.zeros((len(blocks), depth, config.tile), np.bool_)
+    bits[rank, steps % depth] = bitmaps[:, None] >> np.arange(config.tile, dtype=np.uint64) & 1
+    header = HEADER.pack(sum(1 << block for block in blocks.tolist()), len(values))
+    sections = header, np.packbits(bits, bitorder="little").tobytes(), values.tobytes()
+    return b"".join(map(padded, sections))
+
+
+def condense(config: Config, pieces: Array) -> tuple[NDArray[np.uint64], Array]:
+    """The bitmap of each row of operands, and the bits of all the non-zeros."""
+    bits = bits_of(pieces)
+    present = bits & magnitude_mask(config.dtype) != 0
+    return present @ (np.uint64(1) << np.arange(config.tile, dtype=np.uint64)), bits[present]
