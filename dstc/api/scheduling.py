@@ -9,7 +9,9 @@ from tqdm import tqdm
 
 from dstc.files.output import StrPath
 from dstc.files.schedules import SavedSchedule, read_schedule, schedule_json, write_schedule
-from dstc_model.config import Config
+from dstc_model.compiler import blocked_mapping, compile_workload
+from dstc_model.compiler.estimate import estimate
+from dstc_model.config import Config, Top
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import IllegalSchedule
 from dstc_model.schedule import Mapping, Plan
@@ -21,7 +23,7 @@ from dstc_verif.backends import run_model
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """The schedules tried for one workload on one design. The cycles are the model's."""
+    """The schedules tried for one workload on one design."""
 
     name: str
     config: Config
@@ -42,12 +44,17 @@ class Tuning:
     def gain(self) -> float:
         return self.default_cycles / self.cycles
 
+    @property
+    def exact(self) -> bool:
+        """Whether the cycles are those that the RTL takes. The accelerator's are estimates."""
+        return self.config.top is Top.CORE
+
     def save(self, path: StrPath) -> None:
         """Write the winner, for `schedule_file`."""
         write_schedule(path, self._winner())
 
     def to_json(self) -> dict[str, Any]:
-        figures = "name", "mnk", "cycles", "default_cycles", "gain", "notes"
+        figures = "name", "mnk", "cycles", "default_cycles", "gain", "exact", "notes"
         return {key: getattr(self, key) for key in figures} | {
             "config": self.config.options(),
             "ranking": [{"schedule": str(each), "cycles": each.cycles} for each in self.ranking],
@@ -58,13 +65,17 @@ class Tuning:
         return SavedSchedule(self.ranking[0].mapping, self.mnk, dict(self.config.options()))
 
 
+def default_mapping(workload: Workload, config: Config) -> Mapping:
+    return blocked_mapping(workload, config) if config.top is Top.ACCELERATOR else Mapping()
+
+
 def rank(
     workload: Workload, name: str, config: Config, weights_only: bool, progress: bool
 ) -> Tuning:
     pause = 1 if sys.stderr.isatty() else 60
     with tqdm(
         desc=f"tuning {name}",
-        bar_format="{desc}: {n:.1f} schedules tried, {elapsed}",
+        bar_format="{desc}: {n} schedules tried, {elapsed}",
         disable=not progress,
         leave=False,
         delay=pause,
@@ -72,9 +83,12 @@ def rank(
     ) as bar:
 
         def cycles(plan: Plan) -> int:
-            return run_model(WorkList(workload, plan), bar.update).cycles
+            bar.update()
+            if config.top is Top.ACCELERATOR:
+                return estimate(compile_workload(workload, plan)).cycles
+            return run_model(WorkList(workload, plan), lambda share: None).cycles
 
-        ranking = search(workload, config, Mapping(), cycles, weights_only)
+        ranking = search(workload, config, default_mapping(workload, config), cycles, weights_only)
     known = "the rows were placed for these very activations, which must be known beforehand"
     notes = (known,) if ranking[0].mapping.rows is not None else ()
     return Tuning(name, config, workload.mnk, ranking, notes)
@@ -104,10 +118,11 @@ class Scheduler:
             except (InputError, IllegalSchedule) as error:
                 raise type(error)(f"{self._file}: {error}") from None
         if not self._tune:
-            return Plan(Mapping(), self._config, workload.mnk), []
+            return Plan(default_mapping(workload, self._config), self._config, workload.mnk), []
         tuning = rank(workload, name, self._config, self._tune == "weights", self._progress)
         winner = tuning.ranking[0]
-        note = f"tuned to {winner}; the model gives {tuning.default_cycles:,} cycles untuned"
+        untuned = f"{'' if tuning.exact else 'about '}{tuning.default_cycles:,} cycles untuned"
+        note = f"tuned to {winner}; the model gives {untuned}"
         return Plan(winner.mapping, self._config, workload.mnk), [note, *tuning.notes]
 
     def _checked(self, saved: SavedSchedule, workload: Workload) -> tuple[Plan, list[str]]:

@@ -18,10 +18,11 @@ def ranking_table(tuning: Tuning, saved: str | None) -> str:
         colalign=("right", "right", "left"),
         disable_numparse=True,
     )
+    judge = "the cycle model" if tuning.exact else "an estimate of the accelerator's cycles"
     facts = [
         ("workload", f"{tuning.name}: M x N x K = {dimensions(tuning.mnk)}"),
         ("design", str(tuning.config)),
-        ("ranked by", "the cycle model; no RTL ran"),
+        ("ranked by", f"{judge}; no RTL ran"),
         ("winner", f"saved; run it with --schedule-file {saved}" if saved else "save it with -o"),
         *(("note", note) for note in tuning.notes),
     ]

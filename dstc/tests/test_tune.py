@@ -84,6 +84,13 @@ def test_the_inner_product_core_gets_its_two_four_side():
     assert tuning.gain > 1.5
 
 
+def test_the_accelerator_is_offered_only_what_it_can_run():
+    operands = whole(values((1, 8, 7, 7))), whole(values((24, 8, 3, 3), 1))
+    tuning = dstc.tune(*operands, top="accelerator", dtype="int8", **SMALL)
+    assert not tuning.exact and tuning.gain > 1
+    assert all(each.mapping.rows is None and not each.mapping.reverse_k for each in tuning.ranking)
+
+
 def test_real_layers_gain():
     names = "resnet18_layer3_0_downsample", "resnet18_layer3_1_conv2"
     tunings = [dstc.tune(LAYERS / f"{name}.npz", weights_only=True) for name in names]
