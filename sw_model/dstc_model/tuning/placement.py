@@ -39,7 +39,8 @@ def step_weights(other: Pattern) -> Indices:
     """What a non-zero costs at each k: the other side's non-zeros there, in a few levels."""
     counts = np.zeros(other.shape[1], np.int64)
     np.add.at(counts, other.indices, np.bitwise_count(other.data))
-    return -(-counts * WEIGHT_LEVELS // max(int(counts.max()), 1))
+    weights: Indices = -(-counts * WEIGHT_LEVELS // max(counts.max(), 1))
+    return weights
 
 
 def place(
