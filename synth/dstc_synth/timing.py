@@ -36,12 +36,13 @@ def longest_paths(netlist: Netlist, mappings: dict[str, Mapping]) -> dict[str | 
     """The longest path that ends at each block's flip-flops; under `None`, at any other exit."""
 
     def read(log: str, folder: Path) -> list[tuple[str | None, float]]:
-        # `stime -a` lists the gates in the reverse of the order in which they are written.
-        nets = [gate.rpartition("=")[2] for gate in read_gates(folder / "timed.blif")]
+        # `stime -a` lists all gates but constants, in the reverse of their written order.
+        gates = [gate for gate in read_gates(folder / "timed.blif") if gate.count("=") > 1]
+        nets = [gate.rpartition("=")[2] for gate in gates]
         times = re.findall(r" D[rf] = *(\d+\.\d)", log)
         arrivals = dict(zip(nets, reversed(times), strict=True))
         return [
-            (name, max((float(arrivals[str(net)]) for net in ends), default=0.0) / 1000)
+            (name, max((float(arrivals.get(str(net), 0)) for net in ends), default=0.0) / 1000)
             for name, ends in netlist.ends.items()
         ]
 

@@ -207,3 +207,24 @@ def test_options_that_clash_are_refused(cli, tiny):
     assert cli("area", "--target", "xilinx", "--liberty", tiny).refused("no cell library")
     assert cli("area", "--target", "xilinx", "--place-and-route").refused("ecp5")
     assert cli("area", "--liberty", tiny, "--clock-gating").refused("no integrated clock gate")
+
+
+class Tied(wiring.Component):
+    """Two instances of one gate, with a constant on only one, so that it stays in the netlist."""
+
+    a: In(2)
+    y: Out(1)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.first = first = Nand()
+        m.submodules.second = second = Nand()
+        last = Signal(reset_less=True)
+        m.d.comb += [first.a.eq(self.a[0]), first.b.eq(1), self.y.eq(last)]
+        m.d.comb += [second.a.eq(first.y), second.b.eq(self.a[1])]
+        m.d.sync += last.eq(second.y)
+        return m
+
+
+def test_a_constant_between_blocks_is_timed(tiny):
+    assert measure_component(Tied(), tiny).blocks["top"].delay_ns == pytest.approx(0.2, abs=0.001)
