@@ -1,0 +1,94 @@
+"""The FP16 arithmetic units as Verilog under Verilator, called like NumPy functions."""
+
+import ctypes
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from amaranth import Cat, Const, Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.logic import delayed
+from dstc_model.config import ADD_LATENCY, SUM_BITS, DType
+from dstc_model.workloads import Array
+from dstc_synth.verilog import export
+from dstc_verif.verilate import build_library
+
+from .products import as_fp32
+
+SWEEP_LANES = 16
+"""Multipliers in one model. They share the cost of a simulated cycle, and of what they share."""
+
+Unit = Callable[[Array, Array, Array], Array]
+"""From the bits of `a`, `b` and the sums to the bits of the results."""
+
+
+class _Bench(wiring.Component):
+    a: Signal
+    b: Signal
+    sum: Signal
+    results: Any
+
+    def __init__(self, lanes: int) -> None:
+        operand, results = In(DType.FP16.bits), Out(data.ArrayLayout(SUM_BITS, lanes))
+        super().__init__({"a": operand, "b": operand, "sum": In(SUM_BITS), "results": results})
+
+
+class _Multipliers(_Bench):
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        # Verilator works out twice a cycle whatever follows an input, and once after a register.
+        a, b = delayed(m, self.a, 1)[1], delayed(m, self.b, 1)[1]
+        low = exact_log2(len(self.results))
+        for lane, result in enumerate(self.results):
+            m.submodules += (multiplier := Multiplier(DType.FP16))
+            m.d.comb += [
+                multiplier.a.eq(a),
+                multiplier.b.eq(Cat(Const(lane, low), b[low:])),
+                result.eq(as_fp32(multiplier.product)),
+            ]
+        return m
+
+
+class _MultiplyAdd(_Bench):
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.multiplier = multiplier = Multiplier(DType.FP16)
+        m.submodules.adder = adder = Adder(DType.FP16)
+        m.d.comb += [
+            multiplier.a.eq(self.a),
+            multiplier.b.eq(self.b),
+            adder.sum.eq(self.sum),
+            adder.product.eq(multiplier.product),
+            self.results.eq(adder.result),
+        ]
+        return m
+
+
+def compiled_multipliers() -> Unit:
+    """For each case, `a` times the SWEEP_LANES bit patterns from `b` on. It ignores the sums."""
+    return _compiled(_Multipliers(SWEEP_LANES), delay=1)
+
+
+def compiled_multiply_add() -> Unit:
+    return _compiled(_MultiplyAdd(1), delay=ADD_LATENCY - 1)
+
+
+def _compiled(bench: _Bench, delay: int) -> Unit:
+    lanes, driver = len(bench.results), Path(__file__).with_name("driver.cpp")
+    defines = {"LANES": lanes, "DELAY": delay}
+    run = build_library(export(bench, "bench"), "bench", driver, defines).run_cases
+    types = np.uint16, np.uint16, np.uint32, np.uint32
+    run.argtypes = [ctypes.c_int64, *(np.ctypeslib.ndpointer(each, flags="C") for each in types)]
+
+    def unit(a: Array, b: Array, sums: Array) -> Array:
+        assert a.shape == b.shape == sums.shape
+        results = np.empty(sums.size * lanes, np.uint32)
+        run(sums.size, a, b, sums, results)
+        return results
+
+    return unit

@@ -1,0 +1,55 @@
+"""Every stream keeps the handshake: what is offered stays offered, unchanged, until it is taken."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from amaranth import Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from dstc_hw.control import TileControl
+from dstc_hw.core import Core
+from dstc_hw.logic import transfer
+from dstc_model.config import Config
+
+from .marks import stand_ins
+from .monitor import Monitor
+
+
+def engine_rests_under_the_drain(monitor: Monitor, config: Config) -> None:
+    """The one fact about the distant past that D's handshake depends on."""
+    with stand_ins():
+        core = monitor.add(Core(config))
+    (control,) = monitor.parts(TileControl)
+    monitor.require("no product is in flight while D is offered", ~control.busy, when=core.d.valid)
+    monitor.cover("D after products", core.d.valid & monitor.since(core.active))
+
+
+def streams_keep_the_handshake(monitor: Monitor, config: Config) -> None:
+    """The core's D, and each stream between its blocks, if the steps and C keep it too."""
+    with stand_ins():
+        core = monitor.add(Core(config))
+    (control,) = monitor.parts(TileControl)
+    monitor.assume(~control.busy, when=core.d.valid)
+    for _, port in _streams(core, In):
+        monitor.assume(is_steady(monitor, port.valid, port.ready, port.payload))
+    for part in monitor.parts(wiring.Component):
+        for name, port in _streams(part, Out):
+            steady = is_steady(monitor, port.valid, port.ready, port.payload)
+            monitor.require(f"{type(part).__name__}.{name} is steady", steady)
+    for name, port in [*_streams(core, In), *_streams(core, Out)]:
+        waited = monitor.past(port.valid & ~port.ready)
+        monitor.cover(f"{name} moves after a wait", waited & transfer(port))
+
+
+def is_steady(monitor: Monitor, valid: Value, ready: Value, payload: Any) -> Value:
+    """Low in a cycle that withdraws or changes an offer."""
+    payload = Value.cast(payload)
+    return ~monitor.past(valid & ~ready) | valid & (payload == monitor.past(payload))
+
+
+def _streams(part: wiring.Component, flow: wiring.Flow) -> Iterator[tuple[str, Any]]:
+    for name, member in part.signature.members.items():
+        port = getattr(part, name)
+        if member.flow == flow and isinstance(getattr(port, "signature", None), stream.Signature):
+            yield name, port

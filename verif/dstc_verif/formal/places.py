@@ -1,0 +1,71 @@
+"""Where one sum of the tile, and its operands, are found on the ports."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+from amaranth import Cat, Const, Value
+
+from dstc_hw.engines.scatter import ScatterMerger
+from dstc_hw.logic import named
+from dstc_hw.merger import Merger
+from dstc_model.config import ADD_LATENCY, Config, Engine, group_of
+
+from .monitor import Monitor
+
+
+class Addition(NamedTuple):
+    """One way for a product to enter a merger."""
+
+    happens: Value
+    product: Any
+
+
+def any_sum(monitor: Monitor, config: Config) -> tuple[Any, Any]:
+    """A row and a column of the prover's choice."""
+    return monitor.constant(range(config.tile)), monitor.constant(range(config.tile))
+
+
+def slot_of(bitmap: Value, position: Any) -> Value:
+    """Where a piece packs the value of `position`: after those of the set bits below."""
+    return sum((bit & (position > n) for n, bit in enumerate(bitmap)), Const(0))
+
+
+def beat_of(config: Config, row: Any, col: Any) -> tuple[Any, Any]:
+    """The index of a sum's beat, and its place in that beat."""
+    height, width = config.beat_shape
+    return row // height * config.beat_grid[1] + col // width, row % height * width + col % width
+
+
+def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addition]:
+    """All the ways into the sum at `row` and `col`, on the mergers of a sparse engine."""
+    lanes = list(product(range(config.rows), range(config.cols)))
+    if config.engine is Engine.CONDENSED:
+        (merger,) = monitor.parts(ScatterMerger)
+        rows, cols = merger.block.rows, merger.block.cols
+        return [
+            Addition(
+                Cat(merger.valid, rows.used[i], cols.used[j]).all()
+                & (rows.positions[i] == row)
+                & (cols.positions[j] == col),
+                merger.products[i][j],
+            )
+            for i, j in lanes
+        ]
+    index = row // config.rows * (config.tile // config.cols) + col // config.cols
+    return [
+        Addition(
+            lane.valid
+            & (lane.index == index)
+            & (group_of(row, config.rows) == i)
+            & (group_of(col, config.cols) == j),
+            lane.product,
+        )
+        for (i, j), lane in zip(lanes, monitor.parts(Merger), strict=True)
+    ]
+
+
+def spacing(monitor: Monitor, ways: list[Addition]) -> tuple[Value, Value]:
+    """Whether a sum gets a product now; and that it gets just one, with none still in the adder."""
+    count = named(monitor.m, sum(way.happens for way in ways), "count")
+    recent = Cat(monitor.past(count.any(), age) for age in range(1, ADD_LATENCY))
+    return count.any(), count + recent.any() <= 1

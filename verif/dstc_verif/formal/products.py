@@ -1,0 +1,65 @@
+"""A sparse engine issues every product exactly once, in k order, and never too soon for its sum.
+
+The prover picks a sum, and one of its products. That product's operand is marked CHOSEN; those of
+the sum's earlier and later products are marked BEFORE and AFTER, and every other operand STRAY.
+The mergers must then get, for that sum, any number of BEFORE, one CHOSEN, and only AFTER.
+"""
+
+from amaranth import Cat, Mux, Signal
+
+from dstc_hw.engines import ENGINES
+from dstc_hw.engines.scatter import ScatterMerger
+from dstc_hw.logic import named, transfer, union
+from dstc_hw.merger import Merger
+from dstc_hw.streams import step_layout
+from dstc_model.config import ADD_LATENCY, Config, Engine
+
+from .marks import mark, stand_ins
+from .monitor import Monitor
+from .places import additions, any_sum, slot_of, spacing
+
+STRAY, BEFORE, AFTER, CHOSEN = range(4)
+
+
+def products_are_issued_once(
+    monitor: Monitor, config: Config, *, side: str, only: tuple[int, int] | None = None
+) -> None:
+    """Follows the operands of one `side`, "a" or "b": both at once are far harder to prove.
+
+    So is every sum at once, on `decoupled`; `only` narrows the proof to one row and column.
+    """
+    m = monitor.m
+    row, col = only or any_sum(monitor, config)
+    offered = Signal(step_layout(config))
+    with stand_ins():
+        engine = monitor.add(ENGINES[config.engine](config), step_payload=offered)
+
+    step = monitor.free(step_layout(config))
+    has_product = step.a.bitmap.bit_select(row, 1) & step.b.bitmap.bit_select(col, 1)
+    colour = Signal(2)
+    sent = monitor.since(transfer(engine.step) & (colour == CHOSEN))
+    with m.If(has_product):
+        m.d.comb += colour.eq(Mux(sent, AFTER, Mux(monitor.free(), CHOSEN, BEFORE)))
+    m.d.comb += offered.eq(step)
+    for name, position in ("a", row), ("b", col):
+        slot = named(m, slot_of(step[name].bitmap, position), "slot")
+        for n, value in enumerate(offered[name]["values"]):
+            m.d.comb += mark(value).eq(Mux(slot == n, colour, STRAY) if name == side else -1)
+
+    ways = additions(monitor, config, row, col)
+    added, spaced = spacing(monitor, ways)
+    got = named(m, union(Mux(way.happens, mark(way.product), 0) for way in ways), "got")
+    issued = monitor.since(got == CHOSEN)
+    in_order = Mux(issued, got == AFTER, (got == BEFORE) | (got == CHOSEN))
+    monitor.require("products come once and in order", in_order, when=added)
+    monitor.require("no product is lost", issued == sent, when=~engine.busy)
+
+    # What the mergers' own proofs assume.
+    monitor.require("a sum rests while it is in the adder", spaced)
+    mergers = monitor.parts(ScatterMerger if config.engine is Engine.CONDENSED else Merger)
+    monitor.require("an engine waits for its mergers", engine.busy, Cat(n.busy for n in mergers))
+
+    monitor.cover("three products in turn", (got == AFTER) & monitor.since(got == BEFORE))
+    monitor.cover("a sum reused at once", added & monitor.past(added, ADD_LATENCY))
+    monitor.cover("a step held back", sent & ~issued & engine.step.valid & ~engine.step.ready)
+    monitor.cover("rest after the product", issued & ~engine.busy)

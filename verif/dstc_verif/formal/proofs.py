@@ -1,0 +1,76 @@
+"""The proofs of a sign-off, each on a configuration that its prover finishes in seconds."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from dstc_model.config import Config, DType, Engine
+
+from . import adder, axi, decoder, handshake, products, sums, window
+from .prover import Bounded, Pipelined, Proof, Unbounded
+
+
+def small(engine: str = Engine.DECOUPLED, **changes: Any) -> Config:
+    """The smallest design that has every part."""
+    options: dict[str, Any] = {"engine": engine, "dtype": "int8", "array": "2x2", "tile": 4}
+    return Config.of(**options | {"window": 2 if engine == Engine.DECOUPLED else None} | changes)
+
+
+def all_proofs() -> Iterator[Proof]:
+    yield from _blocks()
+    for engine in Engine:
+        yield from _handshake(small(engine))
+    yield from _sparse_engines()
+    yield from _axi(small(top="accelerator", bus=64))
+
+
+def _blocks() -> Iterator[Proof]:
+    for dtype in DType:
+        for bypass in False, True:
+            yield Proof(
+                "The adder meets its specification",
+                partial(adder.adder_meets_specification, bypass=bypass),
+                Config.of(dtype=dtype),
+                Pipelined(adder.DELAY),
+                f"{dtype}, {'with' if bypass else 'without'} skip",
+            )
+    for title, describe in [
+        ("The decoder puts each value at its bit's position", decoder.decoder_places_values),
+        ("The locator finds each value's position", decoder.locator_finds_positions),
+    ]:
+        yield Proof(title, describe, small(tile=32), Pipelined(1), "int8, tile 32")
+    title = "The window never overflows or drops a step"
+    yield Proof(title, window.window_keeps_its_steps, small(window=5), Unbounded())
+
+
+def _handshake(config: Config) -> Iterator[Proof]:
+    title = "The engine rests while D is offered"
+    yield Proof(title, handshake.engine_rests_under_the_drain, config, Unbounded())
+    title = "Every stream keeps the handshake"
+    yield Proof(title, handshake.streams_keep_the_handshake, config, Pipelined(2))
+
+
+def _sparse_engines() -> Iterator[Proof]:
+    decoupled, condensed = small(), small(Engine.CONDENSED)
+    for config in decoupled, condensed:
+        for side, only in ("a", (1, 2)), ("b", (2, 3)):
+            title = f"Each product is issued once, in k order, with its value of {side.upper()}"
+            describe = partial(products.products_are_issued_once, side=side)
+            yield Proof(f"{title}: sum {only}", partial(describe, only=only), config, Unbounded())
+            yield Proof(f"{title}: every sum", describe, config, Bounded(14))
+
+    title, fresh = "The merger never reads a stale sum", sums.merger_reads_fresh_sums
+    yield Proof(title, fresh, Config.of(), Unbounded())
+    yield Proof(title, fresh, condensed, Bounded(20))
+    for config in decoupled, condensed:
+        yield Proof("D is C plus the products, in k order", sums.core_adds_up, config, Bounded(22))
+
+
+def _axi(config: Config) -> Iterator[Proof]:
+    bus = f"{config.bus}-bit bus"
+    title = "The AXI4 master's offers are steady, aligned and within 4 KiB"
+    yield Proof(title, axi.master_makes_legal_requests, config, Pipelined(1), bus)
+    title = "The AXI4 master ends each write on beat AWLEN"
+    yield Proof(title, axi.master_writes_whole_bursts, config, Unbounded(), bus)
+    title = "The AXI4-Lite slave answers each request once"
+    yield Proof(title, axi.slave_answers_each_request, config, Unbounded())

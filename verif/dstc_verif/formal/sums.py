@@ -1,0 +1,87 @@
+"""No addition reads a stale sum: a watched sum always equals a shadow that is updated at once.
+
+An addition that read a stale sum would wipe out the effect of the product before it.
+"""
+
+from typing import Any
+
+from amaranth import Array, Signal, Value
+
+from dstc_hw.core import Core
+from dstc_hw.engines.scatter import ScatterMerger
+from dstc_hw.logic import transfer
+from dstc_hw.merger import Merger
+from dstc_hw.router import bank_depth
+from dstc_model.config import ADD_LATENCY, Config, Engine
+
+from .marks import combine, mark, stand_ins
+from .monitor import Monitor
+from .places import Addition, additions, any_sum, beat_of, slot_of, spacing
+
+
+def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
+    """The merger of a sparse engine, used as `products.py` proves that its engine uses it."""
+    m = monitor.m
+    merger: Any
+    with stand_ins():
+        if config.engine is Engine.CONDENSED:
+            merger = monitor.add(ScatterMerger(config))
+            row, col = any_sum(monitor, config)
+            index, word = beat_of(config, row, col)
+            ways = additions(monitor, config, row, col)
+        else:
+            merger = monitor.add(Merger(config.dtype, bank_depth(config)))
+            index, word = monitor.constant(range(bank_depth(config))), 0
+            ways = [Addition(merger.valid & (merger.index == index), merger.product)]
+    sums = merger.sums
+    added, spaced = spacing(monitor, ways)
+    monitor.assume(spaced)
+    monitor.assume(~merger.busy & ~monitor.past(merger.busy), when=sums.write)
+
+    shadow = Signal()
+    written = sums.write & (sums.write_index == index)
+    with m.If(written):
+        m.d.sync += shadow.eq(sums.write_sums[word][0])
+    for way in ways:
+        with m.If(way.happens):
+            m.d.sync += shadow.eq(combine(shadow, mark(way.product)))
+    asked = monitor.since(written) & ~merger.busy & ~written & (sums.read_index == index)
+    answered = monitor.past(asked)
+    monitor.require("the sum is up to date", sums.read_sums[word][0] == shadow, when=answered)
+
+    reused = monitor.since(added & monitor.past(added, ADD_LATENCY), stop=written)
+    monitor.cover("a read after a sum was reused at once", answered & reused)
+    monitor.cover("a read as soon as allowed", answered & monitor.past(added, ADD_LATENCY + 1))
+
+
+def core_adds_up(monitor: Monitor, config: Config) -> None:
+    """A whole core, by its own ports alone: D is C and then each product, in k order."""
+    m = monitor.m
+    with stand_ins():
+        core = monitor.add(Core(config))
+    step, c, d = core.step, core.c, core.d
+    row, col = any_sum(monitor, config)
+    index, word = beat_of(config, row, col)
+    a, b = step.p.a, step.p.b
+    added = transfer(step) & a.bitmap.bit_select(row, 1) & b.bitmap.bit_select(col, 1)
+    product = _mark_at(a, row) & _mark_at(b, col)
+    here, done = d.valid & (d.p.index == index), transfer(d) & d.p.last
+
+    shadow = Signal()
+    loaded = transfer(c) & (c.p.index == index)
+    with m.If(loaded):
+        m.d.sync += shadow.eq(c.p.sums[word][0])
+    with m.If(added):
+        m.d.sync += shadow.eq(combine(shadow, product))
+    with m.If(here & d.ready):
+        m.d.sync += shadow.eq(0)
+    monitor.require("D holds the sum", d.p.sums[word][0] == shadow, when=here)
+    monitor.require("only zeros are left out of D", ~shadow, when=monitor.past(done))
+
+    twice = monitor.since(added & monitor.since(added), stop=done)
+    monitor.cover("a sum of two products", here & twice & shadow)
+    monitor.cover("a sum from C", here & monitor.since(loaded, stop=done) & shadow)
+
+
+def _mark_at(piece: Any, position: Any) -> Value:
+    return Array(mark(value) for value in piece["values"])[slot_of(piece.bitmap, position)]

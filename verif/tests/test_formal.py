@@ -1,0 +1,112 @@
+"""The quick proofs hold, and each kind of proof finds a fault seeded on a component's ports."""
+
+from functools import partial
+
+import pytest
+
+from dstc_hw.accelerator.axi import Master
+from dstc_hw.arithmetic import Adder
+from dstc_hw.control import TileControl
+from dstc_hw.decoder import Decoder
+from dstc_hw.engines.collector import Collector
+from dstc_hw.engines.condensed import BlockSequencer
+from dstc_hw.engines.lane import Picker
+from dstc_hw.logic import delayed
+from dstc_hw.merger import Bank
+from dstc_model.config import ADD_LATENCY
+from dstc_model.errors import VerificationError
+from dstc_verif.formal import adder, axi, decoder, handshake, products, sums, window
+from dstc_verif.formal.proofs import small
+from dstc_verif.formal.prover import Bounded, Pipelined, Proof, Unbounded, prove
+
+ISSUE = partial(products.products_are_issued_once, side="a", only=(1, 2))
+PROOFS = {
+    "adder": (
+        partial(adder.adder_meets_specification, bypass=False),
+        small(dtype="fp16"),
+        Pipelined(adder.DELAY),
+    ),
+    "decoder": (decoder.decoder_places_values, small(), Pipelined(1)),
+    "handshake": (handshake.streams_keep_the_handshake, small(), Pipelined(2)),
+    "window": (window.window_keeps_its_steps, small(), Unbounded()),
+    "decoupled": (ISSUE, small(), Bounded(14)),
+    "condensed": (ISSUE, small("condensed"), Bounded(14)),
+    "merger": (sums.merger_reads_fresh_sums, small(), Unbounded()),
+    "axi": (axi.master_writes_whole_bursts, small(top="accelerator", bus=128), Bounded(12)),
+}
+
+
+def lose_one_total(m, adder):
+    with m.If(delayed(m, adder.sum == 0x3F812345, ADD_LATENCY - 1)[-1]):
+        m.d.comb += adder.result.eq(0x3F812345)
+
+
+def forget_the_last_position(m, decoder):
+    m.d.comb += decoder.o.p.b["values"][-1].eq(0)
+
+
+def withdraw_d(m, control):
+    with m.If(delayed(m, control.d.valid & ~control.d.ready, 1)[1]):
+        m.d.comb += control.d.valid.eq(0)
+
+
+def take_every_step(m, collector):
+    m.d.comb += collector.step.ready.eq(1)
+
+
+def drop_a_product(m, picker):
+    with m.If(delayed(m, picker.valid, 1)[1]):
+        m.d.comb += picker.valid.eq(0)
+
+
+def ignore_hazards(m, sequencer):
+    m.d.comb += sequencer.issue.eq(sequencer.step.valid)
+
+
+def miss_the_last_write(m, bank):
+    with m.If(delayed(m, bank.scatter & (bank.scatter_index == bank.gather_index), 1)[1]):
+        m.d.comb += bank.old.eq(delayed(m, bank.old, ADD_LATENCY)[-1])
+
+
+def end_bursts_early(m, master):
+    m.d.comb += master.axi.wlast.eq(1)
+
+
+@pytest.mark.parametrize("name", ["decoder", "window", "decoupled", "condensed", "merger", "axi"])
+def test_proof_holds(name):
+    assert prove(Proof(name, *PROOFS[name]))
+
+
+@pytest.mark.parametrize(
+    ("name", "component", "fault", "claim"),
+    [
+        ("adder", Adder, lose_one_total, "as specified"),
+        ("decoder", Decoder, forget_the_last_position, "at its bit's position"),
+        ("handshake", TileControl, withdraw_d, r"\.d is steady"),
+        ("window", Collector, take_every_step, "no needed slot is filled"),
+        ("decoupled", Picker, drop_a_product, "no product is lost|once and in order"),
+        ("condensed", BlockSequencer, ignore_hazards, "a sum rests|once and in order"),
+        ("merger", Bank, miss_the_last_write, "up to date"),
+        ("axi", Master, end_bursts_early, "WLAST"),
+    ],
+)
+def test_proof_finds_a_fault(monkeypatch, name, component, fault, claim):
+    sound = component.elaborate
+
+    def faulty(self, platform):
+        m = sound(self, platform)
+        fault(m, self)
+        return m
+
+    monkeypatch.setattr(component, "elaborate", faulty)
+    with pytest.raises(VerificationError, match=claim):
+        prove(Proof(name, *PROOFS[name]))
+
+
+def test_an_assumption_that_rules_out_the_covers_is_refused():
+    def describe(monitor, config):
+        decoder.decoder_places_values(monitor, config)
+        monitor.assume(monitor.parts(Decoder)[0].i.p.a.bitmap == 0)
+
+    with pytest.raises(VerificationError, match="vacuous"):
+        prove(Proof("decoder", describe, small(), Bounded(4)))
