@@ -56,7 +56,7 @@ def random_gemm(random: Generator, config: Config, depth: int = 24, tiles: int =
         operand(random, shape, config.dtype, random.choice([0.03, 0.2, 0.5, 0.8, 1]), corners)
         for shape in ((m, k), (k, n))
     )
-    c = sums(random, (m, n), config.dtype, random.choice([0.02, 1]), corners)
+    c = sums(random, (m, n), config.dtype, random.choice([0.02, 0.2, 1]), corners)
     job = Gemm(a, b, c if random.random() < 0.5 else None)
     if random.random() < 0.3:
         job = replace(job, b=prune(job, parse_pruning("2:4")).b)  # type: ignore[union-attr]
@@ -91,6 +91,9 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
         "dense": with_c(job(tile, tile, 5, density=1)),
         "all_zero": job(tile, tile, 2, density=0),
         "all_zero_with_c": with_c(job(tile, tile, 2, density=0), density=0.1, corners=0.5),
+        "zero_steps_on_some_beats_of_c": with_c(
+            job(2 * tile, 2 * tile, 1, density=0), density=1 / config.multipliers
+        ),
         "empty_tiles": holes,
         "same_sum_again": job(1, 1, 12, density=1),
         "one_lane_behind": one_lane,

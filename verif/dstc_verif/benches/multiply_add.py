@@ -11,6 +11,7 @@ from dstc_model.config import ADD_LATENCY, DType
 from dstc_model.golden import QUIET_NAN
 from dstc_model.workloads import Array
 from dstc_verif import jobs
+from dstc_verif.arithmetic.cases import random_cases
 
 from . import cover
 from .launch import settings
@@ -19,41 +20,18 @@ from .streams import reset, start_clock
 CASES_PER_JOB = 1000
 
 
-def _patterns(random: Generator, bits: int, count: int) -> Array:
-    """Random bits, often with runs of zeros or ones, or a lone one: ties and long carries."""
-    full = (1 << bits) - 1
-    value, (low, lower) = random.integers(0, full + 1, count), random.integers(0, bits, (2, count))
-    run = full >> low
-    shapes = value, value & run, value | run, value & ~run, value | ~run, run, ~run, 1 << low
-    lone = (1 << lower) * (random.random(count) < 0.3)
-    return np.asarray((np.choose(random.integers(0, len(shapes), count), shapes) ^ lone) & full)
-
-
-def _floats(random: Generator, count: int) -> tuple[Array, Array, Array]:
-    def sometimes(share: float, special: Array, ordinary: Array) -> Array:
-        return np.where(random.random(count) < share, special, ordinary)
-
-    def operand() -> Array:
-        exponent = random.integers(-8, 34, count).clip(0, 31)
-        fraction = sometimes(0.15, np.array(0), _patterns(random, 10, count))
-        bits = random.integers(0, 2, count) << 15 | exponent << 10 | fraction
-        return np.asarray(bits.astype(np.uint16).view(np.float16))
-
-    a, b = operand(), operand()
-    product = (a.astype(np.float32) * b).view(np.uint32).astype(np.int64)
-    gap = sometimes(0.15, random.integers(-255, 256, count), random.integers(-28, 29, count))
-    exponent = ((product >> 23 & 255) + sometimes(0.15, gap % 5 - 2, gap)).clip(0, 255)
-    near = random.integers(0, 2, count) << 31 | exponent << 23 | _patterns(random, 23, count)
-    nudge = random.integers(-(1 << 24), 1 << 24, count) >> random.integers(0, 26, count)
-    bits = sometimes(0.25, (product ^ 1 << 31) + nudge, near).astype(np.uint32)
-    corners = jobs.sums(random, (count,), DType.FP16, corners=1)
-    return a, b, sometimes(0.1, corners, bits.view(np.float32))
-
-
-def _integers(random: Generator, count: int) -> tuple[Array, Array, Array]:
-    a, b = (_patterns(random, 8, count).astype(np.int8) for _ in range(2))
-    signs = random.integers(0, 2, count) << 31
-    return a, b, (_patterns(random, 32, count) ^ signs).astype(np.int32)
+def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
+    """Operands and sums, each of which is now and then a zero or a corner."""
+    a, b, old = random_cases(random, count)
+    if dtype is DType.INT8:
+        a, b = a.astype(np.uint8), b.astype(np.uint8)
+    corners = [jobs.operand(random, (count,), dtype, density=0.9, corners=1) for _ in "ab"]
+    corners.append(jobs.sums(random, (count,), dtype, corners=1))
+    special = random.random((3, count)) < random.choice([0.02, 0.7], count, p=[0.85, 0.15])
+    return [
+        np.where(chosen, corner, bits.view(corner.dtype))
+        for chosen, corner, bits in zip(special, corners, (a, b, old), strict=True)
+    ]
 
 
 def _cover(a: Array, b: Array, old: Array, new: Array) -> dict[str, int]:
@@ -84,7 +62,7 @@ async def multiply_add_matches_numpy(dut: Any) -> None:
     config, extras = settings()
     random, count = np.random.default_rng(extras["seed"]), CASES_PER_JOB * extras["jobs"]
     with np.errstate(all="ignore"):
-        a, b, old = (_floats if config.dtype is DType.FP16 else _integers)(random, count)
+        a, b, old = _cases(random, count, config.dtype)
         skip = random.random(count) < 0.1
         present = (a != 0) & (b != 0) & ~skip
         new = old + a.astype(old.dtype) * b

@@ -1,0 +1,11 @@
+"""The evidence behind docs/verification.md. Each part's `sign_off` raises, or returns a table."""
+
+from dstc_model.config import Config, DType, Engine
+
+Table = list[dict[str, str]]
+
+
+def small(engine: Engine = Engine.DECOUPLED, dtype: DType = DType.FP16) -> Config:
+    """The least design that still has every mechanism of the engine."""
+    tile, window = 8 if engine.sparse else 4, 3 if engine is Engine.DECOUPLED else None
+    return Config.of(engine=engine, dtype=dtype, array="2x2", tile=tile, window=window)

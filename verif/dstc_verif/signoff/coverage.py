@@ -1,0 +1,89 @@
+"""What the benches reach: Verilator's line and toggle coverage, and the functional cover points."""
+
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+from dstc_model.config import Config, DType, Engine
+from dstc_model.errors import VerificationError
+from dstc_synth.verilog import top_verilog
+from dstc_verif.benches import cover
+from dstc_verif.benches.suite import run_block, run_core
+
+from . import Table, small
+
+LEAST_LINES = 0.95
+
+
+@dataclass(frozen=True)
+class Coverage:
+    lines: list[tuple[str, bool]]
+    """For each statement block and each arm of a condition: its text, and whether it ran."""
+    toggles: list[bool]
+    points: Counter[str]
+
+
+def sign_off() -> Table:
+    arithmetic = sum(map(arithmetic_points, DType), Counter[str]())
+    rows = [row(config, measure(config)) for config in map(small, Engine)]
+    only_points = {"cover points": _all_hit("multiply-add", arithmetic, cover.ARITHMETIC_POINTS)}
+    return [*rows, {"design": "multiply-add, both types"} | only_points]
+
+
+def arithmetic_points(dtype: DType) -> Counter[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        points = Path(scratch, "points")
+        run_block("multiply-add", small(dtype=dtype), "icarus", cover=str(points))
+        return cover.read(points)
+
+
+def measure(config: Config, jobs: int = 12) -> Coverage:
+    """A module's counts are summed over its instances."""
+    with tempfile.TemporaryDirectory() as scratch:
+        counts, points = Path(scratch, "counts"), Path(scratch, "points")
+        flags = ["--coverage-line", "--coverage-toggle", "--coverage-max-width", "65536"]
+        with patch.dict(os.environ, SIM_CMD_SUFFIX=f"+verilator+coverage+file+{counts}"):
+            run_core(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
+        source = top_verilog(config).splitlines()
+        lines, toggles = [], []
+        for keys, count in re.findall(r"^C '(.*)' (\d+)$", counts.read_text(), re.M):
+            fields = dict(re.findall("\x01(.*?)\x02([^\x01]*)", keys))
+            if fields["t"] == "toggle":
+                toggles.append(count != "0")
+            else:
+                lines.append((source[int(fields["l"]) - 1].strip(), count != "0"))
+        return Coverage(lines, toggles, cover.read(points))
+
+
+def row(config: Config, coverage: Coverage) -> dict[str, str]:
+    ran = [hit for _, hit in coverage.lines]
+    if sum(ran) < LEAST_LINES * len(ran):
+        raise VerificationError(f"the bench ran only {_share(ran)} of the lines of {config}")
+    missed = Counter(_kind(text) for text, hit in coverage.lines if not hit)
+    return {
+        "design": str(config),
+        "lines": _share(ran),
+        "lines not run": ", ".join(f"{n} {kind}" for kind, n in missed.most_common()),
+        "toggles": _share(coverage.toggles),
+        "cover points": _all_hit(config, coverage.points, cover.CORE_POINTS),
+    }
+
+
+def _kind(line: str) -> str:
+    return "default" if line.startswith("default") else "arm"
+
+
+def _share(hits: list[bool]) -> str:
+    return f"{sum(hits) / len(hits):.1%} of {len(hits):,}"
+
+
+def _all_hit(design: object, hits: Counter[str], points: Iterable[str]) -> str:
+    wanted = list(points)
+    if missed := [point for point in wanted if not hits[point]]:
+        raise VerificationError(f"the bench on {design} never reached {', '.join(missed)}")
+    return f"all {len(wanted)}"

@@ -1,0 +1,84 @@
+"""Seeded faults from Yosys's `mutate`: choosing them, building them in, proving one harmless."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dstc_synth import tools
+from dstc_synth.programs import run_abc
+
+TOP = "top"
+PROOF_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One bit of one cell's port is stuck, inverted, or XORed with another, in every instance."""
+
+    module: str
+    command: str
+
+
+class Design:
+    """Verilog whose top module is `TOP`, as word-level cells in `folder`."""
+
+    def __init__(self, verilog: str, folder: Path) -> None:
+        self._folder = folder
+        (folder / "design.v").write_text(verilog)
+        script = f"read_verilog design.v; prep -top {TOP}; memory_map; opt -purge -mux_undef"
+        tools.run("yosys", ["-q", "-p", f"{script}; setundef -zero; write_rtlil design.il"], folder)
+        modules = re.findall(r"^module \\(\S+)$(.*?)^end$", self._read("design.il"), re.M | re.S)
+        self._bodies = dict(modules)
+        self.modules = [name for name, body in modules if re.search(r"^ *cell \$", body, re.M)]
+        """Those that hold any logic of their own."""
+
+    def faults(self, module: str, count: int, seed: int) -> list[Fault]:
+        """At most `count`. The clock is left alone."""
+        self._yosys(f"mutate -list {2 * count} -seed {seed} -o faults.ys {module}/t:$*")
+        lines = self._read("faults.ys").splitlines()
+        commands = dict.fromkeys(re.sub(r" -(wire|wirebit|src) \S+", "", line) for line in lines)
+        return [Fault(module, each) for each in commands if "-port CLK" not in each][:count]
+
+    def with_faults(self, faults: Sequence[Fault]) -> str:
+        """Verilog with one more input, `mutant`: 0 for no fault, and n for the nth."""
+        width = len(faults).bit_length()
+        commands = (f"{f.command} -ctrl mutant {width} {n}" for n, f in enumerate(faults, 1))
+        self._yosys(*commands, "opt_clean -purge", "write_verilog -noattr mutants.v")
+        return self._read("mutants.v")
+
+    def harmless(self, fault: Fault) -> bool:
+        """Whether ABC proves that no sequence of inputs and resets shows the fault at an output.
+
+        It tries the smallest block around the fault first, since that proof is the easiest.
+        """
+        return any(self._same_outputs(fault, scope) for scope in self._scopes(fault.module))
+
+    def _scopes(self, module: str) -> Iterator[str]:
+        """Modules that hold every instance of `module`, from the inside outwards."""
+        yield module
+        parents = [name for name, body in self._bodies.items() if f" cell \\{module} " in body]
+        if parents:
+            yield from self._scopes(parents[0] if len(parents) == 1 else TOP)
+
+    def _same_outputs(self, fault: Fault, scope: str) -> bool:
+        def copy(name: str, change: str) -> str:
+            flat = f"hierarchy -top {scope}; flatten; rename -top {name}; design -stash {name}"
+            return f"design -load design; {change}; {flat}"
+
+        self._yosys(
+            *("design -save design", copy("good", "check"), copy("bad", fault.command)),
+            *(f"design -copy-from {name} {name}" for name in ("good", "bad")),
+            "miter -equiv -flatten good bad miter; hierarchy -top miter",
+            "techmap; dffunmap; setundef -zero; aigmap; opt_clean; write_aiger -zinit miter.aig",
+        )
+        log = run_abc(["read miter.aig", f"dprove -j -o -V 0 -T {PROOF_SECONDS}"], self._folder)
+        # ABC words its verdict in one way with flip-flops, and in another without.
+        return bool(re.search(r"^(Networks are equivalent|UNSATISFIABLE)", log, re.M))
+
+    def _yosys(self, *commands: str) -> None:
+        (self._folder / "script.ys").write_text("\n".join(["read_rtlil design.il", *commands]))
+        tools.run("yosys", ["-q", "script.ys"], self._folder)
+
+    def _read(self, name: str) -> str:
+        return (self._folder / name).read_text()

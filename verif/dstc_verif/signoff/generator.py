@@ -1,0 +1,73 @@
+"""Seeded random configurations: each must elaborate, lint and match the models."""
+
+import tempfile
+from collections.abc import Iterator
+from itertools import cycle, islice, product
+from pathlib import Path
+
+import numpy as np
+
+from dstc_model.config import MAX_SIDE, MAX_TILE, MAX_WINDOW, Config, DType, Engine
+from dstc_synth import tools
+from dstc_synth.verilog import module_name, top_verilog
+from dstc_verif import jobs
+from dstc_verif.compiled import CompiledCore
+
+from . import Table
+from .soak import run_checked
+
+COUNT = 10
+MAX_MULTIPLIERS = 32
+MAX_CONDENSED_TILE = 16
+"""Larger designs are legal, but take minutes each to build."""
+
+STYLE_RULES = {
+    "DECLFILENAME": "all modules share one file",
+    "PROCASSINIT": "registers carry initial values for FPGAs",
+    "UNUSEDSIGNAL": "Yosys keeps the generator's names as spare wires, to read waveforms by",
+}
+"""What `verilator -Wall` would add, beside the waivers in the Verilog itself."""
+
+
+def sign_off() -> Table:
+    return [check(config) for config in islice(configs(seed=1), COUNT)]
+
+
+def configs(seed: int) -> Iterator[Config]:
+    """Every engine with every type in turn, and the rest at random."""
+    random = np.random.default_rng(seed)
+    sizes = [1 << n for n in range(1, MAX_TILE.bit_length())]
+    for dtype, engine in cycle(product(DType, Engine)):
+        largest = MAX_CONDENSED_TILE if engine is Engine.CONDENSED else MAX_TILE
+        shapes = [
+            (rows, cols, tile)
+            for rows, cols, tile in product(sizes, repeat=3)
+            if max(rows, cols) <= min(MAX_SIDE, tile // 2)
+            and rows * cols <= MAX_MULTIPLIERS
+            and tile <= largest
+        ]
+        rows, cols, tile = shapes[random.integers(len(shapes))]
+        window = int(random.integers(2, MAX_WINDOW + 1)) if engine is Engine.DECOUPLED else None
+        yield Config.of(engine=engine, dtype=dtype, array=(rows, cols), tile=tile, window=window)
+
+
+def check(config: Config) -> dict[str, str]:
+    lint(top_verilog(config), module_name(config))
+    random = np.random.default_rng(1)
+    gemms = [*jobs.directed_gemms(random, config).values()]
+    gemms += [jobs.random_gemm(random, config) for _ in range(6)]
+    with CompiledCore(config) as core:
+        runs = [
+            run_checked(core, config, job, stall_percent, number)
+            for stall_percent, (number, job) in product((0, 30), enumerate(gemms))
+        ]
+    elapsed, sums = np.sum(runs, axis=0)
+    return {"design": str(config), "cycles": f"{elapsed:,}", "sums compared": f"{sums:,}"}
+
+
+def lint(verilog: str, top: str) -> None:
+    """Raises on any warning."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "design.v").write_text(verilog)
+        rules = ["-Wall", *(f"-Wno-{rule}" for rule in STYLE_RULES)]
+        tools.run("verilator", ["--lint-only", *rules, "--top", top, "design.v"], Path(scratch))

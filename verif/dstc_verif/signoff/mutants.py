@@ -1,0 +1,123 @@
+"""Whether the benches can fail: each must catch the faults put into its design."""
+
+import json
+import re
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from amaranth.lib import wiring
+
+from dstc_hw.core import Core
+from dstc_hw.decoder import Decoder, Locator
+from dstc_hw.top import FlatPorts
+from dstc_model.config import Config, DType, Engine
+from dstc_model.errors import VerificationError
+from dstc_synth.verilog import export
+from dstc_verif import benches
+from dstc_verif.benches.launch import launch
+from dstc_verif.benches.observed import MultiplyAdd, Observed
+from dstc_verif.benches.suite import JOBS
+
+from . import Table, small
+from .faults import TOP, Design, Fault
+
+LEAST_KILLED = 0.98
+SECOND_JOBS = 40
+"""A survivor that is not proved harmless meets the bench again, with this much stimulus."""
+_WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
+
+
+class Fate(StrEnum):
+    KILLED = "killed"
+    HARMLESS = "proved harmless"
+    ALIVE = "alive"
+
+
+@dataclass(frozen=True)
+class Target:
+    design: Callable[[Config], wiring.Component]
+    config: Config
+    bench: str
+    faults: int = 10
+    """In each module."""
+    prefix: str = ""
+    """Of the names of the bench's tests to run."""
+
+
+def _core(engine: Engine) -> Target:
+    return Target(lambda config: Observed(Core(config)), small(engine), "core")
+
+
+TARGETS = (
+    Target(MultiplyAdd, small(), "multiply_add", 20),
+    Target(MultiplyAdd, small(dtype=DType.INT8), "multiply_add", 4),
+    Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), "decoder", 10, "dec"),
+    Target(lambda c: Observed(Locator(c), "positions", "used"), small(), "decoder", 10, "loc"),
+    *map(_core, (Engine.DECOUPLED, Engine.CONDENSED, Engine.DENSE, Engine.INNER24)),
+)
+"""A block that several have is mutated in the first."""
+
+
+def sign_off(seed: int = 1) -> Table:
+    fates: dict[tuple[DType, str], Counter[Fate]] = defaultdict(Counter)
+    for target in TARGETS:
+        dtype = target.config.dtype
+        done = [block for each, block in fates if each is dtype]
+        for fault, fate in judge(target, seed, skip=done).items():
+            fates[dtype, _block(fault.module)][fate] += 1
+            if fate is Fate.ALIVE:
+                print(f"alive in {target.config}: {fault.command}")
+    total = sum(fates.values(), Counter())
+    share = total[Fate.KILLED] / (total[Fate.KILLED] + total[Fate.ALIVE])
+    if share < LEAST_KILLED:
+        raise VerificationError(f"only {share:.1%} of the mutants that may matter were killed")
+    rows = {f"{block}, {dtype}": counts for (dtype, block), counts in fates.items()}
+    rows[f"**all: {share:.1%} of those not proved harmless are killed**"] = total
+    return [
+        {"block": name, "mutants": str(counts.total()), **{f: str(counts[f]) for f in Fate}}
+        for name, counts in rows.items()
+    ]
+
+
+def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Fault, Fate]:
+    with tempfile.TemporaryDirectory() as scratch:
+        design = Design(export(FlatPorts(target.design(target.config)), TOP), Path(scratch))
+        faults = [
+            fault
+            for module in design.modules
+            if module not in _WRAPPERS and _block(module) not in skip
+            for fault in design.faults(module, target.faults, seed)
+        ]
+        verilog = design.with_faults(faults)
+        left = _survivors(target, verilog, range(1, len(faults) + 1), JOBS)
+        harmless = [number for number in left if design.harmless(faults[number - 1])]
+        alive = _survivors(target, verilog, sorted({*left} - {*harmless}), SECOND_JOBS)
+    fates = dict.fromkeys(harmless, Fate.HARMLESS) | dict.fromkeys(alive, Fate.ALIVE)
+    return {fault: fates.get(number, Fate.KILLED) for number, fault in enumerate(faults, 1)}
+
+
+def _survivors(target: Target, verilog: str, mutants: Sequence[int], jobs: int) -> list[int]:
+    if not mutants:
+        return []
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "killed.json")
+        launch(
+            f"{__package__}.mutant_bench",
+            *(verilog, TOP, "verilator", target.config),
+            flags=["-Wno-fatal"],
+            module=f"{benches.__name__}.{target.bench}",
+            prefix=target.prefix,
+            jobs=jobs,
+            # The sound design comes last, to show that what a fault leaves behind fails no test.
+            mutants=[*mutants, 0],
+            report=str(report),
+        )
+        return sorted({*mutants} - {*json.loads(report.read_text())})
+
+
+def _block(module: str) -> str:
+    return re.sub(rf"^{TOP}_|_\d+$", "", module).replace("_", " ")

@@ -1,0 +1,137 @@
+"""A small share of each part of the sign-off, and that each can fail."""
+
+import ast
+import re
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from dstc_hw.top import FlatPorts
+from dstc_model.config import DType, Engine
+from dstc_model.errors import ToolError, VerificationError
+from dstc_synth import cache
+from dstc_synth.verilog import LINT_WAIVERS, export, module_name, top_verilog
+from dstc_verif.benches import cover
+from dstc_verif.benches.suite import run_core
+from dstc_verif.signoff import __main__ as runner
+from dstc_verif.signoff import coverage, generator, mutants, netlist, small, soak
+from dstc_verif.signoff.faults import TOP, Design
+from dstc_verif.signoff.mutants import Fate
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "verification.md").read_text()
+TINY = small(Engine.DENSE, DType.INT8)
+
+
+def column(header, index):
+    table = PAGE[PAGE.index(f"| {header} |") :].split("\n\n")[0].splitlines()[2:]
+    return [re.findall(r"`(\w+)`", row.split("|")[index + 1]) for row in table]
+
+
+def test_the_plan_names_real_tests_and_every_cover_point():
+    files = [*ROOT.glob("*/tests/test_*.py"), *ROOT.glob("verif/dstc_verif/**/*.py")]
+    real = {
+        node.name
+        for file in files
+        for node in ast.parse(file.read_text()).body
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        and (node.name.startswith("test_") or "@cocotb.test" in ast.unparse(node))
+    }
+    assert all(tests and real.issuperset(tests) for tests in column("what must hold", 1))
+    points = [point for row in column("what must hold", 2) for point in row]
+    assert sorted(points) == sorted(cover.CORE_POINTS + cover.ARITHMETIC_POINTS)
+
+
+def test_the_page_gives_every_lint_waiver():
+    waivers = LINT_WAIVERS | generator.STYLE_RULES
+    assert column("lint waiver", 0) == [[rule] for rule in waivers]
+    assert all(reason in PAGE for reason in waivers.values())
+
+
+def test_coverage_is_measured_and_a_missed_point_fails():
+    measured = coverage.measure(TINY, jobs=4)
+    assert 0.9 < sum(measured.toggles) / len(measured.toggles) < 1
+    assert coverage.row(TINY, measured)["cover points"] == f"all {len(cover.CORE_POINTS)}"
+    del measured.points["d_held"]
+    with pytest.raises(VerificationError, match="never reached d_held"):
+        coverage.row(TINY, measured)
+
+
+def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path):
+    target = replace(mutants.TARGETS[1], faults=2)
+    fates = mutants.judge(target, seed=1)
+    killed = [fault for fault in fates if fates[fault] is Fate.KILLED]
+    assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
+    design = Design(export(FlatPorts(target.design(target.config)), TOP), tmp_path)
+    assert not any(map(design.harmless, killed))
+
+
+def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):
+    """`one` and `other` are never set together, so their AND may be stuck at 0."""
+    verilog = f"""module {TOP}(input clk, input x, y, output z);
+        reg one = 0, other = 0;
+        always @(posedge clk) begin one <= x & y; other <= x & ~y; end
+        assign z = one & other | x;
+    endmodule"""
+    design = Design(verilog, tmp_path)
+    on_the_or = [f for f in design.faults(TOP, 100, seed=1) if "-cell $or" in f.command]
+    verdicts = {re.search(r"-mode (\w+).*-port (\w)", f.command).groups(): f for f in on_the_or}
+    assert [key for key, fault in verdicts.items() if design.harmless(fault)] == [("const0", "A")]
+    assert len(verdicts) > 4
+
+
+def test_the_gates_pass_with_no_initial_values():
+    assert netlist.check(TINY)["tests passed on the gates, with no X"] == "5"
+
+
+def test_a_design_that_leans_on_initial_values_is_caught():
+    leaning = top_verilog(TINY).replace(".rst(rst)", ".rst(1'b0)", 1)
+    with pytest.raises(VerificationError) as caught:
+        run_core(TINY, "icarus", only="directed", verilog=netlist.gates(leaning, module_name(TINY)))
+    assert "Logic('X')" in caught.value.__notes__[0]
+
+
+def test_the_generator_spans_engines_and_types():
+    drawn = list(islice(generator.configs(seed=1), generator.COUNT))
+    assert len({(config.engine, config.dtype) for config in drawn}) == len(Engine) * len(DType)
+    assert len({config.array for config in drawn}) > 3
+    assert generator.check(TINY)["design"] == str(TINY)
+
+
+def test_lint_fails_on_a_warning():
+    with pytest.raises(ToolError):
+        generator.lint("module top(output undriven); endmodule\n", "top")
+
+
+def test_a_short_soak():
+    cycles, jobs, sums, stalls = soak.soak(TINY, 200_000)
+    assert cycles >= 200_000 and jobs > 1 and sums and stalls
+
+
+def test_the_runner_keeps_passes_and_reports_failures(tmp_path, monkeypatch):
+    outcomes = [VerificationError("it broke"), [{"cycles": "1,000"}]]
+
+    def sign_off():
+        if isinstance(outcome := outcomes.pop(0), Exception):
+            raise outcome
+        return outcome
+
+    monkeypatch.setattr(cache, "cache_root", lambda: tmp_path)
+    monkeypatch.setattr(soak, "sign_off", sign_off)
+    page = tmp_path / "page.md"
+    page.write_text(PAGE)
+    for status, text in (1, "**Failed:** it broke"), (0, "| 1,000 "), (0, "| 1,000 "):
+        assert runner.main(["soak", "--page", str(page)]) == status
+        assert text in page.read_text().split("<!-- soak -->")[1]
+    assert page.read_text().split("<!-- soak -->")[0] == PAGE.split("<!-- soak -->")[0]
+
+
+@pytest.mark.parametrize(
+    ("part", "has", "lacks"),
+    [("soak", "core_driver.cpp", "monitor.py"), ("netlist", "monitor.py", "soak.py")],
+)
+def test_a_result_rests_on_the_sources_that_it_uses(part, has, lacks):
+    names = {file.name for file in runner.sources(runner.PARTS[part])}
+    assert {"lane.py", "golden.py", has} <= names and lacks not in names
