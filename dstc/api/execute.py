@@ -5,14 +5,14 @@ from contextlib import nullcontext
 from enum import StrEnum
 from math import prod
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, TextIO, Unpack, cast
 
 import numpy as np
 from tqdm import tqdm
 
 from dstc.files.output import StrPath, check_writable, replacing
 from dstc.reports.patterns import patterns
-from dstc_model.config import Config, Engine, HardwareOptions, choose
+from dstc_model.config import Config, Engine, HardwareOptions, Top, choose
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning, prune
 from dstc_model.schedule import Mapping, Plan
@@ -21,6 +21,7 @@ from dstc_model.workloads import Gemm, Matrix, Workload
 from dstc_verif import backends
 from dstc_verif.verilate import wave_flags
 
+from .accelerator import AcceleratorRunner
 from .result import Run
 from .scheduling import Scheduler
 
@@ -38,6 +39,8 @@ class RunOptions(HardwareOptions, total=False):
     wave: StrPath | None
     schedule_file: StrPath | None
     tune: bool | str | None
+    emit: StrPath | None
+    trace: TextIO | None
     progress: bool
 
 
@@ -54,6 +57,16 @@ class Runner:
         self._progress = options.get("progress", False)
         schedule = options.get("schedule_file"), options.get("tune")
         self._scheduler = Scheduler(self.config, *schedule, self._progress)
+        emit, trace = options.get("emit"), options.get("trace")
+        self._accelerator = None
+        if self.config.top is Top.ACCELERATOR:
+            if self.backend is Backend.MODEL:
+                raise InputError("the accelerator has no exact cycle model; use the rtl backend")
+            self._accelerator = AcceleratorRunner(emit, trace)
+        elif emit is not None or trace is not None:
+            raise InputError(
+                "the bare core runs no program to emit or trace; add --top accelerator"
+            )
         self._wave = None if wave is None else Path(wave)
         self._waves = 0
         if self._wave:
@@ -69,38 +82,47 @@ class Runner:
             plan, notes = self._scheduler.plan(workload, name)
         else:
             plan, notes = Plan(mapping, self.config, workload.mnk), []
-        work = WorkList(workload, plan)
-        with self._bar(name) as bar:
-            if self.backend is Backend.MODEL:
-                tally = backends.run_model(work, bar.update)
+        with self._bar(name) as bar, self._next_wave() as wave:
+            if self._accelerator:
+                measured = self._accelerator.run(workload, plan, bar.update, wave)
             else:
-                with self._next_wave() as wave:
-                    tally = backends.run_rtl(work, bar.update, wave)
-
-        if self.config.engine is Engine.INNER24 and not work.two_four:
-            notes.append("B does not obey 2:4, so inner24 ran dense; prune to 2:4 for its 2x")
+                measured = self._run_core(WorkList(workload, plan), bar.update, wave, notes)
         a, b = (workload.a, workload.b) if isinstance(workload, Gemm) else (workload.x, workload.w)
         return Run(
             name=name,
-            output=work.output(),
             config=self.config,
             backend=str(self.backend),
             verified=self.backend is Backend.RTL,
             mnk=workload.mnk,
             groups=workload.groups,
             densities=(_density(a), _density(b)),
-            cycles=tally.cycles,
-            useful_macs=int(tally.lane_products.sum()),
-            dropped_steps=work.tiles * work.depth - tally.steps,
-            breakdown={
+            notes=tuple(notes),
+            patterns=patterns(workload),
+            **measured,
+        )
+
+    def _run_core(
+        self, work: WorkList, progress: backends.Progress, wave: Path | None, notes: list[str]
+    ) -> dict[str, Any]:
+        """The fields of a `Run` that come from the core. It may add to `notes`."""
+        if self.backend is Backend.MODEL:
+            tally = backends.run_model(work, progress)
+        else:
+            tally = backends.run_rtl(work, progress, wave)
+        if self.config.engine is Engine.INNER24 and not work.two_four:
+            notes.append("B does not obey 2:4, so inner24 ran dense; prune to 2:4 for its 2x")
+        return {
+            "output": work.output(),
+            "cycles": tally.cycles,
+            "useful_macs": int(tally.lane_products.sum()),
+            "dropped_steps": work.tiles * work.depth - tally.steps,
+            "breakdown": {
                 "multiplying": tally.active_cycles,
                 "waiting": tally.cycles - tally.active_cycles - tally.transfer_cycles,
                 "moving_sums": tally.transfer_cycles,
             },
-            lane_products=tally.lane_products,
-            notes=tuple(notes),
-            patterns=patterns(workload),
-        )
+            "lane_products": tally.lane_products,
+        }
 
     def _bar(self, name: str) -> "tqdm[Any]":
         """On a terminal at once; in a log, only for long work, and seldom."""

@@ -31,6 +31,8 @@ class Run:
     notes: tuple[str, ...] = ()
     patterns: tuple[Array, ...] = field(default=(), repr=False)
     """Thumbnails of the two operands' non-zeros, for the report."""
+    traffic: dict[str, int] = field(default_factory=dict)
+    """The accelerator's `bytes_read` and `bytes_written`; empty for the bare core."""
 
     @property
     def engine(self) -> str:
@@ -60,6 +62,6 @@ class Run:
         figures = (
             *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
             *("speedup", "utilization", "dropped_steps", "mnk", "groups", "densities"),
-            *("breakdown", "notes"),
+            *("breakdown", "traffic", "notes"),
         )
         return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}

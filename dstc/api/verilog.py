@@ -7,7 +7,8 @@ from tabulate import tabulate
 
 from dstc.files.output import StrPath, write_folder
 from dstc_hw.top import port_table
-from dstc_model.config import Config, HardwareOptions
+from dstc_model.config import Config, HardwareOptions, Top
+from dstc_model.isa.header import c_header
 from dstc_synth.verilog import module_name, top_verilog
 from dstc_verif.testbench import testbench
 
@@ -15,7 +16,7 @@ from dstc_verif.testbench import testbench
 def verilog(output: StrPath, name: str = "dstc", **hardware: Unpack[HardwareOptions]) -> list[Path]:
     """Write a design, its port table and its test bench into a folder, and return their paths.
 
-    `name` is the prefix of every module and file.
+    `name` is the prefix of every module and file. The accelerator has a C header for a test bench.
     """
     config = Config.of(**hardware)
     top = module_name(config, name)
@@ -23,6 +24,9 @@ def verilog(output: StrPath, name: str = "dstc", **hardware: Unpack[HardwareOpti
     files: dict[str, str | bytes] = {
         f"{top}.v": top_verilog(config, name),
         f"{top}_ports.md": f"# Ports of `{top}`\n\n{config}\n\n{ports}\n",
-        f"{top}_tb.v": testbench(config, top),
     }
+    if config.top is Top.ACCELERATOR:
+        files[f"{top}.h"] = c_header(config, name)
+    else:
+        files[f"{top}_tb.v"] = testbench(config, top)
     return write_folder(output, files)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, cast
 
@@ -79,6 +80,12 @@ def add_run_options(parser: Parser) -> None:
     )
     group.add_argument("--prune", metavar="2:4|SPARSITY", help="zero the smallest of B or W")
     group.add_argument("--wave", metavar="FILE", help="write a waveform (.fst or .vcd)")
+    group.add_argument(
+        "--emit", metavar="DIR", help="save the accelerator's program, memory and expected output"
+    )
+    group.add_argument(
+        "--trace", action="store_const", const=True, help="list what the accelerator's program does"
+    )
     schedule = group.add_mutually_exclusive_group()
     schedule.add_argument("--schedule-file", metavar="FILE", help="as saved by `dstc tune -o`")
     for flag, value, meaning in (
@@ -89,7 +96,10 @@ def add_run_options(parser: Parser) -> None:
 
 
 def run_options(arguments: Arguments) -> RunOptions:
-    return cast(RunOptions, _given(arguments, RunOptions) | {"progress": True})
+    given = _given(arguments, RunOptions) | {"progress": True}
+    if "trace" in given:
+        given["trace"] = sys.stderr if arguments.json else sys.stdout
+    return cast(RunOptions, given)
 
 
 def hardware_options(arguments: Arguments) -> HardwareOptions:

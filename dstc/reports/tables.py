@@ -20,6 +20,7 @@ def run_table(run: Run) -> str:
         ("speedup", f"{run.speedup:.2f}x an ideal dense array ({run.dense_cycles:,.0f} cycles)"),
         ("utilisation", f"{run.utilization:.1%} ({run.useful_macs:,} products)"),
         ("dropped steps", f"{run.dropped_steps:,}"),
+        *((what.replace("_", " "), f"{count:,}") for what, count in run.traffic.items()),
         *(("note", note) for note in run.notes),
     ]
     return plain_table(rows)

@@ -17,7 +17,7 @@ from .versions import run_versions
 def study_of(run: Run | NetworkRun, arguments: Mapping[str, Any]) -> Study:
     if isinstance(run, Run):
         run = NetworkRun(run.name, run.config, run.backend, [run], run.notes)
-    unneeded = *HardwareOptions.__annotations__, "backend", "progress", "wave"
+    unneeded = *HardwareOptions.__annotations__, "backend", "progress", "wave", "emit", "trace"
     given = {
         key.replace("_", " "): describe(value)
         for key, value in arguments.items()

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(job: Job) -> Estimate:
-    """Follow the program with a clock for each unit, taking each tile's time from the core's model."""
+    """Follow the program with a clock for each unit. A tile's time is the core's model's."""
     config = job.config
     per_line, round_trip = 8 * LINE_BYTES / config.bus, MEMORY_LATENCY + TURN_AROUND
     issue = loader = core = storer = float(round_trip)

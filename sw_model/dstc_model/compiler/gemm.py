@@ -56,7 +56,7 @@ def compile_gemm(gemm: Gemm, plan: Plan) -> Job:
 
 
 def _tiles(plan: Plan, a: Operand, b: Operand, sparse_output: bool) -> Tiles:
-    """In the schedule's order: every tile of a dense D, or those of a sparse D that get products."""
+    """In the schedule's order: all tiles of a dense D, or those of a sparse D with products."""
     if sparse_output and isinstance(a, SparseOperand) and isinstance(b, SparseOperand):
         rows, columns = np.array((a.occupancy() @ b.occupancy().T).nonzero(), np.int64)
     else:

@@ -176,9 +176,9 @@ class _Machine:
 
         slabs = self.slabs[Pad(load.pad)]
         for slot, old in list(slabs.items()):
-            if slot == load.slot or _overlap(old.rows, rows) or _overlap(old.lines, lines):
-                if slabs.pop(slot).last_product > self.products_done:
-                    raise Undefined("a LOAD overwrites a slab that a product may still be reading")
+            lost = slot == load.slot or _overlap(old.rows, rows) or _overlap(old.lines, lines)
+            if lost and slabs.pop(slot).last_product > self.products_done:
+                raise Undefined("a LOAD overwrites a slab that a product may still be reading")
         slabs[load.slot] = _Slab(rows, lines, pieces.reshape(-1, config.tile), self.loads)
         return 1 + lines_for(bits) + len(lines)
 

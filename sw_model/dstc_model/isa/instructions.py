@@ -95,7 +95,7 @@ class SpWMMA:
 
 @dataclass(frozen=True, slots=True)
 class SpConv:
-    """SPWMMA for one tap of a kernel: A is a shifted, masked window on two slabs of a feature map."""
+    """SPWMMA for one kernel tap: A is a shifted, masked window on two feature-map slabs."""
 
     opcode: ClassVar = 5
     a0: int = _bits(SLOT_BITS, "the slot in A0: pixels 0 to tile - 1")

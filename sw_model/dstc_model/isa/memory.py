@@ -34,7 +34,7 @@ class Size(NamedTuple):
 
 
 def capacity(config: Config, pad: Pad) -> Size:
-    """Of each 64 bytes, 59 are shared out here; the slots and the tiles of C and D need the rest."""
+    """59 of each 64 bytes are shared out here, leaving room for slots and tiles of C and D."""
     row_share, line_share = (9, 24) if pad is Pad.B else (5, 8)
     share = config.scratchpad * 1024 // 64
     row_bytes = block_bits(config) // 8 + 2  # with the place of the block's first value

@@ -4,12 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dstc_model.batch import Timing
+from dstc_model.compiler import Job
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Faulted, Memory, Undefined, effects
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, Store
 from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.isa.registers import CAUSES, Fault, Launch
+from dstc_model.pieces import bits_of
+from dstc_model.tally import Tally
+from dstc_model.worklist import WorkList
+from dstc_model.workloads import Array, Matrix
+from dstc_verif.backends import run_model
 
 from .compiled import CompiledAccelerator, Report
 
@@ -20,25 +27,29 @@ class Expected(NamedTuple):
     memory: Memory
     counters: dict[str, int]
     """Those that do not depend on timing."""
+    tally: Tally
+    """Of the core's steps, without their cycles."""
 
 
 def expect(config: Config, image: Memory, launch: Launch) -> Expected:
-    memory = image.copy()
+    memory, tally = image.copy(), Tally(config)
     counters = dict.fromkeys(("products", "steps", "bytes_read", "bytes_written"), 0)
     counters["bytes_read"] = LINE_BYTES * lines_for(8 * INSTRUCTION_BYTES * launch.length)
     try:
-        for instruction, lines, steps, _ in effects(config, memory, launch):
+        for instruction, lines, steps, tile in effects(config, memory, launch):
             direction = "bytes_written" if isinstance(instruction, Store) else "bytes_read"
             counters[direction] += LINE_BYTES * lines
+            if tile is not None:
+                tally.add(*tile, Timing(0, 0))
             if steps is not None:
                 a, b = (np.bitwise_count(bitmaps).astype(np.int64) for bitmaps in steps[1:])
                 counters["steps"] += len(a)
                 counters["products"] += int(a @ b)
     except Faulted as error:
-        return Expected(error.fault, memory, {})
+        return Expected(error.fault, memory, {}, tally)
     except Undefined:
-        return Expected(None, memory, {})
-    return Expected(Fault.NONE, memory, counters)
+        return Expected(None, memory, {}, tally)
+    return Expected(Fault.NONE, memory, counters, tally)
 
 
 def compare(config: Config, expected: Expected, memory: Memory, report: Report) -> None:
@@ -63,3 +74,29 @@ def run_checked(
     report = accelerator.run(memory, launch, **bus)
     compare(accelerator.config, expected, memory, report)
     return expected._replace(memory=memory), report
+
+
+def run_job(accelerator: CompiledAccelerator, job: Job, **bus: Any) -> tuple[Expected, Report]:
+    """`run_checked` for the compiler's programs, which must have a result."""
+    outcome, report = run_checked(accelerator, job.image, job.launch, **bus)
+    if outcome.fault is not Fault.NONE:
+        ending = (
+            "has no defined result" if outcome.fault is None else f"ends with {outcome.fault!r}"
+        )
+        raise VerificationError(f"the program compiled for {job.config} {ending}")
+    return outcome, report
+
+
+def check_output(output: Matrix, work: WorkList) -> None:
+    """Against the core's own golden path, which shares no program, slab or im2col with this one."""
+    run_model(work, lambda share: None)
+    if not all(map(np.array_equal, _entries(output), _entries(work.output()))):
+        raise VerificationError(f"the result on {work.config} differs from the golden model")
+
+
+def _entries(values: Matrix) -> list[Array]:
+    if isinstance(values, np.ndarray):
+        return [bits_of(values)]
+    kept = np.flatnonzero(bits_of(values.data))
+    kept = kept[np.lexsort((values.col[kept], values.row[kept]))]
+    return [values.row[kept], values.col[kept], bits_of(values.data)[kept]]

@@ -1,0 +1,155 @@
+"""Seeded jobs for the accelerator: random convolutions, faulty programs and corrupted ones."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from dstc_model.compiler import Job, Layer, compile_chain, compile_workload
+from dstc_model.config import Config, DType
+from dstc_model.isa import activation
+from dstc_model.isa.assembly import assemble
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, Pad, fields_of
+from dstc_model.isa.memory import LINE_BYTES, capacity, pack_slab, padded, store_lines
+from dstc_model.isa.registers import Fault, Launch
+from dstc_model.pieces import bits_of
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import WorkList
+from dstc_model.workloads import Array, Conv, Workload
+from dstc_verif.backends import run_model
+from dstc_verif.jobs import operand, random_gemm, sums
+
+
+def compiled(workload: Workload, config: Config, mapping: Mapping | None = None) -> Job:
+    return compile_workload(workload, Plan(mapping or Mapping(), config, workload.mnk))
+
+
+def random_layer(random: Generator, config: Config, shape: tuple[int, ...], groups: int) -> Layer:
+    """Any kernel, stride, padding and dilation that suit an input of this shape."""
+
+    def numbers(low: int, high: int, count: int = 2) -> Any:
+        return tuple(random.integers(low, high + 1, count).tolist())
+
+    kernel, dilation, padding = numbers(1, 4), numbers(1, 3), list(numbers(0, 3, 4))
+    for axis in 0, 1:
+        span = (kernel[axis] - 1) * dilation[axis] + 1
+        padding[2 + axis] = max(padding[2 + axis], span - shape[2 + axis] - padding[axis])
+    filters = groups * int(random.integers(1, 2 * config.tile // groups + 3))
+    corners = random.choice([0, 0, 0.02])
+    w_shape = filters, shape[1] // groups, *kernel
+    w = operand(random, w_shape, config.dtype, random.choice([0.05, 0.3, 1]), corners)
+    bias = sums(random, (filters,), config.dtype, 0.8, corners) if random.random() < 0.5 else None
+    return Layer(w, bias, numbers(1, 3), (*padding,), dilation, groups)  # type: ignore[arg-type]
+
+
+def random_conv(random: Generator, config: Config) -> Conv:
+    groups = int(random.choice([1, 1, 2, 3, 7]))
+    per_group = int(random.choice([1, 2, 3, 9] + [40, 150] * (groups == 1)))
+    shape = int(random.integers(1, 4)), groups * per_group, *random.integers(1, 14, 2).tolist()
+    x = operand(
+        random, shape, config.dtype, random.choice([0.02, 0.3, 1]), random.choice([0, 0.02])
+    )
+    return random_layer(random, config, shape, groups).on(x)
+
+
+def random_chain(random: Generator, config: Config, length: int = 2) -> tuple[Array, list[Layer]]:
+    x = operand(random, (int(random.integers(1, 3)), 4, 9, 7), config.dtype, 0.5)
+    layers, shape = [], x.shape
+    for _ in range(length):
+        groups = int(random.choice([g for g in (1, 2, 3) if shape[1] % g == 0]))
+        layer = random_layer(random, config, shape, groups)
+        layers.append(replace(layer, relu=random.random() < 0.7, shift=int(random.integers(5, 10))))
+        shape = layer.on(np.zeros(shape)).output_shape
+    return x, layers
+
+
+def chain_result(x: Array, layers: list[Layer], config: Config) -> Array:
+    """Layer by layer on the golden model, with the host between them."""
+    for layer in layers:
+        conv = layer.on(x)
+        work = WorkList(conv, Plan(Mapping(), config, conv.mnk))
+        run_model(work, lambda share: None)
+        y = np.asarray(work.output())
+        y = activation.relu(y) if layer.relu else y
+        x = activation.narrow(y, config.dtype, layer.shift)
+    return y
+
+
+def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
+    """A job with a few bits, fields or whole instructions changed, or now and then its operands."""
+    if random.random() < 0.6:
+        job = compiled(random_gemm(random, config, depth=12 * config.tile), config)
+    else:
+        job = compile_chain(*random_chain(random, config), config)
+    image, launch = job.image.copy(), job.launch
+    program = image[launch.program :].reshape(-1, INSTRUCTION_BYTES)[: launch.length]
+    for _ in range(random.choice([1, 1, 1, 3])):
+        victim, other = (program[n] for n in random.integers(launch.length, size=2))
+        match random.choice(["field", "field", "field", "bit", "copy", "noise", "cut", "operand"]):
+            case "field" if victim[0] in KINDS:
+                fields = fields_of(KINDS[victim[0]])
+                field = fields[random.integers(len(fields))]
+                _flip(
+                    victim,
+                    field.offset + random.integers(min(field.width, random.choice([12, 32]))),
+                )
+            case "copy":
+                victim[:] = other
+            case "noise":
+                victim[:] = random.integers(256, size=INSTRUCTION_BYTES)
+            case "cut":
+                launch = launch._replace(length=int(random.integers(launch.length)) + 1)
+            case "operand" if launch.output_start:
+                line = random.integers(launch.output_start // LINE_BYTES)
+                _flip(image[line * LINE_BYTES :], random.integers(96))
+            case _:
+                _flip(victim, random.integers(8 * INSTRUCTION_BYTES))
+    return image, launch
+
+
+def _flip(data: Memory, bit: Any) -> None:
+    data[bit // 8] ^= 1 << bit % 8
+
+
+def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
+    """A job for each way of going wrong. Each first does enough to have bursts open."""
+    steps, ones = np.arange(config.tile), np.ones(config.tile**2, config.dtype.operand)
+    bitmaps = np.full(config.tile, (1 << config.tile) - 1, np.uint64)
+    good, short = (pack_slab(config, steps, bitmaps, bits_of(v)) for v in (ones, ones[1:]))
+    operands, tile_bytes = good + short, LINE_BYTES * store_lines(config, encode=False)
+    start, far = len(operands), 1 << 20
+    end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
+    store = f"STORE address={start}"
+    before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
+    wrong_type = 8 if config.dtype is DType.FP16 else 16
+    jobs = {}
+    for name, text, fault in (
+        ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),
+        ("zeros", ".bytes " + "00" * 16, Fault.INSTRUCTION),
+        ("reserved bit", ".bytes 07" + "00" * 14 + "80", Fault.INSTRUCTION),
+        ("other type", f"TARGET tile={config.tile} operand_bits={wrong_type}", Fault.TARGET),
+        ("late C", f"SPWMMA\nLOADC\n{store}", Fault.SEQUENCE),
+        ("open tile", "SPWMMA", Fault.SEQUENCE),
+        ("odd address", "LOAD pad=1 address=32", Fault.ALIGNMENT),
+        ("store below", f"STORE address={start - LINE_BYTES}", Fault.OUTPUT),
+        ("store above", f"STORE address={end - tile_bytes + LINE_BYTES}", Fault.OUTPUT),
+        ("no such scratchpad", "LOAD pad=3", Fault.SCRATCHPAD),
+        ("past the rows", f"LOAD pad=1 row={rows}", Fault.SCRATCHPAD),
+        ("past the lines", f"LOAD pad=1 line={lines}", Fault.SCRATCHPAD),
+        ("wrong count", f"WAIT products=0\nLOAD pad=1 address={len(good)}", Fault.BITMAP),
+        ("read of a slab", f"LOAD pad=1 address={far}", Fault.READ),
+        ("read of C", f"LOADC address={far}\n{store}", Fault.READ),
+        ("read of the program", "WAIT", Fault.READ),
+        ("write", f"STORE address={far}\n{store}", Fault.WRITE),
+    ):
+        code = assemble(before + text)
+        launch = Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+        image = operands + bytes(end - start) + padded(code)
+        if name == "read of the program":
+            launch = launch._replace(length=100)
+        elif fault is Fault.WRITE:
+            launch = launch._replace(output_end=2 * far)
+        jobs[name] = np.frombuffer(image, np.uint8), launch, fault
+    return jobs

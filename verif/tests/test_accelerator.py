@@ -1,0 +1,234 @@
+"""The accelerator's Verilog against the golden executor and the golden model.
+
+A quick share runs on small arrays. DSTC_FULL=1 runs all the random cases, and the full-size design.
+"""
+
+import os
+import runpy
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import dstc
+from dstc_model.compiler import Layer, compile_chain
+from dstc_model.compiler.estimate import estimate
+from dstc_model.config import Config
+from dstc_model.errors import VerificationError
+from dstc_model.isa.assembly import assemble
+from dstc_model.isa.instructions import INSTRUCTION_BYTES
+from dstc_model.isa.memory import LINE_BYTES, padded, store_lines
+from dstc_model.isa.registers import Fault, Launch
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import WorkList
+from dstc_model.workloads import Gemm
+from dstc_synth.verilog import module_name, top_verilog
+from dstc_verif.accelerator import jobs
+from dstc_verif.accelerator.checks import check_output, compare, run_checked, run_job
+from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.benches.launch import launch
+from dstc_verif.jobs import directed_gemms, operand, sums
+
+ROOT = Path(__file__).parents[2]
+FULL = os.environ.get("DSTC_FULL") == "1"
+SMALL = Config.of(top="accelerator", array="2x2", tile=8, window=4, scratchpad=8)
+NARROW = Config.of(
+    top="accelerator", engine="condensed", dtype="int8", array="4x2", tile=8, scratchpad=2, bus=32
+)
+DESIGNS = {"small": SMALL, "narrow": NARROW}
+if FULL:
+    DESIGNS["tiny"] = Config.of(top="accelerator", array="2x2", tile=4, scratchpad=2, bus=512)
+    DESIGNS["default"] = Config.of(top="accelerator")
+
+
+@pytest.fixture(scope="module", params=DESIGNS)
+def accelerator(request):
+    """Never reset between tests, so each job starts on what the last one left behind."""
+    with CompiledAccelerator(DESIGNS[request.param]) as simulated:
+        yield simulated
+
+
+def run(accelerator, workload, mapping=None, **bus):
+    config = accelerator.config
+    job = jobs.compiled(workload, config, mapping)
+    outcome, report = run_job(accelerator, job, **bus)
+    check_output(
+        job.output(outcome.memory), WorkList(workload, Plan(Mapping(), config, workload.mnk))
+    )
+    return job, report
+
+
+def random_bus(random):
+    return {
+        "latency": int(random.choice([1, 40])),
+        "stall_percent": int(random.choice([0, 30])),
+        "base": LINE_BYTES * int(random.integers(1 << 25)),
+    }
+
+
+def test_directed_products(accelerator):
+    for gemm in directed_gemms(np.random.default_rng(0), accelerator.config).values():
+        run(accelerator, gemm, stall_percent=20)
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_k_far_beyond_the_scratchpads(accelerator, swap):
+    config, random = accelerator.config, np.random.default_rng(1)
+    k = 3 * 1024 * config.scratchpad // config.tile
+    a, b = (operand(random, s, config.dtype, 0.3) for s in ((config.tile + 1, k), (k, config.tile)))
+    run(accelerator, Gemm(a, b), Mapping(swap=swap))
+
+
+def test_empty_blocks_and_steps_cost_no_step_and_no_values(accelerator):
+    config = accelerator.config
+    a = np.zeros((config.tile, 4000), config.dtype.operand)
+    a[:, [3, 3500]] = 1
+    b = np.ones((4000, config.tile), config.dtype.operand)
+    job, report = run(accelerator, Gemm(a, b))
+    assert report.counters["steps"] == 2
+    assert report.counters["bytes_read"] < b.nbytes / 3
+    assert report.counters["skip_cycles"] < 50
+
+
+def test_sparse_operands_give_a_sparse_result(accelerator):
+    config, random = accelerator.config, np.random.default_rng(2)
+    a, c = (
+        sparse.coo_array(operand(random, (90, 90), config.dtype, 0.005).astype(config.dtype.sum))
+        for _ in "ac"
+    )
+    run(accelerator, Gemm(a, a, c))
+
+
+def test_random_convolutions(accelerator):
+    for seed in range(200 if FULL else 25):
+        random = np.random.default_rng(seed)
+        conv = jobs.random_conv(random, accelerator.config)
+        mapping = Mapping(random.choice(["rows", "columns"]), (2, 1), swap=seed % 2 == 1)
+        run(accelerator, conv, mapping, **random_bus(random))
+
+
+def run_chain(accelerator, x, layers):
+    job = compile_chain(x, layers, accelerator.config)
+    outcome, _ = run_job(accelerator, job)
+    expected = jobs.chain_result(x, layers, accelerator.config)
+    assert job.output(outcome.memory).tobytes() == expected.tobytes()
+    return expected
+
+
+def test_two_convolutions_with_a_relu_are_one_program(accelerator):
+    dtype, random = accelerator.config.dtype, np.random.default_rng(3)
+    w1, w2 = (operand(random, s, dtype, 0.4) for s in ((40, 6, 3, 3), (10, 40, 3, 3)))
+    first = Layer(w1, sums(random, (40,), dtype), padding=(1, 1, 1, 1), relu=True, shift=8)
+    second = Layer(w2, stride=(2, 2), padding=(1, 1, 1, 1))
+    y = run_chain(accelerator, operand(random, (1, 6, 10, 9), dtype, 0.5), [first, second])
+    assert y.shape == (1, 10, 5, 5) and np.isfinite(y).all() and y.all()
+
+
+def test_random_chains(accelerator):
+    for seed in range(40 if FULL else 6):
+        random = np.random.default_rng(seed)
+        run_chain(accelerator, *jobs.random_chain(random, accelerator.config, 2 + seed % 2))
+
+
+def test_rounding_on_the_way_out(accelerator):
+    """Sums at and beside every kind of tie enter as C, and are stored encoded."""
+    config, random = accelerator.config, np.random.default_rng(4)
+    count, size = 40_000 // config.tile**2, LINE_BYTES * store_lines(config, encode=False)
+    words = random.integers(1 << 32, size=count * config.tile**2)
+    cut = random.integers(24, size=len(words))
+    if config.dtype == "fp16":
+        exponents = random.choice([0, 255, *range(98, 146)], len(words))
+        words = words & 0x807FFFFF | exponents << 23 | random.choice([0, 0x7FE000], len(words))
+    else:
+        words = words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
+    words = ((words >> cut << cut) + random.integers(-1, 2, len(words))).astype(np.uint32)
+    start, room = count * size, size + 3 * LINE_BYTES
+    code = assemble(
+        "".join(
+            f"LOADC address={n * size}\n"
+            f"STORE address={start + n * room} relu={n % 3 // 2} encode={int(n % 7 > 0)} shift={n % 32}\n"
+            for n in range(count)
+        )
+    )
+    end = start + count * room
+    image = np.frombuffer(words.tobytes() + b"\xa5" * (end - start) + padded(code), np.uint8)
+    outcome, _ = run_checked(
+        accelerator, image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+    )
+    assert outcome.fault is Fault.NONE
+
+
+def test_each_fault_has_its_cause(accelerator):
+    cases = jobs.faulty(accelerator.config)
+    assert {fault for *_, fault in cases.values()} == set(Fault) - {Fault.NONE}
+    for name, (image, job, fault) in cases.items():
+        outcome, report = run_checked(accelerator, image, job, stall_percent=30)
+        assert outcome.fault is report.fault is fault, name
+        if fault is Fault.INSTRUCTION:
+            assert report.position == job.length - 1
+
+
+def test_corrupted_programs(accelerator, record_property):
+    config, endings = accelerator.config, Counter()
+    good = jobs.compiled(directed_gemms(np.random.default_rng(0), config)["dense"], config)
+    cases = 500 if FULL else 60
+    for seed in range(cases):
+        random = np.random.default_rng(seed)
+        outcome, _ = run_checked(accelerator, *jobs.corrupted(random, config), **random_bus(random))
+        endings["undefined" if outcome.fault is None else outcome.fault.name] += 1
+        run_job(accelerator, good)
+    print(dict(endings))
+    assert len(endings) >= 6 and endings["undefined"] < cases / 3
+
+
+def test_the_cycle_counter_is_what_the_bus_sees_and_the_estimate_is_near(accelerator):
+    config, random = accelerator.config, np.random.default_rng(5)
+    shapes = (3 * config.tile, 100), (100, 2 * config.tile)
+    job, report = run(accelerator, Gemm(*(operand(random, s, config.dtype, 0.5) for s in shapes)))
+    assert 0 < report.observed_cycles - report.counters["cycles"] <= 5
+    cycles, *traffic = estimate(job)
+    assert traffic == [report.counters["bytes_read"], report.counters["bytes_written"]]
+    assert cycles == pytest.approx(report.counters["cycles"], rel=0.15)
+
+
+def test_the_checks_can_fail(accelerator):
+    config = accelerator.config
+    gemm = directed_gemms(np.random.default_rng(0), config)["dense"]
+    job = jobs.compiled(gemm, config)
+    outcome, report = run_job(accelerator, job)
+    memory = outcome.memory.copy()
+    memory[job.launch.output_start] ^= 1
+    with pytest.raises(VerificationError, match="in 1 bytes"):
+        compare(config, outcome, memory, report)
+    with pytest.raises(VerificationError, match="golden model"):
+        check_output(job.output(memory), WorkList(gemm, Plan(Mapping(), config, gemm.mnk)))
+
+
+@pytest.mark.parametrize(
+    ("design", "simulator"), [("small", "verilator"), *[("narrow", "icarus")] * FULL]
+)
+def test_axi_bench(design, simulator):
+    config = DESIGNS[design]
+    bench = "dstc_verif.accelerator.bench"
+    assert len(launch(bench, top_verilog(config), module_name(config), simulator, config)) == 5
+
+
+def test_the_c_example():
+    example = runpy.run_path(str(ROOT / "examples" / "c" / "run.py"))
+    assert example["run"](SMALL).startswith("64 of 64 sums right, fault 0")
+
+
+if FULL:
+
+    def test_the_eight_layers_gain_what_the_manual_says():
+        paths = sorted((ROOT / "examples" / "layers").glob("*.npz"))
+        runs = [dstc.run(path, top="accelerator") for path in paths]
+        assert len(runs) == 8 and np.exp(np.mean([np.log(each.speedup) for each in runs])) >= 6.5
+        manual = (ROOT / "docs" / "integration.md").read_text()
+        assert all(f"| {each.cycles:,} |" in manual for each in runs)
+
+    def test_a_dense_product_keeps_the_multipliers_busy():
+        a = np.ones((256, 1024), np.float16)
+        assert dstc.gemm(a, a.T, top="accelerator").utilization >= 0.9
