@@ -3,15 +3,17 @@
 Each distinct module is mapped once, and the instances are then wired up and timed as one netlist.
 """
 
+import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from amaranth.lib import wiring
 
-from .blocks import synthesise
-from .liberty import load_library
-from .mapping import SCRIPTS, Mapping, map_logic
+from .blocks import Block, synthesise
+from .liberty import Library, load_library
+from .mapping import Mapping, map_logic
 from .netlist import Netlist
 from .timing import longest_path, longest_paths, opensta_period
 from .verilog import export
@@ -65,11 +67,7 @@ def measure(
     """Without a library, logic is mapped for area alone, to generic gates, and is not timed."""
     library = load_library(liberty)
     blocks = synthesise(verilog, top, library, clock_gating)
-    scripts = list(SCRIPTS) if library.real else ["small"]
-    options = {
-        name: [map_logic(block.logic, script, library) for script in scripts]
-        for name, block in blocks.items()
-    }
+    options = _mappings(blocks, library)
     chosen = {name: min(each, key=lambda one: one.delay_ns) for name, each in options.items()}
     netlist = Netlist(blocks, top, library, chosen)
     counts = Counter(instance.block.name for instance in netlist.instances)
@@ -98,6 +96,23 @@ def measure(
         delay_ns=delay,
         opensta_ns=opensta_period(netlist, chosen) if opensta and library.real else None,
     )
+
+
+def _mappings(blocks: dict[str, Block], library: Library) -> dict[str, list[Mapping]]:
+    """Each block's choices, made on all cores."""
+
+    def ways(block: Block) -> list[tuple[str, str]]:
+        if not library.real:
+            return [(block.logic, "small")]
+        decoded = [(block.decoded_logic, "decoded")] if block.decoded_logic else []
+        return [(block.logic, "fast"), (block.logic, "small"), *decoded]
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        started = {
+            name: [pool.submit(map_logic, *way, library) for way in ways(block)]
+            for name, block in blocks.items()
+        }
+    return {name: [each.result() for each in futures] for name, futures in started.items()}
 
 
 def _relax(

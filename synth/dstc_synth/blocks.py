@@ -10,6 +10,7 @@ from dstc_model.errors import ToolError
 from . import tools
 from .cache import cached
 from .liberty import DONT_USE, Cell, Library
+from .word_lines import MUX, Gate, with_word_lines
 
 SCRATCHPAD = "dstc_scratchpad"
 """The attribute of a memory that a chip would build as SRAM."""
@@ -24,7 +25,7 @@ _COVERS = {
     "$_OR_": ("AB", "1- 1\n-1 1"),
     "$_XOR_": ("AB", "10 1\n01 1"),
     "$_XNOR_": ("AB", "11 1\n00 1"),
-    "$_MUX_": ("ABS", "1-0 1\n-11 1"),
+    "$_MUX_": ("ABS", MUX),
 }
 
 
@@ -42,6 +43,8 @@ class Block:
     scratchpad_inputs: list[int] = field(default_factory=list)
     logic: str = ""
     """BLIF, whose ports `i0...` and `o0...` are the two lists of nets below."""
+    decoded_logic: str = ""
+    """The same with word lines in the place of multiplexer trees, if it has any."""
     logic_inputs: list[int] = field(default_factory=list)
     logic_outputs: list[int] = field(default_factory=list)
     nets: int = 2
@@ -107,7 +110,7 @@ def _block(name: str, modules: dict[str, Any], library: Library) -> Block:
         pins = {pin: _nets(bits) for pin, bits in cell["connections"].items()}
         if kind in _COVERS:
             inputs, cover = _COVERS[kind]
-            gates.append(([pins[pin][0] for pin in inputs], pins["Y"][0], cover))
+            gates.append(Gate([pins[pin][0] for pin in inputs], pins["Y"][0], cover))
             continue
         outside += [net for nets in pins.values() for net in nets]
         if kind in modules:
@@ -125,11 +128,18 @@ def _block(name: str, modules: dict[str, Any], library: Library) -> Block:
     return block
 
 
-def _cut_logic(block: Block, gates: list[tuple[list[int], int, str]], outside: list[int]) -> None:
+def _cut_logic(block: Block, gates: list[Gate], outside: list[int]) -> None:
     driven = {output for _, output, _ in gates}
     read = {net for inputs, _, _ in gates for net in inputs}
     block.logic_inputs = sorted(read - driven - {0, 1})
     block.logic_outputs = sorted(driven.intersection(outside))
+    if block.logic_outputs:
+        block.logic = _blif(block, gates)
+        if decoded := with_word_lines(gates, block.logic_outputs):
+            block.decoded_logic = _blif(block, decoded)
+
+
+def _blif(block: Block, gates: list[Gate]) -> str:
     inputs = {net: f"i{index}" for index, net in enumerate(block.logic_inputs)}
     outputs = {net: f"o{index}" for index, net in enumerate(block.logic_outputs)}
     names = inputs | outputs
@@ -137,7 +147,7 @@ def _cut_logic(block: Block, gates: list[tuple[list[int], int, str]], outside: l
     lines += [f".outputs {' '.join(outputs.values())}", ".names n0", ".names n1\n1"]
     for nets, output, cover in gates:
         lines += [".names " + " ".join(names.get(n) or f"n{n}" for n in (*nets, output)), cover]
-    block.logic = "\n".join([*lines, ".end\n"]) if outputs else ""
+    return "\n".join([*lines, ".end\n"])
 
 
 def _nets(bits: list[int | str]) -> list[int]:

@@ -14,6 +14,7 @@ _SIZE = f"topo; buffer -p -N {MAX_FANOUT}; upsize; dnsize"
 SCRIPTS = {
     "fast": f"dch; map; {_SIZE}",
     "small": f"dc2; dch; amap -m; {_SIZE}",
+    "decoded": f"amap -m; {_SIZE}",  # restructuring would undo the word lines
 }
 
 
