@@ -47,11 +47,16 @@ class BeatRouter(wiring.Component):
         m.d.comb += self.beats.read_sums.eq(Cat(self._permute(m, rows, row_key, col_key)))
         read_index = self._split(m, self.beats.read_index)[0]
 
-        write_index, half, row_key, col_key = self._split(m, self.beats.write_index)
-        beat = self.beats.write_sums
+        write, index, beat = self.beats.write, self.beats.write_index, self.beats.write_sums
+        if self._scrambled:
+            # The way through the shuffle into the banks would set the clock. Writing a cycle late
+            # is safe: the tile control reads no beat that soon after it.
+            write = delayed(m, write, 1, reset=True)[1]
+            index, beat = (delayed(m, each, 1)[1] for each in (index, beat))
+        write_index, half, row_key, col_key = self._split(m, index)
         rows = [Cat(beat[n * width : (n + 1) * width]) for n in range(height)]
         written = self._permute(m, rows, row_key, col_key)
-        writes = [named(m, self.beats.write & (half == n), "write") for n in range(2)]
+        writes = [named(m, write & (half == n), "write") for n in range(2)]
         for i, row in enumerate(self.banks):
             for bank, value in zip(row, written[i % height], strict=True):
                 m.d.comb += [
