@@ -55,6 +55,7 @@ def _run(
         ("--input", input, [_MODEL]),
         ("--output", output, [_LAYER, _MODEL]),
         ("--density", density, [_TOPOLOGY]),
+        ("--schedule-file", options.get("schedule_file"), [_LAYER]),
     ):
         if value is not None and kind not in takers:
             raise InputError(f"{path}: {kind} takes no {option}; leave that option out")

@@ -160,7 +160,7 @@ def test_every_layer_of_a_network_is_tuned(cli, tmp_path, schedule):
     options = {"backend": "model", "density": "0.3,0.3"}
     default, tuned = (dstc.run(path, tune=tune, **options).layers for tune in (False, "weights"))
     assert all(new.cycles < old.cycles for new, old in zip(tuned, default, strict=True))
-    assert cli("run", path, "--schedule-file", schedule()).refused("not 70x70x40")
+    assert cli("run", path, "--schedule-file", schedule()).refused("takes no --schedule-file")
 
 
 def test_a_schedule_for_another_design_runs_with_a_note(tmp_path):
