@@ -18,7 +18,7 @@ Density: TypeAlias = str | Sequence[float]
 
 def run_topology(path: Path, density: Density | None, options: RunOptions) -> NetworkRun:
     runner = Runner(**options)
-    shares = (1.0, 1.0) if density is None else _parse_density(density)
+    shares = (1.0, 1.0) if density is None else parse_density(density)
     topology = read_topology(path)
     for layer in topology.layers:  # now, rather than hours into the run
         try:
@@ -37,7 +37,7 @@ def run_topology(path: Path, density: Density | None, options: RunOptions) -> Ne
     return NetworkRun(path.stem, runner.config, str(runner.backend), tally.layers, notes)
 
 
-def _parse_density(given: Density) -> tuple[float, float]:
+def parse_density(given: Density) -> tuple[float, float]:
     try:
         a, b = map(float, given.split(",") if isinstance(given, str) else np.ravel(given))
         if 0 <= a <= 1 and 0 <= b <= 1:

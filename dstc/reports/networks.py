@@ -21,14 +21,14 @@ def network_table(network: NetworkRun) -> str:
     if network.drift:
         facts.append(("output", _drift_text(network.drift)))
     facts += [("note", note) for note in network.notes]
-    summary = plain_table([(label, _printable(text)) for label, text in facts])
+    summary = plain_table([(label, printable(text)) for label, text in facts])
     return f"{_layer_table(network)}\n\n{summary}" if network.layers else summary
 
 
 def _layer_table(network: NetworkRun) -> str:
     rows = [
         (
-            _printable(layer.name),
+            printable(layer.name),
             dimensions(layer.mnk) + (f", {layer.groups} groups" if layer.groups > 1 else ""),
             " x ".join(f"{density:.2f}" for density in layer.densities),
             *_figures(layer),
@@ -60,6 +60,6 @@ def _drift_text(drift: Drift) -> str:
     return f"{text}; top class {drift.top_class} ({kept})"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A name from a file must not move the cursor or break a row."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -13,7 +13,7 @@ from dstc_model.config import Config, Engine
 from dstc_model.workloads import Array, dimensions
 
 from .front import front
-from .networks import _printable as printable
+from .networks import printable as printable
 from .patterns import FULL
 from .studies import design_rows, labels
 from .tables import match_text

@@ -8,7 +8,7 @@ from tabulate import tabulate
 from dstc.studies.result import Design, Study
 from dstc_model.config import Config
 
-from .networks import _printable as printable
+from .networks import printable as printable
 from .tables import match_text, plain_table
 
 

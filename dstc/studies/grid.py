@@ -9,7 +9,7 @@ from typing import Any
 
 from dstc.api.execute import Backend
 from dstc.files.output import StrPath
-from dstc.networks.topologies import _parse_density as parse_density
+from dstc.networks.topologies import parse_density as parse_density
 from dstc_model.config import Config, Engine, HardwareOptions, Top, choose
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
