@@ -1,6 +1,7 @@
 """What a run adds up as its batches go by."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Tally:
         self.lane_products += np.einsum("is,js->ij", a, b)
 
 
-def _per_lane(bitmaps: Array, lanes: int, config: Config) -> Indices:
+def _per_lane(bitmaps: Array, lanes: int, config: Config) -> Any:
     """For each row or column of the array, how many non-zeros of each piece it takes.
 
     The inner-product engines have no such rows; their sums are counted as `dense` would own them.

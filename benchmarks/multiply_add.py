@@ -1,0 +1,64 @@
+"""The area of the FP16 multiply-add's logic under Yosys's stock recipe, to compare with others."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from amaranth import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_model.config import DType
+from dstc_synth import tools
+from dstc_synth.liberty import load_library
+from dstc_synth.verilog import export
+
+HARDFLOAT_UM2 = 22_339
+FILES = {
+    "abc.constr": "set_driving_cell sky130_fd_sc_hd__inv_1\nset_load 0.01\n",
+    "wires.v": "module \\$_DFF_P_ (input C, D, output Q); assign Q = D; endmodule\n",
+}
+SCRIPT = (
+    "read_verilog top.v; proc; setattr -unset init; synth -flatten -nordff -top top -run :fine; "
+    "dffunmap; synth -top top -run fine:; dffunmap; techmap -map wires.v; opt_clean; "
+    "select -assert-none t:$_*DFF*; "
+    "abc -liberty cells.lib -dont_use *lpflow* -dont_use *probe* -constr abc.constr; "
+    "tee -q -o stat.json stat -json -liberty cells.lib"
+)
+
+
+class MultiplyAdd(wiring.Component):
+    a: In(16)
+    b: In(16)
+    sum: In(32)
+    result: Out(32)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.multiplier = multiplier = Multiplier(DType.FP16)
+        m.submodules.adder = adder = Adder(DType.FP16)
+        m.d.comb += [
+            multiplier.a.eq(self.a),
+            multiplier.b.eq(self.b),
+            adder.product.eq(multiplier.product),
+            adder.sum.eq(self.sum),
+            self.result.eq(adder.result),
+        ]
+        return m
+
+
+def main(liberty: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        load_library(Path(liberty)).enter(folder)
+        for name, text in (FILES | {"top.v": export(MultiplyAdd(), "top")}).items():
+            (folder / name).write_text(text)
+        tools.run("yosys", ["-q", "-p", SCRIPT], folder)
+        area = json.loads((folder / "stat.json").read_text())["design"]["area"]
+    print(f"{area:,.0f} um2, {area / HARDFLOAT_UM2:.3f} of HardFloat's")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

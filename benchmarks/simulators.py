@@ -1,0 +1,87 @@
+"""Cycles a second of each way to run the default core, and where a layer's time goes."""
+
+import cProfile
+import pstats
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from tabulate import tabulate
+
+import dstc
+from dstc.files.layers import read_layer
+from dstc_model import cycles, golden
+from dstc_model.config import Config
+from dstc_model.schedule import Mapping, Plan
+from dstc_model.worklist import WorkList
+from dstc_synth.verilog import module_name, top_verilog
+from dstc_verif.benches.launch import launch
+from dstc_verif.compiled import CompiledCore
+
+LAYER = Path(__file__).parents[1] / "examples" / "layers" / "resnet18_layer2_1_conv2.npz"
+
+
+def rate(run: Callable[[], int]) -> float:
+    run()  # compile and warm up
+    start = time.process_time()
+    return run() / (time.process_time() - start)
+
+
+def cocotb_rate(config: Config) -> float:
+    with tempfile.NamedTemporaryFile("r") as answer:
+        design = top_verilog(config), module_name(config)
+        launch("benchmarks.cocotb_rate", *design, "verilator", config, answer=answer.name)
+        return float(answer.read())
+
+
+def rates(config: Config) -> dict[str, float]:
+    layer = read_layer(LAYER, config.dtype)
+    work = WorkList(layer, Plan(Mapping(), config, layer.mnk))
+    batches = [part.batch for part in work.parts(drop_empty=True)]
+    results = [golden.results(batch, config) for batch in batches]
+    with CompiledCore(config) as core:
+        driver = rate(lambda: sum(core.run(batch)[1].cycles for batch in batches))
+    pairs = list(zip(batches, results, strict=True))
+    return {
+        "cocotb on Verilator": cocotb_rate(config),
+        "compiled driver": driver,
+        "cycle model": rate(lambda: sum(cycles.timing(*each, config).cycles for each in pairs)),
+        "cycle model, with golden model and host": rate(
+            lambda: dstc.run(LAYER, backend="model").cycles
+        ),
+    }
+
+
+def share_in_verilator() -> float:
+    """cProfile counts a call into C as the caller's own time."""
+    with cProfile.Profile(time.process_time) as profile:
+        dstc.run(LAYER)
+    stats = pstats.Stats(profile)
+    code = CompiledCore.run.__code__
+    own_time = stats.stats[code.co_filename, code.co_firstlineno, code.co_name][2]
+    return own_time / stats.total_tt
+
+
+def square_a_band(size: int = 100_000, diagonals: int = 10) -> str:
+    band = sparse.diags_array(
+        [1.0] * diagonals, offsets=np.arange(diagonals) - 5, shape=(size, size)
+    )
+    run = dstc.gemm(band, band, backend="model")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts KiB
+    return f"{size:,} square, {band.nnz:,} non-zeros: {run.cycles:,} cycles, {peak:.2f} GiB at peak"
+
+
+def main() -> None:
+    print("A banded matrix, squared on the model:", square_a_band())
+    measured = rates(Config.of())
+    rows = [(name, n, n / measured["compiled driver"]) for name, n in measured.items()]
+    print(tabulate(rows, ["", "cycles a CPU second", "ratio"], floatfmt=("", ",.0f", ".3g")))
+    print(f"Share of {LAYER.name}'s run spent in the compiled driver: {share_in_verilator():.0%}")
+
+
+if __name__ == "__main__":
+    main()

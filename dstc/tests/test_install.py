@@ -1,0 +1,43 @@
+"""The package as users get it: outside the checkout, with an empty cache."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_commands_work(source, tmp_path):
+    environment = {"PATH": os.defpath, "DSTC_CACHE": str(tmp_path / "cache"), "PYTHONPATH": ""}
+
+    def call(*command):
+        result = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | environment, stdout=subprocess.PIPE, check=True
+        )
+        return result.stdout
+
+    call(sys.executable, "-m", "venv", "venv")
+    if source == "wheel":
+        call("venv/bin/pip", "wheel", "--no-deps", ROOT)
+        (package,) = tmp_path.glob("dstc-*.whl")
+    else:
+        package = f"git+{ROOT.as_uri()}"
+    call("venv/bin/pip", "install", package)
+
+    def dstc(*arguments):
+        return json.loads(call("venv/bin/dstc", *arguments, "--json"))
+
+    small = "--array", "2x2", "--tile", "8"
+    np.save(tmp_path / "a.npy", np.eye(9))
+    assert all("version" in tool for tool in dstc("tools", "install").values())
+    assert dstc("gemm", "a.npy", "a.npy", *small)["verified"]
+    assert len(dstc("verilog", "-o", "out", *small)["files"]) == 3
+    assert dstc("area", *small)["gate_equivalents"] > 0
+    assert dstc("verify", "--dtype", "int8", "--simulator", "icarus", *small)["passed"]
