@@ -79,7 +79,7 @@ class HardwareOptions(TypedDict, total=False):
 
 PRESETS: dict[str, HardwareOptions] = {
     "paper": {"engine": "condensed", "array": (8, 16)},
-    "fpga": {"array": (4, 4), "tile": 16, "window": 8},
+    "fpga": {"array": (2, 4), "tile": 16, "window": 8},
 }
 
 
