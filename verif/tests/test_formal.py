@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from amaranth import Cat
 
 from dstc_hw.accelerator.axi import Master
 from dstc_hw.arithmetic import Adder
@@ -110,3 +111,12 @@ def test_an_assumption_that_rules_out_the_covers_is_refused():
 
     with pytest.raises(VerificationError, match="vacuous"):
         prove(Proof("decoder", describe, small(), Bounded(4)))
+
+
+def test_memories_and_constants_start_with_any_contents():
+    def describe(monitor, config):
+        bank = monitor.add(Bank(4), scatter=0, sums_write=0, gather=1, gather_index=0)
+        monitor.require("a sum stays", bank.old == monitor.past(bank.old), when=monitor.after(1))
+        monitor.cover("nothing is zero", Cat(bank.old, monitor.constant(4)).all())
+
+    assert prove(Proof("bank", describe, small(), Bounded(4)))

@@ -60,7 +60,7 @@ def added(sums: Array, products: Array) -> tuple[Array, dict[str, Array]]:
 def _operands(rng: np.random.Generator, count: int) -> Array:
     exponent = rng.integers(-3, 32, count).clip(0)
     magnitude = np.maximum(exponent << 10 | _fractions(rng, 10, count), 1)
-    return (rng.integers(0, 2, count) << 15 | magnitude).astype(np.uint16)
+    return np.asarray(rng.integers(0, 2, count) << 15 | magnitude, np.uint16)
 
 
 def _fractions(rng: np.random.Generator, bits: int, count: int) -> Array:
@@ -70,4 +70,4 @@ def _fractions(rng: np.random.Generator, bits: int, count: int) -> Array:
     value, flips = rng.integers(0, full + 1, count), rng.integers(0, 8, count)
     run = np.where(flips & 1, run, ~run)
     shaped = np.where(flips & 2, value | run, value & run)
-    return np.where(flips & 4, shaped, value) & full
+    return np.where(flips & 4, shaped & full, value)

@@ -16,12 +16,14 @@ from .marks import stand_ins
 from .monitor import Monitor
 
 
-def engine_rests_under_the_drain(monitor: Monitor, config: Config) -> None:
-    """The one fact about the distant past that D's handshake depends on."""
+def engine_rests_for_c_and_d(monitor: Monitor, config: Config) -> None:
+    """What the proofs of the handshake and of the mergers assume about the tile control."""
     with stand_ins():
         core = monitor.add(Core(config))
     (control,) = monitor.parts(TileControl)
     monitor.require("no product is in flight while D is offered", ~control.busy, when=core.d.valid)
+    rested = ~control.busy & ~monitor.past(control.busy)
+    monitor.require("sums are loaded and cleared only at rest", rested, when=control.sums.write)
     monitor.cover("D after products", core.d.valid & monitor.since(core.active))
 
 
@@ -45,7 +47,8 @@ def streams_keep_the_handshake(monitor: Monitor, config: Config) -> None:
 def is_steady(monitor: Monitor, valid: Value, ready: Value, payload: Any) -> Value:
     """Low in a cycle that withdraws or changes an offer."""
     payload = Value.cast(payload)
-    return ~monitor.past(valid & ~ready) | valid & (payload == monitor.past(payload))
+    waited: Value = monitor.past(valid & ~ready)
+    return ~waited | valid & (payload == Value.cast(monitor.past(payload)))
 
 
 def _streams(part: wiring.Component, flow: wiring.Flow) -> Iterator[tuple[str, Any]]:

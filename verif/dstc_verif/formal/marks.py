@@ -2,7 +2,7 @@
 
 Outside the arithmetic units, values are only moved about, so a proof may follow a few marked bits
 of each. Stand-ins with the units' own ports and latency combine the marks. All other bits of the
-operands stay free, so a design whose control looked at them would fail its proofs.
+operands stay free, so the proofs hold whatever they are.
 """
 
 from collections.abc import Iterator

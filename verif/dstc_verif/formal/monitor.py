@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from amaranth import Cat, ClockDomain, Const, Module, Signal, Value
+from amaranth import Cat, ClockDomain, ClockSignal, Const, Module, ResetSignal, Signal, Value
 from amaranth.hdl import Fragment
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -104,14 +104,14 @@ class Miter(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, monitor = Module(), self._monitor
-        m.domains.sync = domain = ClockDomain()
+        m.domains.sync = ClockDomain()
         m.submodules.monitor = monitor.m
         started, counts, counted = Signal(reset_less=True), Signal(), Signal(init=1)
         m.d.sync += [started.eq(1), counted.eq(counts)]
         broken = [~Cat(each).all() for each in monitor.requirements.values()]
         m.d.comb += [
-            domain.clk.eq(self.clock),
-            domain.rst.eq(~started),
+            ClockSignal().eq(self.clock),
+            ResetSignal().eq(~started),
             Cat(monitor.inputs).eq(self.free),
             counts.eq(started & counted & Cat(monitor.assumptions).all()),
             self.found.eq(Cat(each & counts for each in [*broken, *monitor.covers.values()])),

@@ -27,7 +27,8 @@ def any_sum(monitor: Monitor, config: Config) -> tuple[Any, Any]:
 
 def slot_of(bitmap: Value, position: Any) -> Value:
     """Where a piece packs the value of `position`: after those of the set bits below."""
-    return sum((bit & (position > n) for n, bit in enumerate(bitmap)), Const(0))
+    count = sum((bit & (position > n) for n, bit in enumerate(bitmap)), Const(0))
+    return count[: len(bitmap).bit_length()]
 
 
 def beat_of(config: Config, row: Any, col: Any) -> tuple[Any, Any]:

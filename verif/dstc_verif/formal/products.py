@@ -5,6 +5,8 @@ the sum's earlier and later products are marked BEFORE and AFTER, and every othe
 The mergers must then get, for that sum, any number of BEFORE, one CHOSEN, and only AFTER.
 """
 
+from typing import Any
+
 from amaranth import Cat, Mux, Signal
 
 from dstc_hw.engines import ENGINES
@@ -30,7 +32,7 @@ def products_are_issued_once(
     """
     m = monitor.m
     row, col = only or any_sum(monitor, config)
-    offered = Signal(step_layout(config))
+    offered: Any = Signal(step_layout(config))
     with stand_ins():
         engine = monitor.add(ENGINES[config.engine](config), step_payload=offered)
 
@@ -56,7 +58,8 @@ def products_are_issued_once(
 
     # What the mergers' own proofs assume.
     monitor.require("a sum rests while it is in the adder", spaced)
-    mergers = monitor.parts(ScatterMerger if config.engine is Engine.CONDENSED else Merger)
+    kind: Any = ScatterMerger if config.engine is Engine.CONDENSED else Merger
+    mergers = monitor.parts(kind)
     monitor.require("an engine waits for its mergers", engine.busy, Cat(n.busy for n in mergers))
 
     monitor.cover("three products in turn", (got == AFTER) & monitor.since(got == BEFORE))

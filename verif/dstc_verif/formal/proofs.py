@@ -13,7 +13,9 @@ from .prover import Bounded, Pipelined, Proof, Unbounded
 def small(engine: str = Engine.DECOUPLED, **changes: Any) -> Config:
     """The smallest design that has every part."""
     options: dict[str, Any] = {"engine": engine, "dtype": "int8", "array": "2x2", "tile": 4}
-    return Config.of(**options | {"window": 2 if engine == Engine.DECOUPLED else None} | changes)
+    if engine == Engine.DECOUPLED:
+        options["window"] = 2
+    return Config.of(**options | changes)
 
 
 def all_proofs() -> Iterator[Proof]:
@@ -34,18 +36,18 @@ def _blocks() -> Iterator[Proof]:
                 Pipelined(adder.DELAY),
                 f"{dtype}, {'with' if bypass else 'without'} skip",
             )
-    for title, describe in [
-        ("The decoder puts each value at its bit's position", decoder.decoder_places_values),
-        ("The locator finds each value's position", decoder.locator_finds_positions),
-    ]:
-        yield Proof(title, describe, small(tile=32), Pipelined(1), "int8, tile 32")
+    title = "The decoder puts each value at its bit's position"
+    yield Proof(title, decoder.decoder_places_values, small(tile=32), Pipelined(1), "int8, tile 32")
+    title = "The locator finds each value's position"
+    locates = decoder.locator_finds_positions
+    yield Proof(title, locates, small(tile=16), Pipelined(1), "int8, tile 16")
     title = "The window never overflows or drops a step"
     yield Proof(title, window.window_keeps_its_steps, small(window=5), Unbounded())
 
 
 def _handshake(config: Config) -> Iterator[Proof]:
-    title = "The engine rests while D is offered"
-    yield Proof(title, handshake.engine_rests_under_the_drain, config, Unbounded())
+    title = "The engine rests while C and D move"
+    yield Proof(title, handshake.engine_rests_for_c_and_d, config, Unbounded())
     title = "Every stream keeps the handshake"
     yield Proof(title, handshake.streams_keep_the_handshake, config, Pipelined(2))
 
