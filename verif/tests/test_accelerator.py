@@ -23,7 +23,7 @@ from dstc_model.isa.memory import LINE_BYTES, padded, store_lines
 from dstc_model.isa.registers import Fault, Launch
 from dstc_model.schedule import Mapping, Plan
 from dstc_model.worklist import WorkList
-from dstc_model.workloads import Gemm
+from dstc_model.workloads import Conv, Gemm
 from dstc_synth.verilog import module_name, top_verilog
 from dstc_verif.accelerator import jobs
 from dstc_verif.accelerator.checks import check_output, compare, run_checked, run_job
@@ -86,7 +86,7 @@ def test_empty_blocks_and_steps_cost_no_step_and_no_values(accelerator):
     a = np.zeros((config.tile, 4000), config.dtype.operand)
     a[:, [3, 3500]] = 1
     b = np.ones((4000, config.tile), config.dtype.operand)
-    job, report = run(accelerator, Gemm(a, b))
+    _, report = run(accelerator, Gemm(a, b))
     assert report.counters["steps"] == 2
     assert report.counters["bytes_read"] < b.nbytes / 3
     assert report.counters["skip_cycles"] < 50
@@ -99,6 +99,13 @@ def test_sparse_operands_give_a_sparse_result(accelerator):
         for _ in "ac"
     )
     run(accelerator, Gemm(a, a, c))
+
+
+def test_operands_of_nothing_but_zeros(accelerator):
+    dtype = accelerator.config.dtype
+    nothing, ones = sparse.coo_array((9, 9), dtype=dtype.sum), np.ones((2, 2, 3, 3), dtype.operand)
+    for workload in Gemm(nothing, nothing), Conv(0 * ones, ones), Conv(ones, 0 * ones):
+        assert run(accelerator, workload)[1].counters["steps"] == 0
 
 
 def test_random_convolutions(accelerator):
@@ -148,7 +155,8 @@ def test_rounding_on_the_way_out(accelerator):
     code = assemble(
         "".join(
             f"LOADC address={n * size}\n"
-            f"STORE address={start + n * room} relu={n % 3 // 2} encode={int(n % 7 > 0)} shift={n % 32}\n"
+            f"STORE address={start + n * room} relu={n % 3 // 2} "
+            f"encode={int(n % 7 > 0)} shift={n % 32}\n"
             for n in range(count)
         )
     )

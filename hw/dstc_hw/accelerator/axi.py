@@ -40,7 +40,7 @@ def master_signature(width: int) -> wiring.Signature:
 
 def bus_signature(**channels: dict[str, int]) -> wiring.Signature:
     """AXI's five channels under their usual names, as the master sees them."""
-    members = {}
+    members: dict[str, wiring.Member] = {}
     for channel, fields in channels.items():
         flow = In if channel in ("b", "r") else Out
         members |= {channel + name: flow(bits) for name, bits in (fields | {"valid": 1}).items()}
@@ -59,7 +59,7 @@ class Bursts(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        rest = Signal(SPAN)
+        rest: Any = Signal(SPAN)
         room = BURST_LINES - rest.address[: exact_log2(BURST_LINES)]
         m.d.comb += [
             self.i.ready.eq(rest.lines == 0),

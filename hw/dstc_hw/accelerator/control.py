@@ -18,7 +18,7 @@ from dstc_model.isa.registers import (
 )
 
 from .axi import bus_signature
-from .streams import LAUNCH, LINE_SHIFT
+from .streams import LAUNCH, LINE_SHIFT, word_layout
 from .words import spread
 
 LITE = bus_signature(
@@ -32,8 +32,7 @@ EVENT_BITS = 11
 
 
 def register_layout(name: str) -> data.FlexibleLayout:
-    fields = REGISTERS[name].fields.values()
-    return data.FlexibleLayout(WORD_BITS, {f.name: data.Field(f.width, f.offset) for f in fields})
+    return word_layout(WORD_BITS, REGISTERS[name].fields.values())
 
 
 class Registers(wiring.Component):
@@ -65,7 +64,7 @@ class Registers(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        interrupt = Signal(register_layout("interrupt"))
+        interrupt: Any = Signal(register_layout("interrupt"))
         m.d.sync += self.irq.eq(interrupt.enable & self.status.done)
         job = {"base": self.base} | {name: self.launch[name] for name in Launch._fields}
         self._write(m, job, interrupt)
@@ -96,7 +95,7 @@ class Registers(wiring.Component):
 
         def merged(old: Any) -> Value:
             strobes = spread(axi.wstrb, 8)
-            return Value.cast(old) & ~strobes | axi.wdata & strobes
+            return Value.cast(old) & ~strobes | Value.cast(axi.wdata) & strobes
 
         m.d.sync += self.command.eq(0)
         with m.If(writes), m.Switch(axi.awaddr[2:]):

@@ -14,14 +14,13 @@ from dstc_model.isa.registers import Fault
 
 from .fetcher import FETCHED
 from .pipeline import Pipeline
-from .streams import LAUNCH, LINE_SHIFT, LOAD, STORE, product_layout
+from .streams import LAUNCH, LINE_SHIFT, LOAD, STORE, product_layout, word_layout
 
 UNITS = data.StructLayout({"load": 1, "product": 1, "store": 1})
 
 
 def _as(kind: type[isa.Instruction], word: Value) -> Any:
-    fields = {each.name: data.Field(each.width, each.offset) for each in isa.fields_of(kind)}
-    return data.View(data.FlexibleLayout(len(word), fields), word)
+    return data.View(word_layout(len(word), isa.FIELDS[kind]), word)
 
 
 class Dispatcher(wiring.Component):
@@ -149,7 +148,7 @@ class Dispatcher(wiring.Component):
         def copy(target: Any, kind: type[isa.Instruction]) -> Any:
             """The fields that have the same name on both sides."""
             source = _as(kind, word)
-            for name, *_ in isa.fields_of(kind):
+            for name, *_ in isa.FIELDS[kind]:
                 if name in target.shape().members:
                     m.d.comb += target[name].eq(source[name][LINE_SHIFT * (name == "address") :])
             return source

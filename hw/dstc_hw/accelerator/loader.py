@@ -51,7 +51,7 @@ class Loader(wiring.Component):
         line, pad = arrival.o, 1 << load.pad
         arrived = line.valid & ~line.p.error
 
-        header = Signal(HEADER)
+        header: Any = Signal(HEADER)
         rows, lines = Signal(range(SLAB_BLOCKS + 1)), Signal(len(header.count) + 1)
         values_per_line, rows_per_line = (
             LINE_BITS // config.dtype.bits,

@@ -16,9 +16,9 @@ from .streams import LINE_BITS
 
 def ram(m: Module, name: str, shape: Any, depth: int, **write: Any) -> tuple[Any, Any]:
     """The write port and the registered read port of a RAM that the area report lists apart."""
-    m.submodules[name] = cells = memory.Memory(
-        shape=shape, depth=depth, init=[], attrs={"dstc_scratchpad": 1}
-    )
+    attributes: Any = {"dstc_scratchpad": 1}
+    cells: Any = memory.Memory(shape=shape, depth=depth, init=[], attrs=attributes)
+    m.submodules[name] = cells
     return cells.write_port(**write), cells.read_port()
 
 

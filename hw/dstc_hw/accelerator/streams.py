@@ -1,11 +1,13 @@
 """The payloads that pass between the accelerator's units."""
 
+from collections.abc import Iterable
+
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_model.config import Config
-from dstc_model.isa.instructions import SLOT_BITS
+from dstc_model.isa.instructions import SLOT_BITS, Field
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS
 from dstc_model.isa.registers import Launch
 
@@ -31,6 +33,11 @@ READ_PORT = wiring.Signature(
 WRITE_PORT = wiring.Signature(
     {"span": Out(stream.Signature(SPAN)), "line": Out(stream.Signature(LINE_BITS))}
 )
+
+
+def word_layout(width: int, fields: Iterable[Field]) -> data.FlexibleLayout:
+    """Of an instruction or a register, as the model declares it."""
+    return data.FlexibleLayout(width, {f.name: data.Field(f.width, f.offset) for f in fields})
 
 
 def product_layout(config: Config) -> data.StructLayout:

@@ -98,10 +98,10 @@ class Walker(wiring.Component):
         step, last = p.for_each(live, pieces=pieces, counts=counts)
 
         number = named(m, encode(step), "step_number")
-        pieces = [select(own, number) for own in p.pieces]
+        chosen = [select(own, number) for own in p.pieces]
         passed = [total(Mux(number > n, c, 0) for n, c in enumerate(own)) for own in p.counts]
         p.forget("pieces", "counts")
-        p.register(piece=pieces, passed=passed, found=step.any(), final=p.final & last)
+        p.register(piece=chosen, passed=passed, found=step.any(), final=p.final & last)
 
     def _fetch_values(self, m: Module, p: Pipeline) -> None:
         """A's window begins in the `first` of A0 and A1, and ends in the other.

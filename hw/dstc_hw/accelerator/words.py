@@ -44,7 +44,8 @@ def packing_moves(m: Module, keep: Value) -> list[Value]:
 
     An element's distance is the count of gaps beneath it, and round r looks at bit r of that.
     """
-    width, moves = len(keep), []
+    width = len(keep)
+    moves: list[Value] = []
     gaps: Value = named(m, (~keep << 1)[:width], "gaps")
     for level in range(exact_log2(width)):
         odd = gaps

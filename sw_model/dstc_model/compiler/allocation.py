@@ -76,7 +76,7 @@ def allocate(config: Config, work: Sequence[Work], output_start: int) -> Iterato
     rings = [_Ring(pad, capacity(config, pad)) for pad in Pad]
     uses, early = _plan(rings, work)
     load_number: dict[_Stay, int] = {}
-    products_until = []  # for each item of work, the products up to and including it
+    products_until: list[int] = []  # for each item of work, those up to and including it
     loads = products = loads_done = products_done = 0
     for now, item in enumerate(work):
         if isinstance(item, LoadC):  # ahead of the LOADs, which are needed later

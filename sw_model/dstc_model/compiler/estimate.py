@@ -1,8 +1,7 @@
 """A quick estimate of a job's cycles, for ranking schedules. Only the RTL gives the count."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
-
-import numpy as np
 
 from dstc_model import cycles
 from dstc_model.isa.executor import Effect, effects
@@ -55,23 +54,17 @@ def estimate(job: Job) -> Estimate:
     return Estimate(round(storer + round_trip), read * LINE_BYTES, written * LINE_BYTES)
 
 
-def _with_core_cycles(job: Job) -> list[tuple[Effect, float]]:
+def _with_core_cycles(job: Job) -> Iterator[tuple[Effect, float]]:
     """A tile's cycles are shared among its products by their steps, and its STORE has the drain."""
-    config = job.config
-    timed: list[tuple[Effect, float]] = []
     tile: list[Effect] = []
-    for effect in effects(config, job.image.copy(), job.launch):
-        tile.append(effect)
+    for effect in effects(job.config, job.image.copy(), job.launch):
         if effect.tile is None:
+            tile.append(effect)
             continue
         batch, results = effect.tile
         drain = len(results.beat)
-        per_step = (cycles.timing(batch, results, config).cycles - drain) / batch.steps
+        per_step = (cycles.timing(batch, results, job.config).cycles - drain) / batch.steps
         for each in tile:
-            duration = drain + per_step if each.tile else 0.0
-            if each.steps is not None:
-                duration = max(len(each.steps[0]) * per_step, 1)
-                each = each._replace(steps=(np.empty(0),) * 3)
-            timed.append((each._replace(tile=None), duration))
+            yield each, 0 if each.steps is None else max(len(each.steps[0]) * per_step, 1)
+        yield effect, drain + per_step
         tile = []
-    return timed

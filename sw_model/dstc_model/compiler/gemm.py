@@ -58,11 +58,10 @@ def compile_gemm(gemm: Gemm, plan: Plan) -> Job:
 def _tiles(plan: Plan, a: Operand, b: Operand, sparse_output: bool) -> Tiles:
     """In the schedule's order: all tiles of a dense D, or those of a sparse D with products."""
     if sparse_output and isinstance(a, SparseOperand) and isinstance(b, SparseOperand):
-        rows, columns = np.array((a.occupancy() @ b.occupancy().T).nonzero(), np.int64)
+        tiles = np.array((a.occupancy() @ b.occupancy().T).nonzero(), np.int64)
     else:
-        rows, columns = np.indices((a.strips.count, b.strips.count)).reshape(2, -1)
-    order = plan.tile_order(rows, columns)
-    return rows[order], columns[order]
+        tiles = np.indices((a.strips.count, b.strips.count)).reshape(2, -1)
+    return tiles[:, plan.tile_order(*tiles)]
 
 
 def _sums(gemm: Gemm, plan: Plan) -> tuple[DenseSums | SparseSums, Array]:
@@ -81,4 +80,4 @@ def _sums(gemm: Gemm, plan: Plan) -> tuple[DenseSums | SparseSums, Array]:
 def _in_parts(tiles: Tiles) -> Iterator[tuple[slice, Tiles]]:
     for start in range(0, len(tiles[0]), TILES_AT_ONCE):
         part = slice(start, start + TILES_AT_ONCE)
-        yield part, (tiles[0][part], tiles[1][part])
+        yield part, tiles[:, part]

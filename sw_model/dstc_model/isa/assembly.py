@@ -2,7 +2,7 @@
 
 from dstc_model.errors import InputError
 
-from .instructions import INSTRUCTION_BYTES, KINDS, WORD_BITS, decode, encode, fields_of, mnemonic
+from .instructions import FIELDS, INSTRUCTION_BYTES, KINDS, WORD_BITS, decode, encode, mnemonic
 
 _BY_NAME = {mnemonic(kind): kind for kind in KINDS.values()}
 _RAW = ".BYTES"
@@ -37,7 +37,7 @@ def _assemble_line(name: str, operands: list[str]) -> bytes:
         return code
     if name not in _BY_NAME:
         raise ValueError(f"{name!r} is none of {', '.join(_BY_NAME)}")
-    unused = [each.name for each in fields_of(_BY_NAME[name])]
+    unused = [each.name for each in FIELDS[_BY_NAME[name]]]
     values = {}
     for operand in operands:
         key, _, value = operand.lower().partition("=")
@@ -53,6 +53,6 @@ def _line(code: bytes) -> str:
         return f"{_RAW} {code.hex()}"
     operands = (
         f"{name}={getattr(instruction, name):{'#x' if width == WORD_BITS else 'd'}}"
-        for name, _, width, _ in fields_of(type(instruction))
+        for name, _, width, _ in FIELDS[type(instruction)]
     )
     return f"{mnemonic(type(instruction)):6} {' '.join(operands)}"

@@ -6,13 +6,13 @@ from dstc_model.config import Config, DType
 
 from .instructions import (
     ANY,
+    FIELDS,
     INSTRUCTION_BYTES,
     KINDS,
     SLOT_BITS,
     WORD_BITS,
     Instruction,
     Pad,
-    fields_of,
     mnemonic,
 )
 from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps, capacity, store_lines
@@ -82,12 +82,13 @@ def _registers(config: Config) -> Iterator[str]:
 
 
 def _encoder(kind: type[Instruction]) -> Iterator[str]:
-    fields = fields_of(kind)
+    fields = FIELDS[kind]
     arguments = ", ".join(f"uint32_t {field.name}" for field in fields)
     yield f"\n/* {kind.__doc__} */"
     yield f"static inline @instruction @{mnemonic(kind).lower()}({arguments}) {{"
     yield f"    @instruction code = {{{{{kind.opcode}u, 0u, 0u, 0u}}}};"
     for name, offset, width, meaning in fields:
         word, shift = divmod(offset, WORD_BITS)
-        yield f"    code.words[{word}] |= ({name} & {(1 << width) - 1:#x}u) << {shift}; /* {meaning} */"
+        bits = f"({name} & {(1 << width) - 1:#x}u) << {shift}"
+        yield f"    code.words[{word}] |= {bits}; /* {meaning} */"
     yield "    return code;\n}"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 VERSION = 1
@@ -138,8 +137,7 @@ def mnemonic(kind: type[Instruction]) -> str:
     return kind.__name__.upper()
 
 
-@cache
-def fields_of(kind: type[Instruction]) -> tuple[Field, ...]:
+def _place(kind: type[Instruction]) -> tuple[Field, ...]:
     """Fields follow the opcode in order, but none straddles two 32-bit words."""
     placed, offset = [], OPCODE_BITS
     for each in fields(kind):
@@ -151,16 +149,18 @@ def fields_of(kind: type[Instruction]) -> tuple[Field, ...]:
     return tuple(placed)
 
 
-@cache
+FIELDS = {kind: _place(kind) for kind in KINDS.values()}
+
+
 def reserved_bits(kind: type[Instruction]) -> int:
     """The bits that must be zero."""
-    used = sum(each.mask for each in fields_of(kind)) + (1 << OPCODE_BITS) - 1
+    used = sum(each.mask for each in FIELDS[kind]) + (1 << OPCODE_BITS) - 1
     return (1 << 8 * INSTRUCTION_BYTES) - 1 - used
 
 
 def encode(instruction: Instruction) -> bytes:
     word: int = instruction.opcode
-    for name, offset, width, _ in fields_of(type(instruction)):
+    for name, offset, width, _ in FIELDS[type(instruction)]:
         value = int(getattr(instruction, name))
         if not 0 <= value < 1 << width:
             raise ValueError(f"{name} is {value}, which does not fit in {width} bits")
@@ -173,4 +173,4 @@ def decode(code: bytes) -> Instruction | None:
     word, kind = int.from_bytes(code, "little"), KINDS.get(code[0])
     if kind is None or word & reserved_bits(kind):
         return None
-    return kind(*(each.of(word) for each in fields_of(kind)))
+    return kind(*(each.of(word) for each in FIELDS[kind]))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from .instructions import KINDS, Field, fields_of, mnemonic
+from .instructions import FIELDS, KINDS, Field, mnemonic
 from .registers import COUNTER_OFFSETS, COUNTERS, FAULTS, REGISTERS
 
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -29,9 +29,7 @@ def _bits(field: Field) -> str:
 def _instructions() -> str:
     return "\n".join(
         f"### {mnemonic(kind)} (opcode {opcode})\n\n{kind.__doc__}\n\n"
-        + _table(
-            "field bits meaning", ((f"`{f.name}`", _bits(f), f.meaning) for f in fields_of(kind))
-        )
+        + _table("field bits meaning", ((f"`{f.name}`", _bits(f), f.meaning) for f in FIELDS[kind]))
         for opcode, kind in KINDS.items()
     )
 

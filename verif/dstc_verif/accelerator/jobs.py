@@ -11,7 +11,7 @@ from dstc_model.config import Config, DType
 from dstc_model.isa import activation
 from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, Pad, fields_of
+from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS, Pad
 from dstc_model.isa.memory import LINE_BYTES, capacity, pack_slab, padded, store_lines
 from dstc_model.isa.registers import Fault, Launch
 from dstc_model.pieces import bits_of
@@ -41,7 +41,7 @@ def random_layer(random: Generator, config: Config, shape: tuple[int, ...], grou
     w_shape = filters, shape[1] // groups, *kernel
     w = operand(random, w_shape, config.dtype, random.choice([0.05, 0.3, 1]), corners)
     bias = sums(random, (filters,), config.dtype, 0.8, corners) if random.random() < 0.5 else None
-    return Layer(w, bias, numbers(1, 3), (*padding,), dilation, groups)  # type: ignore[arg-type]
+    return Layer(w, bias, numbers(1, 3), (*padding,), dilation, groups)
 
 
 def random_conv(random: Generator, config: Config) -> Conv:
@@ -89,7 +89,7 @@ def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
         victim, other = (program[n] for n in random.integers(launch.length, size=2))
         match random.choice(["field", "field", "field", "bit", "copy", "noise", "cut", "operand"]):
             case "field" if victim[0] in KINDS:
-                fields = fields_of(KINDS[victim[0]])
+                fields = FIELDS[KINDS[victim[0]]]
                 field = fields[random.integers(len(fields))]
                 _flip(
                     victim,
