@@ -91,9 +91,6 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
         "dense": with_c(job(tile, tile, 5, density=1)),
         "all_zero": job(tile, tile, 2, density=0),
         "all_zero_with_c": with_c(job(tile, tile, 2, density=0), density=0.1, corners=0.5),
-        "zero_steps_on_some_beats_of_c": with_c(
-            job(2 * tile, 2 * tile, 1, density=0), density=1 / config.multipliers
-        ),
         "empty_tiles": holes,
         "same_sum_again": job(1, 1, 12, density=1),
         "one_lane_behind": one_lane,
@@ -101,6 +98,13 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
         "special_values": with_c(job(tile, tile, 4, density=0.4, corners=0.5), corners=0.5),
         "two_four": replace(wide, b=prune(wide, parse_pruning("2:4")).b),  # type: ignore[union-attr]
     }
+
+
+def scattered_c(random: Generator, config: Config, tiles: int) -> Gemm:
+    """No products, and a few beats of C in each tile, so that the drain jumps every distance."""
+    shape = tiles * config.tile, config.tile
+    a, b = (np.zeros(each, config.dtype.operand) for each in ((shape[0], 1), (1, shape[1])))
+    return Gemm(a, b, sums(random, shape, config.dtype, density=3 / config.tile**2))
 
 
 def batches(job: Gemm, config: Config, *, drop_empty: bool) -> Iterator[Batch]:

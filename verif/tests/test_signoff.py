@@ -65,7 +65,7 @@ def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path):
     killed = [fault for fault in fates if fates[fault] is Fate.KILLED]
     assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
     design = Design(export(FlatPorts(target.design(target.config)), TOP), tmp_path)
-    assert not any(map(design.harmless, killed))
+    assert not any(design.harmless_in_block(f) or design.harmless_in_context(f) for f in killed)
 
 
 def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):
@@ -78,8 +78,8 @@ def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):
     design = Design(verilog, tmp_path)
     on_the_or = [f for f in design.faults(TOP, 100, seed=1) if "-cell $or" in f.command]
     verdicts = {re.search(r"-mode (\w+).*-port (\w)", f.command).groups(): f for f in on_the_or}
-    assert [key for key, fault in verdicts.items() if design.harmless(fault)] == [("const0", "A")]
-    assert len(verdicts) > 4
+    harmless = [key for key, fault in verdicts.items() if design.harmless_in_block(fault)]
+    assert harmless == [("const0", "A")] and len(verdicts) > 4
 
 
 def test_the_gates_pass_with_no_initial_values():

@@ -73,6 +73,7 @@ async def directed_jobs_in_exact_time(dut: Any) -> None:
     bench = Bench(dut)
     await bench.reset()
     gemms = jobs.directed_gemms(bench.random, bench.config)
+    gemms["zero_and_c"] = jobs.scattered_c(bench.random, bench.config, 8 * bench.extras["jobs"])
     for number in range(bench.extras["jobs"] // 2):
         gemms[f"random_{number}"] = jobs.random_gemm(bench.random, bench.config, 12)
     for name, job in gemms.items():

@@ -69,6 +69,11 @@ def run_core(
     )
 
 
+def run_accelerator(config: Config, simulator: str, seed: int = 1, **extras: Any) -> list[str]:
+    design = top_verilog(config), module_name(config)
+    return launch("dstc_verif.accelerator.bench", *design, simulator, config, seed=seed, **extras)
+
+
 def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, list[str]]:
     """Every bench that the design has, from the smallest block up, with the tests that passed."""
     core = Config.of(**config.options() | {"top": Top.CORE, "bus": None, "scratchpad": None})
@@ -78,4 +83,6 @@ def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, l
         if config.engine in bench.engines
     }
     passed["core"] = run_core(core, simulator, seed, jobs=jobs)
+    if config.top is Top.ACCELERATOR:
+        passed["accelerator"] = run_accelerator(config, simulator, seed)
     return passed

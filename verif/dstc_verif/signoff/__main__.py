@@ -29,7 +29,8 @@ PARTS = {
 """The module whose `sign_off` runs each."""
 
 _PACKAGES = "dstc_verif", "dstc_synth", "dstc_hw", "dstc_model"
-_BENCHES = "dstc_verif.benches"
+_BENCHES = "dstc_verif.benches", "dstc_verif.accelerator.bench", "dstc_verif.signoff.mutant_bench"
+"""A simulator imports these by name."""
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -75,8 +76,8 @@ def sources(module: str) -> list[Path]:
         return own | graph.find_upstream_modules(name, as_package=True)
 
     names = with_imports(module)
-    if f"{_BENCHES}.launch" in names:  # the simulator imports benches by name
-        names |= with_imports(_BENCHES) | with_imports(f"{__package__}.mutant_bench")
+    if "dstc_verif.benches.launch" in names:
+        names = names.union(*map(with_imports, _BENCHES))
     files = {Path(spec.origin) for spec in map(find_spec, names) if spec and spec.origin}
     beside = {each for file in files for each in file.parent.glob("*.*") if each.suffix != ".py"}
     return sorted(files | beside)

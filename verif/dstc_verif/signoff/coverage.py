@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from dstc_model.config import Config, DType, Engine
+from dstc_model.config import Config, DType, Engine, Top
 from dstc_model.errors import VerificationError
 from dstc_synth.verilog import top_verilog
 from dstc_verif.benches import cover
-from dstc_verif.benches.suite import run_block, run_core
+from dstc_verif.benches.suite import run_accelerator, run_block, run_core
 
 from . import Table, small
 
 LEAST_LINES = 0.95
+ACCELERATOR = Config.of(top="accelerator", array="2x2", tile=8, window=4, scratchpad=8)
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,13 @@ def measure(config: Config, jobs: int = 12) -> Coverage:
     """A module's counts are summed over its instances."""
     with tempfile.TemporaryDirectory() as scratch:
         counts, points = Path(scratch, "counts"), Path(scratch, "points")
+        points.touch()
         flags = ["--coverage-line", "--coverage-toggle", "--coverage-max-width", "65536"]
         with patch.dict(os.environ, SIM_CMD_SUFFIX=f"+verilator+coverage+file+{counts}"):
-            run_core(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
+            if config.top is Top.CORE:
+                run_core(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
+            else:
+                run_accelerator(config, "verilator", flags=flags)
         source = top_verilog(config).splitlines()
         lines, toggles = [], []
         for keys, count in re.findall(r"^C '(.*)' (\d+)$", counts.read_text(), re.M):

@@ -1,15 +1,18 @@
 """Seeded faults from Yosys's `mutate`: choosing them, building them in, proving one harmless."""
 
 import re
+import resource
+import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dstc_synth import tools
-from dstc_synth.programs import run_abc
+from dstc_synth.programs import find_program
 
 TOP = "top"
-PROOF_SECONDS = 5
+PROOF_SECONDS = 8
+"""Of processor time. A fault that needs more stays unproved."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,23 @@ class Design:
         self._yosys(*commands, "opt_clean -purge", "write_verilog -noattr mutants.v")
         return self._read("mutants.v")
 
-    def harmless(self, fault: Fault) -> bool:
-        """Whether ABC proves that no sequence of inputs and resets shows the fault at an output.
+    def harmless_in_block(self, fault: Fault) -> bool:
+        """Whether ABC proves that no sequence of inputs shows the fault at its module's outputs."""
+        return self._same_outputs(fault, fault.module)
 
-        It tries the smallest block around the fault first, since that proof is the easiest.
-        """
-        return any(self._same_outputs(fault, scope) for scope in self._scopes(fault.module))
+    def harmless_in_context(self, fault: Fault) -> bool:
+        """The same for any module around it, which is slower to prove."""
+        return any(self._same_outputs(fault, scope) for scope in self._around(fault.module))
 
-    def _scopes(self, module: str) -> Iterator[str]:
+    def _around(self, module: str) -> Iterator[str]:
         """Modules that hold every instance of `module`, from the inside outwards."""
-        yield module
-        parents = [name for name, body in self._bodies.items() if f" cell \\{module} " in body]
-        if parents:
-            yield from self._scopes(parents[0] if len(parents) == 1 else TOP)
+        match [name for name, body in self._bodies.items() if f" cell \\{module} " in body]:
+            case [parent]:
+                if parent in self.modules:
+                    yield parent
+                yield from self._around(parent)
+            case [_, *_]:
+                yield TOP
 
     def _same_outputs(self, fault: Fault, scope: str) -> bool:
         def copy(name: str, change: str) -> str:
@@ -72,7 +79,20 @@ class Design:
             "miter -equiv -flatten good bad miter; hierarchy -top miter",
             "techmap; dffunmap; setundef -zero; aigmap; opt_clean; write_aiger -zinit miter.aig",
         )
-        log = run_abc(["read miter.aig", f"dprove -j -o -V 0 -T {PROOF_SECONDS}"], self._folder)
+        log = subprocess.run(
+            [
+                find_program("yosys-abc") or "yosys-abc",
+                "-s",
+                "-q",
+                "read miter.aig; dprove -j -V 0",
+            ],
+            cwd=self._folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            # ABC's own limit covers only its last engine.
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (PROOF_SECONDS,) * 2),
+        ).stdout
         # ABC words its verdict in one way with flip-flops, and in another without.
         return bool(re.search(r"^(Networks are equivalent|UNSATISFIABLE)", log, re.M))
 

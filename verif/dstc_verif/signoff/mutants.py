@@ -26,8 +26,7 @@ from . import Table, small
 from .faults import TOP, Design, Fault
 
 LEAST_KILLED = 0.98
-SECOND_JOBS = 40
-"""A survivor that is not proved harmless meets the bench again, with this much stimulus."""
+MORE_JOBS = 10 * JOBS
 _WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
 
 
@@ -93,14 +92,23 @@ def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Fault, 
             for fault in design.faults(module, target.faults, seed)
         ]
         verilog = design.with_faults(faults)
-        left = _survivors(target, verilog, range(1, len(faults) + 1), JOBS)
-        harmless = [number for number in left if design.harmless(faults[number - 1])]
-        alive = _survivors(target, verilog, sorted({*left} - {*harmless}), SECOND_JOBS)
-    fates = dict.fromkeys(harmless, Fate.HARMLESS) | dict.fromkeys(alive, Fate.ALIVE)
-    return {fault: fates.get(number, Fate.KILLED) for number, fault in enumerate(faults, 1)}
+        fates = dict.fromkeys(faults, Fate.ALIVE)
+        # The cheap attempts come first, and each leaves fewer faults for the next.
+        for jobs, proof in (
+            (JOBS, design.harmless_in_block),
+            (MORE_JOBS, design.harmless_in_context),
+        ):
+            alive = {n: fault for n, fault in enumerate(faults, 1) if fates[fault] is Fate.ALIVE}
+            killed = _killed(target, verilog, list(alive), jobs)
+            for number, fault in alive.items():
+                if number in killed:
+                    fates[fault] = Fate.KILLED
+                elif proof(fault):
+                    fates[fault] = Fate.HARMLESS
+    return fates
 
 
-def _survivors(target: Target, verilog: str, mutants: Sequence[int], jobs: int) -> list[int]:
+def _killed(target: Target, verilog: str, mutants: Sequence[int], jobs: int) -> list[int]:
     if not mutants:
         return []
     with tempfile.TemporaryDirectory() as scratch:
@@ -116,7 +124,7 @@ def _survivors(target: Target, verilog: str, mutants: Sequence[int], jobs: int) 
             mutants=[*mutants, 0],
             report=str(report),
         )
-        return sorted({*mutants} - {*json.loads(report.read_text())})
+        return list(json.loads(report.read_text()))
 
 
 def _block(module: str) -> str:
