@@ -20,14 +20,7 @@ from dstc_verif.accelerator.checks import check_output, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.backends import Progress
 
-_BREAKDOWN = {
-    "active": "multiplying",
-    "core": "core_overhead",
-    "skip": "skipping",
-    "load": "loading",
-    "store": "storing",
-    "fetch": "fetching",
-}
+from .result import ACCELERATOR_BREAKDOWN, TRAFFIC
 
 
 class AcceleratorRunner:
@@ -64,9 +57,11 @@ class AcceleratorRunner:
             "useful_macs": counters["products"],
             # A convolution's grid can have more tiles than its lowered matrix.
             "dropped_steps": max(work.tiles, outcome.tally.tiles) * work.depth - counters["steps"],
-            "breakdown": {_BREAKDOWN[cause]: counters[f"{cause}_cycles"] for cause in CAUSES},
+            "breakdown": {
+                ACCELERATOR_BREAKDOWN[cause]: counters[f"{cause}_cycles"] for cause in CAUSES
+            },
             "lane_products": outcome.tally.lane_products,
-            "traffic": {name: counters[name] for name in ("bytes_read", "bytes_written")},
+            "traffic": {name: counters[name] for name in TRAFFIC},
         }
 
 

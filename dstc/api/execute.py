@@ -22,7 +22,7 @@ from dstc_verif import backends
 from dstc_verif.verilate import wave_flags
 
 from .accelerator import AcceleratorRunner
-from .result import Run
+from .result import CORE_BREAKDOWN, Run
 from .scheduling import Scheduler
 
 __all__ = ["Backend", "Run", "RunOptions", "Runner"]
@@ -111,16 +111,14 @@ class Runner:
             tally = backends.run_rtl(work, progress, wave)
         if self.config.engine is Engine.INNER24 and not work.two_four:
             notes.append("B does not obey 2:4, so inner24 ran dense; prune to 2:4 for its 2x")
+        active, moving = tally.active_cycles, tally.transfer_cycles
+        spent = active, tally.cycles - active - moving, moving
         return {
             "output": work.output(),
             "cycles": tally.cycles,
             "useful_macs": int(tally.lane_products.sum()),
             "dropped_steps": work.tiles * work.depth - tally.steps,
-            "breakdown": {
-                "multiplying": tally.active_cycles,
-                "waiting": tally.cycles - tally.active_cycles - tally.transfer_cycles,
-                "moving_sums": tally.transfer_cycles,
-            },
+            "breakdown": dict(zip(CORE_BREAKDOWN, spent, strict=True)),
             "lane_products": tally.lane_products,
         }
 

@@ -7,6 +7,18 @@ from dstc_model.config import Config
 from dstc_model.pieces import Indices
 from dstc_model.workloads import Array, Matrix
 
+CORE_BREAKDOWN = "multiplying", "waiting", "moving_sums"
+ACCELERATOR_BREAKDOWN = {
+    "active": "multiplying",
+    "core": "core_overhead",
+    "skip": "skipping",
+    "load": "loading",
+    "store": "storing",
+    "fetch": "fetching",
+}
+"""By the name of the counter."""
+TRAFFIC = "bytes_read", "bytes_written"
+
 
 @dataclass(frozen=True, eq=False)
 class Run:

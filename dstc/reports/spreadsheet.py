@@ -5,7 +5,7 @@ import io
 from dataclasses import asdict
 from typing import Any
 
-from dstc.api.result import Run
+from dstc.api.result import ACCELERATOR_BREAKDOWN, CORE_BREAKDOWN, TRAFFIC, Run
 from dstc.studies.result import Cost, Study
 from dstc_model.config import HardwareOptions
 
@@ -14,7 +14,8 @@ COLUMNS = (
     *("asked_density_a", "asked_density_b", "prune"),
     *(option for option in HardwareOptions.__annotations__ if option != "preset"),
     *("backend", "verified", "cycles", "dense_cycles", "useful_macs", "speedup", "limit"),
-    *("utilization", "dropped_steps", "multiplying", "waiting", "moving_sums"),
+    *("utilization", "dropped_steps"),
+    *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error"),
 )
 
@@ -49,6 +50,7 @@ def _layer(layer: Run, cost: Cost) -> dict[str, Any]:
         **dict(zip(("density_a", "density_b"), layer.densities, strict=True)),
         **layer.config.options(),
         **layer.breakdown,
+        **layer.traffic,
         "limit": layer.limit,
         "gmacs_per_mm2": cost.per_mm2(layer.config.multipliers * layer.speedup),
     }

@@ -5,7 +5,7 @@ from itertools import product
 from math import prod
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from dstc.api.execute import Backend
 from dstc.files.output import StrPath
@@ -33,7 +33,7 @@ def values(given: Any) -> list[Any]:
 
 def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
     """The designs that can be built, and why others cannot. A value that fits none is refused."""
-    Config.of(**dict.fromkeys(axes))  # type: ignore[arg-type]  # an unknown option is a TypeError
+    Config.of(**dict.fromkeys(axes))  # an unknown option is a TypeError
     lists = {
         name: list(given) if isinstance(given, tuple) and name != "array" else values(given)
         for name, given in axes.items()
@@ -64,8 +64,8 @@ def _applicable(options: Any) -> HardwareOptions:
     kind = Config.of(**{name: options.get(name) for name in ("preset", "engine", "top")})
     absent = () if kind.engine is Engine.DECOUPLED else ("window",)
     unwrapped = () if kind.top is Top.ACCELERATOR else ("bus", "scratchpad")
-    kept: Any = {name: each for name, each in options.items() if name not in absent + unwrapped}
-    return HardwareOptions(**kept)
+    kept = {name: each for name, each in options.items() if name not in absent + unwrapped}
+    return cast(HardwareOptions, kept)
 
 
 class Grid:

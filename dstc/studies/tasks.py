@@ -19,7 +19,8 @@ from .versions import run_versions, versions
 
 Record: TypeAlias = dict[str, Any]
 
-_PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps", "breakdown")
+_PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps")
+_COUNTS = ("breakdown", "traffic")
 _TUPLES = ("mnk", "densities", "notes")
 
 
@@ -64,7 +65,7 @@ class Simulation:
 
     def _unpack(self, layer: Record) -> Run:
         a, b = (np.array([bytearray.fromhex(row) for row in each]) for each in layer["patterns"])
-        stored: Record = {key: layer[key] for key in _PLAIN} | {
+        stored: Record = {key: layer[key] for key in _PLAIN + _COUNTS} | {
             key: tuple(layer[key]) for key in _TUPLES
         }
         return Run(
@@ -105,7 +106,7 @@ Task: TypeAlias = Simulation | Synthesis
 
 
 def _pack(layer: Run) -> Record:
-    return {key: getattr(layer, key) for key in (*_PLAIN, *_TUPLES)} | {
+    return {key: getattr(layer, key) for key in _PLAIN + _COUNTS + _TUPLES} | {
         "lane_products": layer.lane_products.tolist(),
         "patterns": [[row.tobytes().hex() for row in each] for each in layer.patterns],
     }

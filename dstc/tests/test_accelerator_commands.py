@@ -1,5 +1,6 @@
 """`--top accelerator` on the command line."""
 
+import csv
 import json
 
 import numpy as np
@@ -41,6 +42,17 @@ def test_a_convolution_says_where_its_cycles_went(cli, tmp_path):
     np.save(x := tmp_path / "x.npy", np.ones((2, 2, 3, 3)))
     outcome = cli("conv", x, x, "--padding", 1, "--stride", 2, "--trace", *SMALL)
     assert all(word in outcome.out for word in ("SPCONV", "% loading", "bytes read", "bit for bit"))
+
+
+def test_a_study_keeps_the_accelerators_figures(cli, a, tmp_path):
+    table, report = tmp_path / "out.csv", tmp_path / "out.html"
+    options = "--engine=decoupled", "--no-area", "--csv", table, "--report", report
+    assert cli("compare", a, a, *SMALL, *options).status == 0
+    run = json.loads(cli("gemm", a, a, *SMALL, "--json").out)
+    (row,) = csv.DictReader(table.read_text().splitlines())
+    figures = run["breakdown"] | run["traffic"]
+    assert {key: int(row[key]) for key in figures} == figures
+    assert "core overhead" in report.read_text()
 
 
 def test_verilog_comes_with_a_header(cli, tmp_path):

@@ -30,7 +30,10 @@ def port_table(config: Config) -> list[Port]:
     return [
         Port("clk", "input", 1),
         Port("rst", "input", 1),
-        *(Port(name, f"{each.flow.name.lower()}put", len(getattr(top, name))) for name, each in members),
+        *(
+            Port(name, f"{each.flow.name.lower()}put", len(getattr(top, name)))
+            for name, each in members
+        ),
     ]
 
 

@@ -32,7 +32,8 @@ def operand(
         values = magnitudes.astype(np.float16).view(np.uint16) | signs
         special = random.choice(np.array(_FP16_CORNERS, np.uint16), shape) | signs
     values = np.where(random.random(shape) < corners, special, values)
-    return (values * (random.random(shape) < density)).view(dtype.operand)
+    thinned: Array = values * (random.random(shape) < density)
+    return thinned.view(dtype.operand)
 
 
 def sums(
@@ -49,8 +50,8 @@ def sums(
 
 def random_gemm(random: Generator, config: Config, depth: int = 24, tiles: int = 2) -> Gemm:
     """Up to `tiles` each way, at any densities, with or without C, 2:4 or special values."""
-    m, n = random.integers(1, tiles * config.tile + 1, 2)
-    k = random.integers(1, depth + 1)
+    m, n = random.integers(1, tiles * config.tile + 1, 2).tolist()
+    k = int(random.integers(1, depth + 1))
     corners = random.choice([0, 0, 0.02, 0.3])
     a, b = (
         operand(random, shape, config.dtype, random.choice([0.03, 0.2, 0.5, 0.8, 1]), corners)
@@ -78,8 +79,8 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
     holes.a[:tile] = 0
     one_lane = job(tile, tile, 3 * (config.window or 4), density=1)
     one_lane.a[1 : config.rows + 1], one_lane.b[:, 1:] = 0, 0
-    half = job(tile, tile, 3, density=0.7)
-    negated = Gemm(np.repeat(half.a, 2, axis=1), np.repeat(half.b, 2, axis=0))
+    a, b = (operand(random, shape, dtype, 0.7) for shape in ((tile, 3), (3, tile)))
+    negated = Gemm(np.repeat(a, 2, axis=1), np.repeat(b, 2, axis=0))
     negated.a[:, 1::2] *= -1
     wide = job(tile, tile, 17, density=0.9)
     return {

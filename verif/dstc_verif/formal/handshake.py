@@ -48,7 +48,7 @@ def is_steady(monitor: Monitor, valid: Value, ready: Value, payload: Any) -> Val
     """Low in a cycle that withdraws or changes an offer."""
     payload = Value.cast(payload)
     waited: Value = monitor.past(valid & ~ready)
-    return ~waited | valid & (payload == Value.cast(monitor.past(payload)))
+    return Value.cast(~waited | valid & (payload == Value.cast(monitor.past(payload))))
 
 
 def _streams(part: wiring.Component, flow: wiring.Flow) -> Iterator[tuple[str, Any]]:
