@@ -24,16 +24,15 @@ from dstc_model.isa.registers import Fault, Launch
 from dstc_model.schedule import Mapping, Plan
 from dstc_model.worklist import WorkList
 from dstc_model.workloads import Conv, Gemm
-from dstc_synth.verilog import module_name, top_verilog
 from dstc_verif.accelerator import jobs
 from dstc_verif.accelerator.checks import check_output, compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
-from dstc_verif.benches.launch import launch
+from dstc_verif.benches.suite import run_accelerator
 from dstc_verif.jobs import directed_gemms, operand, sums
+from dstc_verif.signoff import ACCELERATOR as SMALL
 
 ROOT = Path(__file__).parents[2]
 FULL = os.environ.get("DSTC_FULL") == "1"
-SMALL = Config.of(top="accelerator", array="2x2", tile=8, window=4, scratchpad=8)
 NARROW = Config.of(
     top="accelerator", engine="condensed", dtype="int8", array="4x2", tile=8, scratchpad=2, bus=32
 )
@@ -58,14 +57,6 @@ def run(accelerator, workload, mapping=None, **bus):
         job.output(outcome.memory), WorkList(workload, Plan(Mapping(), config, workload.mnk))
     )
     return job, report
-
-
-def random_bus(random):
-    return {
-        "latency": int(random.choice([1, 40])),
-        "stall_percent": int(random.choice([0, 30])),
-        "base": LINE_BYTES * int(random.integers(1 << 25)),
-    }
 
 
 def test_directed_products(accelerator):
@@ -113,7 +104,7 @@ def test_random_convolutions(accelerator):
         random = np.random.default_rng(seed)
         conv = jobs.random_conv(random, accelerator.config)
         mapping = Mapping(random.choice(["rows", "columns"]), (2, 1), swap=seed % 2 == 1)
-        run(accelerator, conv, mapping, **random_bus(random))
+        run(accelerator, conv, mapping, **jobs.random_bus(random))
 
 
 def run_chain(accelerator, x, layers):
@@ -184,7 +175,9 @@ def test_corrupted_programs(accelerator, record_property):
     cases = 500 if FULL else 60
     for seed in range(cases):
         random = np.random.default_rng(seed)
-        outcome, _ = run_checked(accelerator, *jobs.corrupted(random, config), **random_bus(random))
+        outcome, _ = run_checked(
+            accelerator, *jobs.corrupted(random, config), **jobs.random_bus(random)
+        )
         endings["undefined" if outcome.fault is None else outcome.fault.name] += 1
         run_job(accelerator, good)
     print(dict(endings))
@@ -218,9 +211,7 @@ def test_the_checks_can_fail(accelerator):
     ("design", "simulator"), [("small", "verilator"), *[("narrow", "icarus")] * FULL]
 )
 def test_axi_bench(design, simulator):
-    config = DESIGNS[design]
-    bench = "dstc_verif.accelerator.bench"
-    assert len(launch(bench, top_verilog(config), module_name(config), simulator, config)) == 5
+    assert len(run_accelerator(DESIGNS[design], simulator)) == 5
 
 
 def test_the_c_example():

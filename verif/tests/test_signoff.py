@@ -15,8 +15,8 @@ from dstc_synth import cache
 from dstc_synth.verilog import LINT_WAIVERS, export, module_name, top_verilog
 from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_core
+from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, small, soak
 from dstc_verif.signoff import __main__ as runner
-from dstc_verif.signoff import coverage, generator, mutants, netlist, small, soak
 from dstc_verif.signoff.faults import TOP, Design
 from dstc_verif.signoff.mutants import Fate
 
@@ -41,7 +41,7 @@ def test_the_plan_names_real_tests_and_every_cover_point():
     }
     assert all(tests and real.issuperset(tests) for tests in column("what must hold", 1))
     points = [point for row in column("what must hold", 2) for point in row]
-    assert sorted(points) == sorted(cover.CORE_POINTS + cover.ARITHMETIC_POINTS)
+    assert sorted(points) == sorted(cover.POINTS)
 
 
 def test_the_page_gives_every_lint_waiver():
@@ -108,6 +108,11 @@ def test_lint_fails_on_a_warning():
 def test_a_short_soak():
     cycles, jobs, sums, stalls = soak.soak(TINY, 200_000)
     assert cycles >= 200_000 and jobs > 1 and sums and stalls
+
+
+def test_a_short_soak_of_the_accelerator():
+    cycles, jobs, written, faults = soak.soak_accelerator(ACCELERATOR, 60_000)
+    assert cycles >= 60_000 and jobs > faults > 0 and written
 
 
 def test_the_runner_keeps_passes_and_reports_failures(tmp_path, monkeypatch):

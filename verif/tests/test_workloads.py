@@ -96,7 +96,10 @@ def test_a_wrong_or_stuck_design_is_caught(monkeypatch, right, wrong, complaint)
         dstc.gemm([[3]], [[5]], engine="dense", dtype="int8", array="2x2")
 
 
-@pytest.mark.parametrize(("name", "mark"), [("w.vcd", b"step_a_bitmap"), ("w.fst", b"fst")])
+FST_HEADER = (329).to_bytes(9)  # a block of type 0, and its length
+
+
+@pytest.mark.parametrize(("name", "mark"), [("w.vcd", b"step_a_bitmap"), ("w.fst", FST_HEADER)])
 def test_a_waveform_is_written(tmp_path, name, mark):
     dstc.gemm([[3]], [[5]], engine="dense", dtype="int8", array="2x2", wave=tmp_path / name)
     assert [file.name for file in tmp_path.iterdir()] == [name]

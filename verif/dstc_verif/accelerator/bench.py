@@ -23,6 +23,7 @@ from dstc_model.isa.registers import (
     unpack,
 )
 from dstc_model.workloads import Gemm
+from dstc_verif.benches import cover
 from dstc_verif.benches.launch import settings
 from dstc_verif.jobs import operand, sums
 
@@ -105,6 +106,7 @@ class System:
         await self.write("control", pack("control", acknowledge=1))
         await ClockCycles(self.dut.clk, 3)
         assert not self.rules.high("irq")
+        cover.record({f"fault_{report.fault.name.lower()}": 1})
         return report.fault
 
     async def run(self, job: Job) -> None:
@@ -162,8 +164,10 @@ async def jobs_under_random_stalls(dut: Any) -> None:
     first = Layer(system.operand(3, 2, 2, 2), padding=(1, 0, 0, 1), relu=True, shift=7)
     second = Layer(system.operand(2, 3, 1, 2), stride=(1, 2))
     await system.run(compile_chain(system.operand(1, 2, 3, 4), [first, second], system.config))
-    assert all(system.rules.stalls[channel] for channel in DRIVEN)
-    assert system.rules.most_reads > 1
+    hits = {f"{channel}_held": system.rules.stalls[channel] for channel in DRIVEN}
+    hits["reads_in_flight"] = system.rules.most_reads > 1
+    assert all(hits.values()), hits
+    cover.record(hits)
 
 
 @cocotb.test()
@@ -202,6 +206,7 @@ async def soft_reset_inside_bursts(dut: Any) -> None:
             await RisingEdge(dut.clk)
         await system.write("control", pack("control", reset=1))
         assert (await system.status())["busy"], "the burst cannot have finished"
+        cover.record({f"reset_in_{channel}": 1})
         system.pause(lambda name: system.random.random() < 0.3)
         for _ in range(100):
             if not (status := await system.status())["busy"]:

@@ -77,12 +77,24 @@ def chain_result(x: Array, layers: list[Layer], config: Config) -> Array:
     return y
 
 
+def random_job(random: Generator, config: Config) -> Job:
+    if random.random() < 0.6:
+        return compiled(random_gemm(random, config, depth=12 * config.tile), config)
+    return compile_chain(*random_chain(random, config), config)
+
+
+def random_bus(random: Generator) -> dict[str, int]:
+    """The memory's timing and place, as arguments of `CompiledAccelerator.run`."""
+    return {
+        "latency": int(random.choice([1, 40])),
+        "stall_percent": int(random.choice([0, 30])),
+        "base": LINE_BYTES * int(random.integers(1 << 25)),
+    }
+
+
 def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
     """A job with a few bits, fields or whole instructions changed, or now and then its operands."""
-    if random.random() < 0.6:
-        job = compiled(random_gemm(random, config, depth=12 * config.tile), config)
-    else:
-        job = compile_chain(*random_chain(random, config), config)
+    job = random_job(random, config)
     image, launch = job.image.copy(), job.launch
     program = image[launch.program :].reshape(-1, INSTRUCTION_BYTES)[: launch.length]
     for _ in range(random.choice([1, 1, 1, 3])):

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from dstc_model.isa.registers import Fault
+
 from .launch import settings
 
 CORE_POINTS = (
@@ -21,10 +23,18 @@ ARITHMETIC_POINTS = (
     *("infinity", "infinity_minus_infinity", "nan_kept", "minus_zero_kept", "wrap_up", "wrap_down"),
 )
 
+ACCELERATOR_POINTS = (
+    *("m_axi_ar_held", "m_axi_aw_held", "m_axi_w_held", "s_axil_r_held", "s_axil_b_held"),
+    *("reads_in_flight", "reset_in_m_axi_r", "reset_in_m_axi_w"),
+    *(f"fault_{fault.name.lower()}" for fault in Fault),
+)
+
+POINTS = CORE_POINTS + ARITHMETIC_POINTS + ACCELERATOR_POINTS
+
 
 def record(hits: Mapping[str, Any]) -> None:
     """Inside a bench: add to the file named by the extra `cover`, if there is one."""
-    assert hits.keys() <= {*CORE_POINTS, *ARITHMETIC_POINTS}
+    assert hits.keys() <= set(POINTS)
     if path := settings()[1].get("cover"):
         with Path(path).open("a") as file:
             print(json.dumps({point: int(count) for point, count in hits.items()}), file=file)

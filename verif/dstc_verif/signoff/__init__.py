@@ -4,6 +4,8 @@ from dstc_model.config import Config, DType, Engine
 
 Table = list[dict[str, str]]
 
+ACCELERATOR = Config.of(top="accelerator", array="2x2", tile=8, window=4, scratchpad=8)
+
 
 def small(engine: Engine = Engine.DECOUPLED, dtype: DType = DType.FP16) -> Config:
     """The least design that still has every mechanism of the engine."""

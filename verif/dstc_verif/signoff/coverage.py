@@ -15,10 +15,9 @@ from dstc_synth.verilog import top_verilog
 from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_accelerator, run_block, run_core
 
-from . import Table, small
+from . import ACCELERATOR, Table, small
 
 LEAST_LINES = 0.95
-ACCELERATOR = Config.of(top="accelerator", array="2x2", tile=8, window=4, scratchpad=8)
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Coverage:
 
 def sign_off() -> Table:
     arithmetic = sum(map(arithmetic_points, DType), Counter[str]())
-    rows = [row(config, measure(config)) for config in map(small, Engine)]
+    rows = [row(config, measure(config)) for config in (*map(small, Engine), ACCELERATOR)]
     only_points = {"cover points": _all_hit("multiply-add", arithmetic, cover.ARITHMETIC_POINTS)}
     return [*rows, {"design": "multiply-add, both types"} | only_points]
 
@@ -53,7 +52,7 @@ def measure(config: Config, jobs: int = 12) -> Coverage:
             if config.top is Top.CORE:
                 run_core(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
             else:
-                run_accelerator(config, "verilator", flags=flags)
+                run_accelerator(config, "verilator", flags=flags, cover=str(points))
         source = top_verilog(config).splitlines()
         lines, toggles = [], []
         for keys, count in re.findall(r"^C '(.*)' (\d+)$", counts.read_text(), re.M):
@@ -70,12 +69,13 @@ def row(config: Config, coverage: Coverage) -> dict[str, str]:
     if sum(ran) < LEAST_LINES * len(ran):
         raise VerificationError(f"the bench ran only {_share(ran)} of the lines of {config}")
     missed = Counter(_kind(text) for text, hit in coverage.lines if not hit)
+    wanted = cover.CORE_POINTS if config.top is Top.CORE else cover.ACCELERATOR_POINTS
     return {
         "design": str(config),
         "lines": _share(ran),
         "lines not run": ", ".join(f"{n} {kind}" for kind, n in missed.most_common()),
         "toggles": _share(coverage.toggles),
-        "cover points": _all_hit(config, coverage.points, cover.CORE_POINTS),
+        "cover points": _all_hit(config, coverage.points, wanted),
     }
 
 

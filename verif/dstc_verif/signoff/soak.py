@@ -1,5 +1,7 @@
 """Random jobs under random stalls on the compiled simulator, for a hundred million cycles."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dstc_model import cycles, golden
@@ -7,10 +9,13 @@ from dstc_model.config import Config, DType, Engine
 from dstc_model.errors import VerificationError
 from dstc_model.workloads import Gemm
 from dstc_verif import jobs
+from dstc_verif.accelerator import checks
+from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.accelerator.jobs import corrupted, random_bus, random_job
 from dstc_verif.backends import check
 from dstc_verif.compiled import CompiledCore
 
-from . import Table, small
+from . import ACCELERATOR, Table, small
 
 MILLIONS = {
     Config.of(): 4,
@@ -19,17 +24,24 @@ MILLIONS = {
     small(Engine.CONDENSED): 20,
     **{small(engine): 10 for engine in Engine if not engine.sparse},
 }
+ACCELERATOR_MILLIONS = 5
 STALL_PERCENTS = 0, 5, 20, 50, 80
 
 
 def sign_off() -> Table:
     totals = {str(config): soak(config, share * 10**6) for config, share in MILLIONS.items()}
-    totals["**all, with no mismatch and no hang**"] = np.sum(list(totals.values()), axis=0).tolist()
+    totals["**all cores, with no mismatch and no hang**"] = np.sum(
+        list(totals.values()), axis=0
+    ).tolist()
     columns = "cycles", "jobs", "sums compared", "cycles with D held back"
-    return [
-        {"design": name} | {column: f"{n:,}" for column, n in zip(columns, counts, strict=True)}
-        for name, counts in totals.items()
-    ]
+    rows = [_row(name, columns, counts) for name, counts in totals.items()]
+    counts = soak_accelerator(ACCELERATOR, ACCELERATOR_MILLIONS * 10**6)
+    return [*rows, _row(ACCELERATOR, ("cycles", "jobs", "bytes compared", "faults"), counts)]
+
+
+def _row(design: object, columns: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
+    cells = {column: f"{count:,}" for column, count in zip(columns, counts, strict=True)}
+    return {"design": str(design), **cells}
 
 
 def soak(config: Config, least_cycles: int, seed: int = 1) -> list[int]:
@@ -42,6 +54,20 @@ def soak(config: Config, least_cycles: int, seed: int = 1) -> list[int]:
             taken, compared = run_checked(core, config, job, random.choice(STALL_PERCENTS), count)
             elapsed, count, sums = elapsed + taken, count + 1, sums + compared
         return [elapsed, count, sums, core.stalls]
+
+
+def soak_accelerator(config: Config, least_cycles: int, seed: int = 1) -> list[int]:
+    """Every other program is corrupted. Returns cycles, jobs, bytes written and faults."""
+    random = np.random.default_rng(seed)
+    elapsed = count = written = faults = 0
+    with CompiledAccelerator(config) as design:
+        while elapsed < least_cycles:
+            image, launch = corrupted(random, config)
+            _, bad = checks.run_checked(design, image, launch, **random_bus(random))
+            _, good = checks.run_job(design, random_job(random, config), **random_bus(random))
+            elapsed, count = elapsed + bad.observed_cycles + good.observed_cycles, count + 2
+            written, faults = written + good.counters["bytes_written"], faults + bool(bad.fault)
+    return [elapsed, count, written, faults]
 
 
 def run_checked(
