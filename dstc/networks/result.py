@@ -90,8 +90,11 @@ class NetworkRun:
 
     @property
     def breakdown(self) -> dict[str, int]:
-        causes = self.layers[0].breakdown if self.layers else ()
-        return {cause: sum(layer.breakdown[cause] for layer in self.layers) for cause in causes}
+        return _totals([layer.breakdown for layer in self.layers])
+
+    @property
+    def traffic(self) -> dict[str, int]:
+        return _totals([layer.traffic for layer in self.layers])
 
     @property
     def speedup(self) -> float | None:
@@ -105,7 +108,7 @@ class NetworkRun:
     def to_json(self) -> dict[str, Any]:
         totals = (
             *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
-            *("speedup", "utilization", "dropped_steps", "breakdown", "notes"),
+            *("speedup", "utilization", "dropped_steps", "breakdown", "traffic", "notes"),
         )
         return {key: getattr(self, key) for key in totals} | {
             **dict.fromkeys(("mnk", "groups", "densities")),  # only a layer has these
@@ -114,3 +117,7 @@ class NetworkRun:
             "host_nodes": [asdict(node) for node in self.host_nodes],
             "drift": asdict(self.drift) if self.drift else None,
         }
+
+
+def _totals(counts: list[dict[str, int]]) -> dict[str, int]:
+    return {key: sum(each[key] for each in counts) for key in next(iter(counts), ())}

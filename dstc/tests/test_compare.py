@@ -45,7 +45,7 @@ def test_the_figure_of_merit(matrices):
 def test_baselines_keep_their_smallest_tile():
     study = dstc.compare("8x8x8", preset="fpga", window=4, **QUICK)
     designs = [(each.config.array, each.config.tile, each.config.window) for each in study.designs]
-    assert designs == [("4x4", 16, 4), ("4x4", 16, None), *[("4x4", 8, None)] * 3]
+    assert designs == [("2x4", 16, 4), ("2x4", 16, None), *[("2x4", 8, None)] * 3]
 
 
 def test_without_a_library_there_are_gate_equivalents_and_a_note(cli):
