@@ -39,13 +39,17 @@ struct Harness {
         top.trace(&wave, 99);
         wave.open(wave_path);
 #endif
+        reset();
+    }
+
+    ~Harness() { top.final(); }
+
+    void reset() {
         top.rst = 1;
         settle();
         tick();
         top.rst = 0;
     }
-
-    ~Harness() { top.final(); }
 
     // After setting the inputs: outputs then show what the next edge will sample.
     void settle() { half_cycle(0); }

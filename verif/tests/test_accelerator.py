@@ -17,14 +17,11 @@ from dstc_model.compiler import Layer, compile_chain
 from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
-from dstc_model.isa.assembly import assemble
-from dstc_model.isa.instructions import INSTRUCTION_BYTES
-from dstc_model.isa.memory import LINE_BYTES, padded, store_lines
-from dstc_model.isa.registers import Fault, Launch
+from dstc_model.isa.registers import Fault
 from dstc_model.schedule import Mapping, Plan
 from dstc_model.worklist import WorkList
 from dstc_model.workloads import Conv, Gemm
-from dstc_verif.accelerator import jobs
+from dstc_verif.accelerator import directed, jobs
 from dstc_verif.accelerator.checks import check_output, compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches.suite import run_accelerator
@@ -131,36 +128,22 @@ def test_random_chains(accelerator):
 
 
 def test_rounding_on_the_way_out(accelerator):
-    """Sums at and beside every kind of tie enter as C, and are stored encoded."""
-    config, random = accelerator.config, np.random.default_rng(4)
-    count, size = 40_000 // config.tile**2, LINE_BYTES * store_lines(config, encode=False)
-    words = random.integers(1 << 32, size=count * config.tile**2)
-    cut = random.integers(24, size=len(words))
-    if config.dtype == "fp16":
-        exponents = random.choice([0, 255, *range(98, 146)], len(words))
-        words = words & 0x807FFFFF | exponents << 23 | random.choice([0, 0x7FE000], len(words))
-    else:
-        words = words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
-    words = ((words >> cut << cut) + random.integers(-1, 2, len(words))).astype(np.uint32)
-    start, room = count * size, size + 3 * LINE_BYTES
-    code = assemble(
-        "".join(
-            f"LOADC address={n * size}\n"
-            f"STORE address={start + n * room} relu={n % 3 // 2} "
-            f"encode={int(n % 7 > 0)} shift={n % 32}\n"
-            for n in range(count)
-        )
-    )
-    end = start + count * room
-    image = np.frombuffer(words.tobytes() + b"\xa5" * (end - start) + padded(code), np.uint8)
-    outcome, _ = run_checked(
-        accelerator, image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
-    )
+    outcome, _ = run_checked(accelerator, *directed.rounding(accelerator.config))
     assert outcome.fault is Fault.NONE
 
 
+def test_the_deepest_slabs(accelerator):
+    outcome, report = run_checked(accelerator, *directed.deepest(accelerator.config))
+    assert outcome.fault is Fault.NONE and report.counters["products"]
+
+
+def test_every_reserved_bit_is_refused(accelerator):
+    runs = (run_checked(accelerator, *case) for case in directed.with_a_reserved_bit())
+    assert {report.fault for _, report in runs} == {Fault.INSTRUCTION}
+
+
 def test_each_fault_has_its_cause(accelerator):
-    cases = jobs.faulty(accelerator.config)
+    cases = directed.faulty(accelerator.config)
     assert {fault for *_, fault in cases.values()} == set(Fault) - {Fault.NONE}
     for name, (image, job, fault) in cases.items():
         outcome, report = run_checked(accelerator, image, job, stall_percent=30)

@@ -28,7 +28,7 @@ PROOFS = {
         Pipelined(adder.DELAY),
     ),
     "decoder": (decoder.decoder_places_values, small(), Pipelined(1)),
-    "handshake": (handshake.streams_keep_the_handshake, small(), Pipelined(2)),
+    "handshake": (handshake.streams_keep_the_handshake, small(), Pipelined(ADD_LATENCY + 1)),
     "window": (window.window_keeps_its_steps, small(), Unbounded()),
     "decoupled": (ISSUE, small(), Bounded(14)),
     "condensed": (ISSUE, small("condensed"), Bounded(14)),
@@ -73,7 +73,7 @@ def end_bursts_early(m, master):
     m.d.comb += master.axi.wlast.eq(1)
 
 
-@pytest.mark.parametrize("name", ["decoder", "window", "decoupled", "condensed", "merger", "axi"])
+@pytest.mark.parametrize("name", [name for name in PROOFS if name != "adder"])
 def test_proof_holds(name):
     assert prove(Proof(name, *PROOFS[name]))
 

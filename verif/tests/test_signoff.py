@@ -13,11 +13,13 @@ from dstc_model.config import DType, Engine
 from dstc_model.errors import ToolError, VerificationError
 from dstc_synth import cache
 from dstc_synth.verilog import LINT_WAIVERS, export, module_name, top_verilog
+from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_core
 from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, small, soak
 from dstc_verif.signoff import __main__ as runner
 from dstc_verif.signoff.faults import TOP, Design
+from dstc_verif.signoff.mutant_programs import check_timing
 from dstc_verif.signoff.mutants import Fate
 
 ROOT = Path(__file__).parents[2]
@@ -57,6 +59,16 @@ def test_coverage_is_measured_and_a_missed_point_fails():
     del measured.points["d_held"]
     with pytest.raises(VerificationError, match="never reached d_held"):
         coverage.row(TINY, measured)
+
+
+def test_the_arithmetic_bench_reaches_all_its_points():
+    reached = {point for dtype in DType for point in coverage.arithmetic_points(dtype)}
+    assert reached == set(cover.ARITHMETIC_POINTS)
+
+
+def test_the_accelerator_takes_its_known_cycles():
+    with CompiledAccelerator(ACCELERATOR) as design:
+        check_timing(design)
 
 
 def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path):

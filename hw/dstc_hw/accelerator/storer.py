@@ -32,7 +32,7 @@ class Pass(IntEnum):
     VALUES = 6
 
 
-class Packer(wiring.Component):
+class LinePacker(wiring.Component):
     """Joins runs of bits into lines, and pads the line in which a section ends with zeros.
 
     `length` is a multiple of `unit`, and the bits beyond it are zero.
@@ -91,7 +91,7 @@ class Storer(wiring.Component):
         config, store = self._config, self.store.p
         m.submodules.tile = tile = DBuffer(config)
         width = max(config.cols * SUM_BITS, HEADER.size)
-        m.submodules.packer = packer = Packer(width, unit=min(config.cols, 8))
+        m.submodules.packer = packer = LinePacker(width, unit=min(config.cols, 8))
         wiring.connect(m, wiring.flipped(self.d), tile.d)
         wiring.connect(m, packer.o, wiring.flipped(self.memory.line))
 

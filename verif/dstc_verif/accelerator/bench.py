@@ -7,7 +7,7 @@ from typing import Any, Self
 import cocotb
 import numpy as np
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
+from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
 from dstc_model.compiler import Job, Layer, compile_chain
@@ -29,11 +29,13 @@ from dstc_verif.jobs import operand, sums
 
 from .checks import compare, expect
 from .compiled import Report
-from .jobs import compiled, faulty
+from .directed import faulty
+from .jobs import compiled
 from .rules import DRIVEN, Rules
 
 PERIOD_NS = 10
 PATIENCE = 100_000
+"""Cycles that may pass between two answers to the host."""
 BASE = 0x8000_1000 - 3 * LINE_BYTES
 """Just under a 4 KiB boundary, and on no burst's."""
 
@@ -60,6 +62,7 @@ class System:
         await ClockCycles(dut.clk, 2)
         dut.rst.value = 0
         cocotb.start_soon(system.rules.watch())
+        cocotb.start_soon(system._watchdog())
         await system.write("interrupt", pack("interrupt", enable=1))
         return system
 
@@ -94,7 +97,7 @@ class System:
     async def finish(self, image: Memory, launch: Launch) -> Fault:
         """Wait for the interrupt, check all that the job left behind, and clear the interrupt."""
         if not self.rules.high("irq"):
-            await with_timeout(RisingEdge(self.dut.irq), PATIENCE * PERIOD_NS, "ns")
+            await RisingEdge(self.dut.irq)
         status = await self.status()
         assert status["done"] and not status["busy"] and not self.strays
         counters = {name: await self.host.read_qword(at) for name, at in COUNTER_OFFSETS.items()}
@@ -120,6 +123,12 @@ class System:
         c = sums(self.random, (m, n), self.config.dtype)
         return compiled(Gemm(self.operand(m, k), self.operand(k, n), c), self.config)
 
+    async def _watchdog(self) -> None:
+        while True:
+            before = self.rules.transfers["s_axil_r"]
+            await Timer(PATIENCE * PERIOD_NS, "ns")
+            assert self.rules.transfers["s_axil_r"] > before, "the accelerator hangs"
+
     async def _read_ram(self, address: int, length: int) -> bytes:
         if not 0 <= address - BASE < self.size:
             raise IndexError(address)
@@ -137,6 +146,11 @@ async def registers(dut: Any) -> None:
     assert {name: await system.read(name) for name in identity(system.config)} == identity(
         system.config
     )
+    for pattern in 0xAAAAAAAA, 0x55555555:
+        for name in "base", *Launch._fields:
+            await system.write(name, pattern)
+            unit = 1 if name == "length" else LINE_BYTES
+            assert await system.read(name) == pattern // unit * unit, name
     await system.write("length", 0x11223344)
     await system.host.write_byte(REGISTERS["length"].offset + 2, 0xAA)
     await system.write("base", 0xFFFFFFFF)

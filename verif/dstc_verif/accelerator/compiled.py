@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -42,17 +42,21 @@ class Report(NamedTuple):
 
 
 def build(config: Config, wave: Path | None = None) -> ctypes.CDLL:
+    return build_from(top_verilog(config), module_name(config), config, wave_flags(wave))
+
+
+def build_from(verilog: str, top: str, config: Config, flags: Sequence[str]) -> ctypes.CDLL:
     driver, defines = Path(__file__).with_name("driver.cpp"), {"BUS_BYTES": config.bus // 8}
-    return build_library(
-        top_verilog(config), module_name(config), driver, defines, wave_flags(wave)
-    )
+    return build_library(verilog, top, driver, defines, flags)
 
 
 class CompiledAccelerator:
     """One simulated accelerator, which is reset only once. Use it in a `with`."""
 
-    def __init__(self, config: Config, wave: Path | None = None) -> None:
-        self.config, self._library = config, build(config, wave)
+    def __init__(
+        self, config: Config, wave: Path | None = None, library: ctypes.CDLL | None = None
+    ) -> None:
+        self.config, self._library = config, library or build(config, wave)
         self._library.open_accelerator.restype = ctypes.c_void_p
         self._library.read_register.restype = ctypes.c_uint32
         self._handle = ctypes.c_void_p(self._library.open_accelerator(os.fsencode(wave or "")))
@@ -62,6 +66,10 @@ class CompiledAccelerator:
 
     def __exit__(self, *_: object) -> None:
         self._library.close_accelerator(self._handle)
+
+    def select_mutant(self, number: int) -> None:
+        """Only for a `library` built with MUTANTS defined."""
+        self._library.select_mutant(self._handle, number)
 
     def run(
         self,

@@ -117,6 +117,13 @@ EXPORT System* open_accelerator(const char* wave_path) { return new System(wave_
 
 EXPORT void close_accelerator(System* system) { delete system; }
 
+#ifdef MUTANTS
+EXPORT void select_mutant(System* system, int mutant) {
+    system->top.mutant = mutant;
+    system->reset();
+}
+#endif
+
 EXPORT void attach_memory(System* system, Memory* memory) {
     system->memory = memory;
     system->random.seed(memory->seed);

@@ -1,4 +1,4 @@
-"""Seeded jobs for the accelerator: random convolutions, faulty programs and corrupted ones."""
+"""Seeded random jobs for the accelerator: convolutions, chains and corrupted programs."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,14 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from dstc_model.compiler import Job, Layer, compile_chain, compile_workload
-from dstc_model.config import Config, DType
+from dstc_model.config import Config
 from dstc_model.isa import activation
-from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS, Pad
-from dstc_model.isa.memory import LINE_BYTES, capacity, pack_slab, padded, store_lines
-from dstc_model.isa.registers import Fault, Launch
-from dstc_model.pieces import bits_of
+from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS
+from dstc_model.isa.memory import LINE_BYTES
+from dstc_model.isa.registers import Launch
 from dstc_model.schedule import Mapping, Plan
 from dstc_model.worklist import WorkList
 from dstc_model.workloads import Array, Conv, Workload
@@ -123,45 +121,3 @@ def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
 
 def _flip(data: Memory, bit: Any) -> None:
     data[bit // 8] ^= 1 << bit % 8
-
-
-def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
-    """A job for each way of going wrong. Each first does enough to have bursts open."""
-    steps, ones = np.arange(config.tile), np.ones(config.tile**2, config.dtype.operand)
-    bitmaps = np.full(config.tile, (1 << config.tile) - 1, np.uint64)
-    good, short = (pack_slab(config, steps, bitmaps, bits_of(v)) for v in (ones, ones[1:]))
-    operands, tile_bytes = good + short, LINE_BYTES * store_lines(config, encode=False)
-    start, far = len(operands), 1 << 20
-    end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
-    store = f"STORE address={start}"
-    before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
-    wrong_type = 8 if config.dtype is DType.FP16 else 16
-    jobs = {}
-    for name, text, fault in (
-        ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),
-        ("zeros", ".bytes " + "00" * 16, Fault.INSTRUCTION),
-        ("reserved bit", ".bytes 07" + "00" * 14 + "80", Fault.INSTRUCTION),
-        ("other type", f"TARGET tile={config.tile} operand_bits={wrong_type}", Fault.TARGET),
-        ("late C", f"SPWMMA\nLOADC\n{store}", Fault.SEQUENCE),
-        ("open tile", "SPWMMA", Fault.SEQUENCE),
-        ("odd address", "LOAD pad=1 address=32", Fault.ALIGNMENT),
-        ("store below", f"STORE address={start - LINE_BYTES}", Fault.OUTPUT),
-        ("store above", f"STORE address={end - tile_bytes + LINE_BYTES}", Fault.OUTPUT),
-        ("no such scratchpad", "LOAD pad=3", Fault.SCRATCHPAD),
-        ("past the rows", f"LOAD pad=1 row={rows}", Fault.SCRATCHPAD),
-        ("past the lines", f"LOAD pad=1 line={lines}", Fault.SCRATCHPAD),
-        ("wrong count", f"WAIT products=0\nLOAD pad=1 address={len(good)}", Fault.BITMAP),
-        ("read of a slab", f"LOAD pad=1 address={far}", Fault.READ),
-        ("read of C", f"LOADC address={far}\n{store}", Fault.READ),
-        ("read of the program", "WAIT", Fault.READ),
-        ("write", f"STORE address={far}\n{store}", Fault.WRITE),
-    ):
-        code = assemble(before + text)
-        launch = Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
-        image = operands + bytes(end - start) + padded(code)
-        if name == "read of the program":
-            launch = launch._replace(length=100)
-        elif fault is Fault.WRITE:
-            launch = launch._replace(output_end=2 * far)
-        jobs[name] = np.frombuffer(image, np.uint8), launch, fault
-    return jobs

@@ -1,5 +1,6 @@
 """The multiplier and both adders against NumPy, on cases that lean toward the rare ones."""
 
+import itertools
 from typing import Any
 
 import cocotb
@@ -18,6 +19,8 @@ from .launch import settings
 from .streams import reset, start_clock
 
 CASES_PER_JOB = 1000
+_SPECIAL_CASES = list(itertools.product([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], repeat=3))
+"""Chance alone would miss some of these."""
 
 
 def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
@@ -28,10 +31,14 @@ def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
     corners = [jobs.operand(random, (count,), dtype, density=0.9, corners=1) for _ in "ab"]
     corners.append(jobs.sums(random, (count,), dtype, corners=1))
     special = random.random((3, count)) < random.choice([0.02, 0.7], count, p=[0.85, 0.15])
-    return [
+    cases = [
         np.where(chosen, corner, bits.view(corner.dtype))
         for chosen, corner, bits in zip(special, corners, (a, b, old), strict=True)
     ]
+    if dtype is DType.FP16:
+        for case, values in zip(cases, np.transpose(_SPECIAL_CASES), strict=True):
+            case[: len(values)] = values
+    return cases
 
 
 def _cover(a: Array, b: Array, old: Array, new: Array) -> dict[str, int]:

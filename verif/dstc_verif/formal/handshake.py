@@ -24,6 +24,7 @@ def engine_rests_for_c_and_d(monitor: Monitor, config: Config) -> None:
     monitor.require("no product is in flight while D is offered", ~control.busy, when=core.d.valid)
     rested = ~control.busy & ~monitor.past(control.busy)
     monitor.require("sums are loaded and cleared only at rest", rested, when=control.sums.write)
+    monitor.require("no beat is offered just after it is written", _settled(monitor, control))
     monitor.cover("D after products", core.d.valid & monitor.since(core.active))
 
 
@@ -33,6 +34,7 @@ def streams_keep_the_handshake(monitor: Monitor, config: Config) -> None:
         core = monitor.add(Core(config))
     (control,) = monitor.parts(TileControl)
     monitor.assume(~control.busy, when=core.d.valid)
+    monitor.assume(_settled(monitor, control))
     for _, port in _streams(core, In):
         monitor.assume(is_steady(monitor, port.valid, port.ready, port.payload))
     for part in monitor.parts(wiring.Component):
@@ -49,6 +51,12 @@ def is_steady(monitor: Monitor, valid: Value, ready: Value, payload: Any) -> Val
     payload = Value.cast(payload)
     waited: Value = monitor.past(valid & ~ready)
     return Value.cast(~waited | valid & (payload == Value.cast(monitor.past(payload))))
+
+
+def _settled(monitor: Monitor, control: TileControl) -> Value:
+    """A router may write a cycle late, which must not change the beat on offer."""
+    same = monitor.past(control.sums.write_index) == control.d.p.index
+    return Value.cast(~(control.d.valid & monitor.past(control.sums.write) & same))
 
 
 def _streams(part: wiring.Component, flow: wiring.Flow) -> Iterator[tuple[str, Any]]:

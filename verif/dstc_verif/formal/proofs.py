@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from dstc_model.config import Config, DType, Engine
+from dstc_model.config import ADD_LATENCY, Config, DType, Engine
 
 from . import adder, axi, decoder, handshake, products, sums, window
 from .prover import Bounded, Pipelined, Proof, Unbounded
@@ -49,7 +49,7 @@ def _handshake(config: Config) -> Iterator[Proof]:
     title = "The engine rests while C and D move"
     yield Proof(title, handshake.engine_rests_for_c_and_d, config, Unbounded())
     title = "Every stream keeps the handshake"
-    yield Proof(title, handshake.streams_keep_the_handshake, config, Pipelined(2))
+    yield Proof(title, handshake.streams_keep_the_handshake, config, Pipelined(ADD_LATENCY + 1))
 
 
 def _sparse_engines() -> Iterator[Proof]:

@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dstc_synth import tools
+from dstc_synth.blocks import SCRATCHPAD
 from dstc_synth.programs import find_program
 
 TOP = "top"
 PROOF_SECONDS = 8
 """Of processor time. A fault that needs more stays unproved."""
+VERILATOR_FLAGS = "-Wno-fatal", "--no-assert"
+"""A fault may set two selects of a one-hot `case`, which must not end the simulator."""
+_MAP_BANKS = f"memory_map -attr !{SCRATCHPAD}"
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Design:
     def __init__(self, verilog: str, folder: Path) -> None:
         self._folder = folder
         (folder / "design.v").write_text(verilog)
-        script = f"read_verilog design.v; prep -top {TOP}; memory_map; opt -purge -mux_undef"
+        script = f"read_verilog design.v; prep -top {TOP}; {_MAP_BANKS}; opt -purge -mux_undef"
         tools.run("yosys", ["-q", "-p", f"{script}; setundef -zero; write_rtlil design.il"], folder)
         modules = re.findall(r"^module \\(\S+)$(.*?)^end$", self._read("design.il"), re.M | re.S)
         self._bodies = dict(modules)
@@ -70,14 +74,16 @@ class Design:
 
     def _same_outputs(self, fault: Fault, scope: str) -> bool:
         def copy(name: str, change: str) -> str:
-            flat = f"hierarchy -top {scope}; flatten; rename -top {name}; design -stash {name}"
-            return f"design -load design; {change}; {flat}"
+            # Scratchpads become ports: they may answer anything, and must be asked the same.
+            flat = f"hierarchy -top {scope}; flatten; expose -evert t:$mem_v2; rename -top {name}"
+            return f"design -load design; {change}; {flat}; design -stash {name}"
 
         self._yosys(
             *("design -save design", copy("good", "check"), copy("bad", fault.command)),
             *(f"design -copy-from {name} {name}" for name in ("good", "bad")),
             "miter -equiv -flatten good bad miter; hierarchy -top miter",
-            "techmap; dffunmap; setundef -zero; aigmap; opt_clean; write_aiger -zinit miter.aig",
+            "techmap; dffunmap; setundef -zero -init; aigmap; opt_clean",
+            "write_aiger -zinit miter.aig",
         )
         log = subprocess.run(
             [

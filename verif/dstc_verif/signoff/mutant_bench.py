@@ -8,6 +8,7 @@ from typing import Any
 import cocotb
 from cocotb.triggers import SimTimeoutError
 
+from dstc_model.errors import VerificationError
 from dstc_verif.benches.launch import settings
 
 _extras = settings()[1]
@@ -29,7 +30,7 @@ async def attempt(dut: Any, mutant: int, number: int) -> None:
     dut.mutant.value, test = mutant, _tests[number]
     try:
         await test.func(dut, *test.args, **test.kwargs)
-    except (AssertionError, SimTimeoutError):
+    except (AssertionError, SimTimeoutError, VerificationError):
         if not mutant:  # the design as it is
             raise
         _killers[mutant] = test.name

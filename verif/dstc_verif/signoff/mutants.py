@@ -1,29 +1,28 @@
 """Whether the benches can fail: each must catch the faults put into its design."""
 
-import json
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from amaranth.lib import wiring
 
+from dstc_hw.accelerator import Accelerator
 from dstc_hw.core import Core
 from dstc_hw.decoder import Decoder, Locator
 from dstc_hw.top import FlatPorts
 from dstc_model.config import Config, DType, Engine
 from dstc_model.errors import VerificationError
 from dstc_synth.verilog import export
-from dstc_verif import benches
-from dstc_verif.benches.launch import launch
 from dstc_verif.benches.observed import MultiplyAdd, Observed
 from dstc_verif.benches.suite import JOBS
 
-from . import Table, small
+from . import ACCELERATOR, Table, small
 from .faults import TOP, Design, Fault
+from .killers import Killer, accelerator_benches, bench
 
 LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
@@ -40,23 +39,22 @@ class Fate(StrEnum):
 class Target:
     design: Callable[[Config], wiring.Component]
     config: Config
-    bench: str
+    killer: Killer
     faults: int = 10
     """In each module."""
-    prefix: str = ""
-    """Of the names of the bench's tests to run."""
 
 
 def _core(engine: Engine) -> Target:
-    return Target(lambda config: Observed(Core(config)), small(engine), "core")
+    return Target(lambda config: Observed(Core(config)), small(engine), bench("core"))
 
 
 TARGETS = (
-    Target(MultiplyAdd, small(), "multiply_add", 20),
-    Target(MultiplyAdd, small(dtype=DType.INT8), "multiply_add", 4),
-    Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), "decoder", 10, "dec"),
-    Target(lambda c: Observed(Locator(c), "positions", "used"), small(), "decoder", 10, "loc"),
+    Target(MultiplyAdd, small(), bench("multiply_add"), 20),
+    Target(MultiplyAdd, small(dtype=DType.INT8), bench("multiply_add"), 4),
+    Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
+    Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
     *map(_core, (Engine.DECOUPLED, Engine.CONDENSED, Engine.DENSE, Engine.INNER24)),
+    Target(Accelerator, ACCELERATOR, accelerator_benches, 4),
 )
 """A block that several have is mutated in the first."""
 
@@ -99,32 +97,13 @@ def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Fault, 
             (MORE_JOBS, design.harmless_in_context),
         ):
             alive = {n: fault for n, fault in enumerate(faults, 1) if fates[fault] is Fate.ALIVE}
-            killed = _killed(target, verilog, list(alive), jobs)
+            killed = target.killer(target.config, verilog, list(alive), jobs) if alive else []
             for number, fault in alive.items():
                 if number in killed:
                     fates[fault] = Fate.KILLED
                 elif proof(fault):
                     fates[fault] = Fate.HARMLESS
     return fates
-
-
-def _killed(target: Target, verilog: str, mutants: Sequence[int], jobs: int) -> list[int]:
-    if not mutants:
-        return []
-    with tempfile.TemporaryDirectory() as scratch:
-        report = Path(scratch, "killed.json")
-        launch(
-            f"{__package__}.mutant_bench",
-            *(verilog, TOP, "verilator", target.config),
-            flags=["-Wno-fatal"],
-            module=f"{benches.__name__}.{target.bench}",
-            prefix=target.prefix,
-            jobs=jobs,
-            # The sound design comes last, to show that what a fault leaves behind fails no test.
-            mutants=[*mutants, 0],
-            report=str(report),
-        )
-        return list(json.loads(report.read_text()))
 
 
 def _block(module: str) -> str:

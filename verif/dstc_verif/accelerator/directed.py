@@ -1,0 +1,120 @@
+"""Programs aimed at the accelerator's corners."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from dstc_model.config import Config, DType
+from dstc_model.isa.assembly import assemble
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, Pad, reserved_bits
+from dstc_model.isa.memory import (
+    LINE_BYTES,
+    SLAB_BLOCKS,
+    block_steps,
+    capacity,
+    condense,
+    pack_slab,
+    padded,
+    store_lines,
+)
+from dstc_model.isa.registers import Fault, Launch
+from dstc_model.pieces import bits_of
+from dstc_verif.jobs import operand
+
+
+def rounding(config: Config) -> tuple[Memory, Launch]:
+    """Sums at and beside every kind of tie enter as C, and are stored encoded."""
+    random = np.random.default_rng(4)
+    count, size = 40_000 // config.tile**2, LINE_BYTES * store_lines(config, encode=False)
+    words = random.integers(1 << 32, size=count * config.tile**2)
+    cut = random.integers(24, size=len(words))
+    if config.dtype is DType.FP16:
+        exponents = random.choice([0, 255, *range(98, 146)], len(words))
+        words = words & 0x807FFFFF | exponents << 23 | random.choice([0, 0x7FE000], len(words))
+    else:
+        words = words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
+    sums = ((words >> cut << cut) + random.integers(-1, 2, len(words))).astype(np.uint32)
+    start, room = count * size, size + 3 * LINE_BYTES
+    code = assemble(
+        "".join(
+            f"LOADC address={n * size}\n"
+            f"STORE address={start + n * room} relu={n % 3 // 2} "
+            f"encode={int(n % 7 > 0)} shift={n % 32}\n"
+            for n in range(count)
+        )
+    )
+    end = start + count * room
+    image = np.frombuffer(sums.tobytes() + b"\xa5" * (end - start) + padded(code), np.uint8)
+    return image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+
+
+def deepest(config: Config) -> tuple[Memory, Launch]:
+    """Slabs that span all the blocks that they can have, which is more than the compiler uses."""
+    random, depth = np.random.default_rng(5), SLAB_BLOCKS * block_steps(config)
+    operands, text = b"", ""
+    for pad in Pad:
+        bitmaps, values = condense(config, operand(random, (depth, config.tile), config.dtype, 0.1))
+        steps = np.flatnonzero(bitmaps)
+        text += f"LOAD pad={pad.value} address={len(operands)}\n"
+        operands += pack_slab(config, steps, bitmaps[steps], values)
+    start, size = len(operands), LINE_BYTES * store_lines(config, encode=False)
+    text += "WAIT loads=0\n"
+    products = list(itertools.product((0, 1), (0, 1, SLAB_BLOCKS // 2)))
+    for n, (pad, skip) in enumerate(products):
+        text += f"SPWMMA pad={pad} skip={skip}\nSTORE address={start + n * size}\n"
+    code, end = assemble(text), start + len(products) * size
+    image = np.frombuffer(operands + bytes(end - start) + padded(code), np.uint8)
+    return image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+
+
+def with_a_reserved_bit() -> Iterator[tuple[Memory, Launch]]:
+    """Each such bit of each instruction, as a program of its own."""
+    for opcode, kind in KINDS.items():
+        for bit in range(8 * INSTRUCTION_BYTES):
+            if reserved_bits(kind) >> bit & 1:
+                word = (opcode | 1 << bit).to_bytes(INSTRUCTION_BYTES, "little")
+                yield np.frombuffer(padded(word), np.uint8), Launch(0, 1, 0, 0)
+
+
+def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
+    """A job for each way of going wrong. Each first does enough to have bursts open."""
+    steps, ones = np.arange(config.tile), np.ones(config.tile**2, config.dtype.operand)
+    bitmaps = np.full(config.tile, (1 << config.tile) - 1, np.uint64)
+    good, short = (pack_slab(config, steps, bitmaps, bits_of(v)) for v in (ones, ones[1:]))
+    operands, tile_bytes = good + short, LINE_BYTES * store_lines(config, encode=False)
+    start, far = len(operands), 1 << 20
+    end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
+    store = f"STORE address={start}"
+    before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
+    wrong_type = 8 if config.dtype is DType.FP16 else 16
+    jobs = {}
+    for name, text, fault in (
+        ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),
+        ("zeros", ".bytes " + "00" * 16, Fault.INSTRUCTION),
+        ("reserved bit", ".bytes 07" + "00" * 14 + "80", Fault.INSTRUCTION),
+        ("other type", f"TARGET tile={config.tile} operand_bits={wrong_type}", Fault.TARGET),
+        ("late C", f"SPWMMA\nLOADC\n{store}", Fault.SEQUENCE),
+        ("open tile", "SPWMMA", Fault.SEQUENCE),
+        ("odd address", "LOAD pad=1 address=32", Fault.ALIGNMENT),
+        ("store below", f"STORE address={start - LINE_BYTES}", Fault.OUTPUT),
+        ("store above", f"STORE address={end - tile_bytes + LINE_BYTES}", Fault.OUTPUT),
+        ("no such scratchpad", "LOAD pad=3", Fault.SCRATCHPAD),
+        ("past the rows", f"LOAD pad=1 row={rows}", Fault.SCRATCHPAD),
+        ("past the lines", f"LOAD pad=1 line={lines}", Fault.SCRATCHPAD),
+        ("wrong count", f"WAIT products=0\nLOAD pad=1 address={len(good)}", Fault.BITMAP),
+        ("read of a slab", f"LOAD pad=1 address={far}", Fault.READ),
+        ("read of C", f"LOADC address={far}\n{store}", Fault.READ),
+        ("read of the program", "WAIT", Fault.READ),
+        ("write", f"STORE address={far}\n{store}", Fault.WRITE),
+    ):
+        code = assemble(before + text)
+        launch = Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+        image = operands + bytes(end - start) + padded(code)
+        if name == "read of the program":
+            launch = launch._replace(length=100)
+        elif fault is Fault.WRITE:
+            launch = launch._replace(output_end=2 * far)
+        jobs[name] = np.frombuffer(image, np.uint8), launch, fault
+    return jobs

@@ -1,0 +1,64 @@
+"""Running benches on a design that holds many mutants, to see which of those they catch."""
+
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from dstc_model.config import Config
+from dstc_model.errors import VerificationError
+from dstc_verif import benches
+from dstc_verif.benches.launch import launch
+from dstc_verif.benches.suite import JOBS
+
+from . import mutant_programs
+from .faults import TOP, VERILATOR_FLAGS
+
+Killer = Callable[[Config, str, Sequence[int], int], list[int]]
+"""From the config, the Verilog, the mutants and the number of random jobs, to those killed."""
+
+
+def bench(module: str, prefix: str = "") -> Killer:
+    """The cocotb tests of this bench whose names have this prefix."""
+    run = partial(_cocotb, f"{benches.__name__}.{module}", prefix)
+    # The sound design comes last, to show that what a fault leaves behind fails no test.
+    return lambda config, verilog, mutants, jobs: run(config, verilog, [*mutants, 0], jobs)
+
+
+def accelerator_benches(
+    config: Config, verilog: str, mutants: Sequence[int], jobs: int
+) -> list[int]:
+    """The cocotb bench is slow, so it waits for the second round."""
+    killed = mutant_programs.killed(config, verilog, mutants, 4 * jobs)
+    if jobs == JOBS:
+        return killed
+    run = partial(_cocotb, "dstc_verif.accelerator.bench", "", config, verilog)
+    run([0], jobs)
+
+    def fails(mutant: int) -> bool:
+        # One at a time, since an assertion in an AXI agent's own task fails the whole run.
+        try:
+            return bool(run([mutant], jobs))
+        except VerificationError:
+            return True
+
+    return [mutant for mutant in mutants if mutant in killed or fails(mutant)]
+
+
+def _cocotb(
+    module: str, prefix: str, config: Config, verilog: str, mutants: Sequence[int], jobs: int
+) -> list[int]:
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "killed.json")
+        launch(
+            f"{__package__}.mutant_bench",
+            *(verilog, TOP, "verilator", config),
+            flags=VERILATOR_FLAGS,
+            module=module,
+            prefix=prefix,
+            jobs=jobs,
+            mutants=list(mutants),
+            report=str(report),
+        )
+        return list(json.loads(report.read_text()))
