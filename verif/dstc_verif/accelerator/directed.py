@@ -62,8 +62,8 @@ def deepest(config: Config) -> tuple[Memory, Launch]:
     start, size = len(operands), LINE_BYTES * store_lines(config, encode=False)
     text += "WAIT loads=0\n"
     products = list(itertools.product((0, 1), (0, 1, SLAB_BLOCKS // 2)))
-    for n, (pad, skip) in enumerate(products):
-        text += f"SPWMMA pad={pad} skip={skip}\nSTORE address={start + n * size}\n"
+    for n, (side, skip) in enumerate(products):
+        text += f"SPWMMA pad={side} skip={skip}\nSTORE address={start + n * size}\n"
     code, end = assemble(text), start + len(products) * size
     image = np.frombuffer(operands + bytes(end - start) + padded(code), np.uint8)
     return image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)

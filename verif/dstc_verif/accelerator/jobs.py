@@ -81,7 +81,7 @@ def random_job(random: Generator, config: Config) -> Job:
     return compile_chain(*random_chain(random, config), config)
 
 
-def random_bus(random: Generator) -> dict[str, int]:
+def random_bus(random: Generator) -> dict[str, Any]:
     """The memory's timing and place, as arguments of `CompiledAccelerator.run`."""
     return {
         "latency": int(random.choice([1, 40])),
