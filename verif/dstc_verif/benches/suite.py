@@ -69,8 +69,10 @@ def run_core(
     )
 
 
-def run_accelerator(config: Config, simulator: str, seed: int = 1, **extras: Any) -> list[str]:
-    design = top_verilog(config), module_name(config)
+def run_accelerator(
+    config: Config, simulator: str, seed: int = 1, *, verilog: str | None = None, **extras: Any
+) -> list[str]:
+    design = verilog or top_verilog(config), module_name(config)
     return launch("dstc_verif.accelerator.bench", *design, simulator, config, seed=seed, **extras)
 
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dstc_synth import tools
-from dstc_synth.blocks import SCRATCHPAD
 from dstc_synth.programs import find_program
+
+from . import MAP_BANKS
 
 TOP = "top"
 PROOF_SECONDS = 8
 """Of processor time. A fault that needs more stays unproved."""
 VERILATOR_FLAGS = "-Wno-fatal", "--no-assert"
 """A fault may set two selects of a one-hot `case`, which must not end the simulator."""
-_MAP_BANKS = f"memory_map -attr !{SCRATCHPAD}"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Design:
     def __init__(self, verilog: str, folder: Path) -> None:
         self._folder = folder
         (folder / "design.v").write_text(verilog)
-        script = f"read_verilog design.v; prep -top {TOP}; {_MAP_BANKS}; opt -purge -mux_undef"
+        script = f"read_verilog design.v; prep -top {TOP}; {MAP_BANKS}; opt -purge -mux_undef"
         tools.run("yosys", ["-q", "-p", f"{script}; setundef -zero; write_rtlil design.il"], folder)
         modules = re.findall(r"^module \\(\S+)$(.*?)^end$", self._read("design.il"), re.M | re.S)
         self._bodies = dict(modules)

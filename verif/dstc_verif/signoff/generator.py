@@ -7,16 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from dstc_model.config import MAX_SIDE, MAX_TILE, MAX_WINDOW, Config, DType, Engine
+from dstc_model.config import (
+    MAX_ACCELERATOR_TILE,
+    MAX_SIDE,
+    MAX_TILE,
+    MAX_WINDOW,
+    Config,
+    DType,
+    Engine,
+    Top,
+)
 from dstc_synth import tools
 from dstc_synth.verilog import module_name, top_verilog
 from dstc_verif import jobs
 from dstc_verif.compiled import CompiledCore
 
 from . import Table
-from .soak import run_checked
+from .soak import run_checked, soak_accelerator
 
-COUNT = 10
+COUNT, ACCELERATORS = 10, 4
+ACCELERATOR_CYCLES = 200_000
 MAX_MULTIPLIERS = 32
 MAX_CONDENSED_TILE = 16
 """Larger designs are legal, but take minutes each to build."""
@@ -30,7 +40,10 @@ STYLE_RULES = {
 
 
 def sign_off() -> Table:
-    return [check(config) for config in islice(configs(seed=1), COUNT)]
+    return [
+        *map(check, islice(configs(seed=1), COUNT)),
+        *map(check_accelerator, islice(accelerators(seed=2), ACCELERATORS)),
+    ]
 
 
 def configs(seed: int) -> Iterator[Config]:
@@ -49,6 +62,23 @@ def configs(seed: int) -> Iterator[Config]:
         rows, cols, tile = shapes[random.integers(len(shapes))]
         window = int(random.integers(2, MAX_WINDOW + 1)) if engine is Engine.DECOUPLED else None
         yield Config.of(engine=engine, dtype=dtype, array=(rows, cols), tile=tile, window=window)
+
+
+def accelerators(seed: int) -> Iterator[Config]:
+    """Those of `configs` that it can wrap, with a random bus and scratchpad."""
+    random = np.random.default_rng(seed)
+    for core in configs(seed):
+        if core.engine.sparse and core.tile <= MAX_ACCELERATOR_TILE:
+            bus, scratchpad = 32 << int(random.integers(5)), int(random.integers(16, 100))
+            around = {"top": Top.ACCELERATOR, "bus": bus, "scratchpad": scratchpad}
+            yield Config.of(**core.options() | around)
+
+
+def check_accelerator(config: Config) -> dict[str, str]:
+    lint(top_verilog(config), module_name(config))
+    elapsed, _, written, _ = soak_accelerator(config, ACCELERATOR_CYCLES)
+    design = f"{config}, bus {config.bus}, {config.scratchpad} KiB"
+    return {"design": design, "cycles": f"{elapsed:,}", "bytes compared": f"{written:,}"}
 
 
 def check(config: Config) -> dict[str, str]:

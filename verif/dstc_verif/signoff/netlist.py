@@ -1,17 +1,22 @@
-"""The core bench on synthesised gates, under Icarus, with every flip-flop starting as X."""
+"""The benches on synthesised gates, under Icarus, with every flip-flop starting as X."""
 
 import re
 import tempfile
 from pathlib import Path
 
-from dstc_model.config import Config, DType, Engine
+from dstc_model.config import Config, DType, Engine, Top
 from dstc_synth import tools
+from dstc_synth.blocks import SCRATCHPAD
 from dstc_synth.verilog import module_name, top_verilog
-from dstc_verif.benches.suite import run_core
+from dstc_verif.benches.suite import run_accelerator, run_core
 
-from . import Table, small
+from . import MAP_BANKS, Table, small
 
-CONFIGS = small(), *(small(engine, DType.INT8) for engine in Engine)
+CONFIGS = (
+    small(),
+    *(small(engine, DType.INT8) for engine in Engine),
+    Config.of(top="accelerator", dtype="int8", array="2x2", tile=4, window=3, bus=64, scratchpad=8),
+)
 
 
 def sign_off() -> Table:
@@ -20,23 +25,26 @@ def sign_off() -> Table:
 
 def check(config: Config) -> dict[str, str]:
     netlist = gates(top_verilog(config), module_name(config))
-    passed = run_core(config, "icarus", jobs=2, verilog=netlist)
+    run = run_core if config.top is Top.CORE else run_accelerator
+    passed = run(config, "icarus", jobs=2, verilog=netlist)
     return {"design": str(config), "tests passed on the gates, with no X": str(len(passed))}
 
 
 def gates(verilog: str, top: str) -> str:
-    """Gates and flip-flops, memories included. Synthesis never sees an initial value."""
+    """Gates and flip-flops, for all but the scratchpads. Synthesis never sees an initial value."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "design.v").write_text(verilog)
         script = (
             f"read_verilog design.v; hierarchy -top {top}; proc",
             "delete t:$meminit*; setattr -unset init",
+            f"synth -noabc -run :fine; {MAP_BANKS}; opt -full; techmap; opt -fast",
             # An `if` would take an unknown enable or reset for 0, where a multiplexer gives X.
-            "synth -noabc; dffunmap; abc -g AND,OR,XOR,MUX; splitnets; opt_clean -purge",
+            "dffunmap; abc -g AND,OR,XOR,MUX; splitnets; opt_clean -purge",
             "write_verilog -noattr gates.v",
         )
         tools.run("yosys", ["-q", "-p", "; ".join(script)], folder)
         netlist = (folder / "gates.v").read_text()
-    assert not re.search(r"^ *(initial\b|reg .*=|if\b)", netlist, re.M)
+    assert not re.search(r"^ *(initial\b|reg .*=)", netlist, re.M)
+    assert SCRATCHPAD in verilog or not re.search(r"^ *if\b", netlist, re.M)
     return netlist
