@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from itertools import cycle, islice, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def accelerators(seed: int) -> Iterator[Config]:
     for core in configs(seed):
         if core.engine.sparse and core.tile <= MAX_ACCELERATOR_TILE:
             bus, scratchpad = 32 << int(random.integers(5)), int(random.integers(16, 100))
-            around = {"top": Top.ACCELERATOR, "bus": bus, "scratchpad": scratchpad}
+            around: dict[str, Any] = {"top": Top.ACCELERATOR, "bus": bus, "scratchpad": scratchpad}
             yield Config.of(**core.options() | around)
 
 
