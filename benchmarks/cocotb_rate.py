@@ -7,8 +7,8 @@ from typing import Any
 import cocotb
 
 from dstc_model.workloads import Gemm
-from dstc_verif import jobs
 from dstc_verif.benches import core
+from dstc_verif.jobs import operand
 
 
 @cocotb.test()
@@ -16,9 +16,9 @@ async def rate(dut: Any) -> None:
     bench = core.Bench(dut)
     await bench.reset()
     shapes = (32, 1024), (1024, 32)
-    job = Gemm(*(jobs.operand(bench.random, shape, bench.config.dtype, 0.25) for shape in shapes))
+    job = Gemm(*(operand(bench.random, shape, bench.config.dtype, 0.25) for shape in shapes))
     batches = bench.batches([job])
     await bench.run(batches)
     start = time.process_time()
     taken, _ = await bench.run(batches)
-    Path(bench.extras["answer"]).write_text(str(taken / (time.process_time() - start)))
+    Path(bench.extras["answer"]).write_text(str(taken.cycles / (time.process_time() - start)))

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from amaranth import Module
+from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -30,10 +30,13 @@ SCRIPT = (
 
 
 class MultiplyAdd(wiring.Component):
-    a: In(16)
-    b: In(16)
-    sum: In(32)
-    result: Out(32)
+    a: Signal
+    b: Signal
+    sum: Signal
+    result: Signal
+
+    def __init__(self) -> None:
+        super().__init__({"a": In(16), "b": In(16), "sum": In(32), "result": Out(32)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

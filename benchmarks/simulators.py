@@ -1,7 +1,6 @@
 """Cycles a second of each way to run the default core, and where a layer's time goes."""
 
 import cProfile
-import pstats
 import resource
 import tempfile
 import time
@@ -60,10 +59,8 @@ def share_in_verilator() -> float:
     """cProfile counts a call into C as the caller's own time."""
     with cProfile.Profile(time.process_time) as profile:
         dstc.run(LAYER)
-    stats = pstats.Stats(profile)
-    code = CompiledCore.run.__code__
-    own_time = stats.stats[code.co_filename, code.co_firstlineno, code.co_name][2]
-    return own_time / stats.total_tt
+    own_times = {entry.code: entry.inlinetime for entry in profile.getstats()}
+    return own_times[CompiledCore.run.__code__] / sum(own_times.values())
 
 
 def square_a_band(size: int = 100_000, diagonals: int = 10) -> str:

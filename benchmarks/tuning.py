@@ -24,7 +24,7 @@ def layer_table(scratch: Path) -> str:
         dstc.tune(layer, output=schedule)
         seconds = time.process_time() - start
         tuned = dstc.run(layer, schedule_file=schedule), dstc.run(layer, tune="weights")
-        assert all(run.output.tobytes() == default.output.tobytes() for run in tuned)
+        assert len({np.asarray(run.output).tobytes() for run in (default, *tuned)}) == 1
         gains.append([default.cycles / run.cycles for run in tuned])
         counts = (f"{run.cycles:,}" for run in (default, tuned[0]))
         rows.append([f"`{layer.stem}`", *counts, *map(_gain, gains[-1]), f"{seconds:.1f}"])

@@ -71,8 +71,9 @@ def accelerators(seed: int) -> Iterator[Config]:
     for core in configs(seed):
         if core.engine.sparse and core.tile <= MAX_ACCELERATOR_TILE:
             bus, scratchpad = 32 << int(random.integers(5)), int(random.integers(16, 100))
-            around: dict[str, Any] = {"top": Top.ACCELERATOR, "bus": bus, "scratchpad": scratchpad}
-            yield Config.of(**core.options() | around)
+            options: dict[str, Any] = dict(core.options())
+            options.update(top=Top.ACCELERATOR, bus=bus, scratchpad=scratchpad)
+            yield Config.of(**options)
 
 
 def check_accelerator(config: Config) -> dict[str, str]:
