@@ -4,8 +4,11 @@ Amaranth would emit a module for every instance, with ports inferred from the fl
 like `port$1021$0`. This is the only file that reaches below Amaranth's public interface.
 """
 
+import gc
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from amaranth.back import rtlil  # type: ignore[attr-defined]
@@ -16,6 +19,18 @@ from amaranth.lib import wiring
 _PLACEHOLDER = "unnamed_module"
 
 
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Amaranth makes so many lasting objects that Python would spend half its time on them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_garbage_collection()
 def to_rtlil(component: wiring.Component, name: str) -> str:
     """The top module is `name`; the others are `name`, an underscore, and their class's name."""
     fragment: Any = Fragment.get(component, None)
