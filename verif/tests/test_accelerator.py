@@ -132,6 +132,7 @@ def test_rounding_on_the_way_out(accelerator):
     assert outcome.fault is Fault.NONE
 
 
+@pytest.mark.parametrize("accelerator", ["small"], indirect=True)  # 2 KiB cannot hold them
 def test_the_deepest_slabs(accelerator):
     outcome, report = run_checked(accelerator, *directed.deepest(accelerator.config))
     assert outcome.fault is Fault.NONE and report.counters["products"]
