@@ -47,7 +47,8 @@ def to_rtlil(component: wiring.Component, name: str) -> str:
         ]
         alone = Design(fragment, ports, hierarchy=(_PLACEHOLDER,))
         text: str = rtlil.convert_fragment(alone, emit_src=False)[0]
-        return text.replace("attribute \\top 1\n", "")
+        # A wire named `x[3]` clashes with bit 3 of `x`, and crashes Yosys's FPGA flows.
+        return re.sub(r"(?<=\S)\[(\d+)\]", r".\1", text).replace("attribute \\top 1\n", "")
 
     def instantiate(fragment: Any) -> Instance:
         ports = _ports(design, fragment)

@@ -8,6 +8,7 @@ from amaranth import Module, Signal
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
+import dstc
 from dstc_hw.engines.lane import Lane
 from dstc_hw.merger import Bank
 from dstc_model.config import Config
@@ -157,6 +158,11 @@ def test_a_lane_takes_one_dsp_and_distributed_ram(target):
     assert sum(block["dsps"] for block in blocks.values()) == 1
     assert bank["distributed_rams"] > 0
     assert bank["flip_flops"] < 32
+
+
+@pytest.mark.parametrize("target", fpga.Target)
+def test_a_whole_core_maps_to_each_fpga(target):
+    assert dstc.area(target=target, array="2x2", tile=4, window=2)["dsps"] == 4
 
 
 def test_more_logic_routes_to_a_slower_clock():
