@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ def test_installed_commands_work(source, tmp_path):
     if source == "wheel":
         call("venv/bin/pip", "wheel", "--no-deps", ROOT)
         (package,) = tmp_path.glob("dstc-*.whl")
+        with zipfile.ZipFile(package) as wheel:
+            assert all(name.startswith("dstc") for name in wheel.namelist())
     else:
         package = f"git+{ROOT.as_uri()}"
     call("venv/bin/pip", "install", package)
