@@ -37,17 +37,13 @@ def rounding(config: Config) -> tuple[Memory, Launch]:
         words = words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
     sums = ((words >> cut << cut) + random.integers(-1, 2, len(words))).astype(np.uint32)
     start, room = count * size, size + 3 * LINE_BYTES
-    code = assemble(
-        "".join(
-            f"LOADC address={n * size}\n"
-            f"STORE address={start + n * room} relu={n % 3 // 2} "
-            f"encode={int(n % 7 > 0)} shift={n % 32}\n"
-            for n in range(count)
-        )
+    text = "".join(
+        f"LOADC address={n * size}\n"
+        f"STORE address={start + n * room} relu={n % 3 // 2} "
+        f"encode={int(n % 7 > 0)} shift={n % 32}\n"
+        for n in range(count)
     )
-    end = start + count * room
-    image = np.frombuffer(sums.tobytes() + b"\xa5" * (end - start) + padded(code), np.uint8)
-    return image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+    return _laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
 
 
 def deepest(config: Config) -> tuple[Memory, Launch]:
@@ -64,9 +60,7 @@ def deepest(config: Config) -> tuple[Memory, Launch]:
     products = list(itertools.product((0, 1), (0, 1, SLAB_BLOCKS // 2)))
     for n, (side, skip) in enumerate(products):
         text += f"SPWMMA pad={side} skip={skip}\nSTORE address={start + n * size}\n"
-    code, end = assemble(text), start + len(products) * size
-    image = np.frombuffer(operands + bytes(end - start) + padded(code), np.uint8)
-    return image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+    return _laid_out(operands, bytes(len(products) * size), text)
 
 
 def with_a_reserved_bit() -> Iterator[tuple[Memory, Launch]]:
@@ -109,12 +103,17 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
         ("read of the program", "WAIT", Fault.READ),
         ("write", f"STORE address={far}\n{store}", Fault.WRITE),
     ):
-        code = assemble(before + text)
-        launch = Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
-        image = operands + bytes(end - start) + padded(code)
+        image, launch = _laid_out(operands, bytes(end - start), before + text)
         if name == "read of the program":
             launch = launch._replace(length=100)
         elif fault is Fault.WRITE:
             launch = launch._replace(output_end=2 * far)
-        jobs[name] = np.frombuffer(image, np.uint8), launch, fault
+        jobs[name] = image, launch, fault
     return jobs
+
+
+def _laid_out(operands: bytes, output: bytes, text: str) -> tuple[Memory, Launch]:
+    """The operands, the output region and the assembled program, one after another."""
+    code, start, end = assemble(text), len(operands), len(operands) + len(output)
+    image = np.frombuffer(operands + output + padded(code), np.uint8)
+    return image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end)

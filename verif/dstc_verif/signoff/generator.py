@@ -2,9 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle, islice, product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -71,9 +71,7 @@ def accelerators(seed: int) -> Iterator[Config]:
     for core in configs(seed):
         if core.engine.sparse and core.tile <= MAX_ACCELERATOR_TILE:
             bus, scratchpad = 32 << int(random.integers(5)), int(random.integers(16, 100))
-            options: dict[str, Any] = dict(core.options())
-            options.update(top=Top.ACCELERATOR, bus=bus, scratchpad=scratchpad)
-            yield Config.of(**options)
+            yield replace(core, top=Top.ACCELERATOR, bus=bus, scratchpad=scratchpad)
 
 
 def check_accelerator(config: Config) -> dict[str, str]:
