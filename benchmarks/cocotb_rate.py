@@ -8,7 +8,7 @@ import cocotb
 
 from dstc_model.workloads import Gemm
 from dstc_verif.benches import core
-from dstc_verif.jobs import operand
+from dstc_verif.sim.jobs import operand
 
 
 @cocotb.test()

@@ -10,10 +10,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.arithmetic import Adder, Multiplier
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16
 from dstc_synth import tools
-from dstc_synth.liberty import load_library
-from dstc_synth.verilog import export
+from dstc_synth.area.liberty import load_library
+from dstc_synth.export.verilog import export
 
 HARDFLOAT_UM2 = 22_339
 FILES = {
@@ -40,8 +40,8 @@ class MultiplyAdd(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.multiplier = multiplier = Multiplier(DType.FP16)
-        m.submodules.adder = adder = Adder(DType.FP16)
+        m.submodules.multiplier = multiplier = Multiplier(FP16)
+        m.submodules.adder = adder = Adder(FP16)
         m.d.comb += [
             multiplier.a.eq(self.a),
             multiplier.b.eq(self.b),

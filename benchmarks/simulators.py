@@ -13,13 +13,14 @@ from tabulate import tabulate
 
 import dstc
 from dstc.files.layers import read_layer
-from dstc_model import cycles, golden
 from dstc_model.config import Config
-from dstc_model.schedule import Mapping, Plan
-from dstc_model.worklist import WorkList
-from dstc_synth.verilog import module_name, top_verilog
+from dstc_model.encoding import answers as golden
+from dstc_model.encoding.worklist import WorkList
+from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.timing import cycles
+from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.benches.launch import launch
-from dstc_verif.compiled import CompiledCore
+from dstc_verif.sim.compiled import CompiledCore
 
 LAYER = Path(__file__).parents[1] / "examples" / "layers" / "resnet18_layer2_1_conv2.npz"
 
@@ -39,7 +40,7 @@ def cocotb_rate(config: Config) -> float:
 
 def rates(config: Config) -> dict[str, float]:
     layer = read_layer(LAYER, config.dtype)
-    work = WorkList(layer, Plan(Mapping(), config, layer.mnk))
+    work = WorkList(layer, Plan(Arrangement(), config, layer.mnk))
     batches = [part.batch for part in work.parts(drop_empty=True)]
     results = [golden.results(batch, config) for batch in batches]
     with CompiledCore(config) as core:

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from dstc import DstcError
-from dstc.api.execute import Backend
 from dstc.files.output import write_folder
-from dstc_synth.liberty import load_library
+from dstc.running.options import BackendName
+from dstc_synth.area.liberty import load_library
 
 from .engines import synthesise
 from .page import make
@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.results", description=__doc__)
     parser.add_argument("--liberty", type=Path, required=True, help="the cell library")
     parser.add_argument(
-        "--backend", choices=list(map(str, Backend)), default="rtl", help="model makes a draft"
+        "--backend", choices=list(map(str, BackendName)), default="rtl", help="model makes a draft"
     )
     parser.add_argument("--jobs", type=int, help="processes (default: one a core)")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[2] / "docs")

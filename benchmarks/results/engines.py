@@ -8,11 +8,12 @@ import dstc
 from dstc.studies.result import Cost, Design, Study
 from dstc.studies.resume import finish
 from dstc.studies.tasks import Synthesis
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import ENGINES
 
 LAYERS = sorted((Path(__file__).parents[2] / "examples" / "layers").glob("*.npz"))
-CONFIGS = {str(engine): Config.of(engine=engine) for engine in Engine}
-SPARSE = [str(engine) for engine in Engine if engine.sparse]
+CONFIGS = {str(engine): Config.of(engine=engine) for engine in ENGINES}
+SPARSE = [str(engine) for engine in ENGINES if engine.sparse]
 TWO_FOUR = "inner24 at 2:4"
 """inner24 once B is pruned to 2:4, which is its best case."""
 

@@ -13,7 +13,7 @@ from time import thread_time
 import numba
 import numpy as np
 
-from dstc_model.bits import popcount
+from dstc_model.encoding.bits import popcount
 from dstc_model.workloads import Array
 
 CHANNELS, WIDTH, KERNEL = 128, 56, 3

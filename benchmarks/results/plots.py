@@ -8,18 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from dstc.reports.front import COLOURS
 from dstc.studies.result import Design
-from dstc_model.config import Engine
+from dstc_model.config.engines import CONDENSED, ENGINES, INNER, INNER24
 
 from .densities import DENSITIES, Curves
 from .engines import SPARSE, TWO_FOUR, Costs
 
 STYLES: dict[str, dict[str, Any]] = {
-    **{str(engine): {"color": colour} for engine, colour in COLOURS.items()},
-    "inner": {"color": COLOURS[Engine.INNER], "linestyle": (0, (4, 4))},
-    "inner24": {"color": COLOURS[Engine.INNER24], "linestyle": (0, (1, 3))},
-    TWO_FOUR: {"color": COLOURS[Engine.INNER24]},
+    **{str(engine): {"color": engine.colour} for engine in ENGINES},
+    "inner": {"color": INNER.colour, "linestyle": (0, (4, 4))},
+    "inner24": {"color": INNER24.colour, "linestyle": (0, (1, 3))},
+    TWO_FOUR: {"color": INNER24.colour},
 }
 NETLISTS = {"plain": "plain netlist", "gated": "with clock gating"}
 
@@ -86,7 +85,7 @@ def storage(patterns: Mapping[str, Mapping[float, Mapping[str, int]]]) -> Figure
 
 def _speedups(axes: Axes, curves: Curves) -> None:
     axes.plot(DENSITIES, curves.limit, ":", color="black", linewidth=1, label="limit")
-    rule = {"color": COLOURS[Engine.CONDENSED], "linewidth": 1, "label": "the paper's block rule"}
+    rule = {"color": CONDENSED.colour, "linewidth": 1, "label": "the paper's block rule"}
     axes.plot(DENSITIES, curves.block_rule, "--", **rule)  # type: ignore[arg-type]
     for name, speedups in curves.engines.items():
         axes.plot(DENSITIES, speedups, label=name, **STYLES[name])

@@ -6,10 +6,10 @@ from typing import Any, Unpack
 from dstc.files.output import StrPath
 from dstc_model.config import Config, HardwareOptions, choose
 from dstc_model.errors import InputError
-from dstc_synth import fpga
-from dstc_synth.area import BlockArea, measure
-from dstc_synth.liberty import load_library
-from dstc_synth.verilog import module_name, top_verilog
+from dstc_synth.area import fpga
+from dstc_synth.area.cells import BlockArea, measure
+from dstc_synth.area.liberty import load_library
+from dstc_synth.export.verilog import module_name, top_verilog
 
 
 def area(

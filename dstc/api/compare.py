@@ -8,7 +8,8 @@ from dstc.reports.destinations import Destinations
 from dstc.studies.grid import Grid, cross, values
 from dstc.studies.result import Study
 from dstc.studies.resume import task_bar
-from dstc_model.config import Config, Engine, Top
+from dstc_model.config import Config, Top
+from dstc_model.config.engines import ENGINES
 
 
 def compare(
@@ -59,7 +60,7 @@ def compare(
 def _designs(engines: str | Sequence[str] | None, hardware: dict[str, Any]) -> list[Config]:
     if engines is None:
         wrapped = Config.of(top=hardware.get("top")).top is Top.ACCELERATOR
-        engines = [each for each in Engine if each.sparse or not wrapped]
+        engines = [each for each in ENGINES if each.sparse or not wrapped]
     configs, _ = cross({"engine": values(engines)} | {k: [v] for k, v in hardware.items()})
     return [
         each

@@ -14,7 +14,7 @@ from dstc.extras import require
 from dstc.files.layers import write_layer
 from dstc.files.output import StrPath
 from dstc_model import pruning
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16
 from dstc_model.errors import DstcWarning, InputError
 from dstc_model.operands import as_operand, as_sums
 from dstc_model.workloads import Array, Conv, Gemm, Workload
@@ -81,12 +81,12 @@ def _workload(name: str, module: Any, x: Any) -> Workload:
     import torch
 
     def operand(tensor: Any, role: str) -> Array:
-        return np.asarray(as_operand(_numbers(tensor), DType.FP16, f"{name} ({role})"))
+        return np.asarray(as_operand(_numbers(tensor), FP16, f"{name} ({role})"))
 
     weight = operand(module.weight, "weights")
     bias = None
     if module.bias is not None:
-        bias = np.asarray(as_sums(_numbers(module.bias), DType.FP16, f"{name} (bias)"))
+        bias = np.asarray(as_sums(_numbers(module.bias), FP16, f"{name} (bias)"))
     if isinstance(module, torch.nn.Linear):
         a = operand(x.reshape(-1, x.shape[-1]), "input")
         return Gemm(a, weight.T, None if bias is None else np.tile(bias, (len(a), 1)))

@@ -10,10 +10,11 @@ from dstc.files.output import StrPath
 from dstc.networks.result import NetworkRun
 from dstc.networks.topologies import Density, run_topology
 from dstc.reports.destinations import Destinations
+from dstc.running.options import RunOptions
+from dstc.running.result import Run
+from dstc.running.runner import Runner
 from dstc.studies.single import study_of
 from dstc_model.errors import InputError
-
-from .execute import Run, Runner, RunOptions
 
 _LAYER, _MODEL, _TOPOLOGY = "a layer file", "an ONNX model", "a topology"
 _KINDS = {".npz": _LAYER, ".onnx": _MODEL, ".csv": _TOPOLOGY, ".tsv": _TOPOLOGY}

@@ -10,13 +10,12 @@ import numpy as np
 from dstc.files.arrays import read_array
 from dstc.files.layers import read_layer
 from dstc.files.output import StrPath, check_writable
+from dstc.running.arguments import PerAxis, WorkloadReader
+from dstc.running.scheduling import Tuning, rank
 from dstc_model.config import Config, HardwareOptions
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
 from dstc_model.pruning import prune as pruned
-
-from .arguments import Loader, PerAxis
-from .scheduling import Tuning, rank
 
 
 def tune(
@@ -46,7 +45,7 @@ def tune(
         if Path(output).suffix.lower() != ".json":
             raise InputError(f"{output}: a schedule is saved as JSON; end the name in .json")
         check_writable(output)
-    loader, geometry = Loader(config.dtype), (stride, padding, dilation, groups)
+    reader, geometry = WorkloadReader(config.dtype), (stride, padding, dilation, groups)
     convolving = bias is not None or any(
         np.any(np.asarray(given) != default)
         for given, default in zip(geometry, (1, 0, 1, 1), strict=True)
@@ -64,19 +63,19 @@ def tune(
     elif convolving or (read_array(a).values.ndim if is_file else _axes(a)) == 4:
         if c is not None:
             raise InputError("a convolution has no C; give it a bias instead")
-        name, workload = "conv", loader.conv(a, b, bias, *geometry)
+        name, workload = "conv", reader.conv(a, b, bias, *geometry)
     else:
-        name, workload = "gemm", loader.gemm(a, b, c)
+        name, workload = "gemm", reader.gemm(a, b, c)
     if pruning is not None:
         workload = pruned(workload, pruning)
     tuning = rank(workload, name, config, weights_only, progress)
     if output is not None:
         tuning.save(output)
-    return replace(tuning, notes=loader.notes + tuning.notes)
+    return replace(tuning, notes=reader.notes + tuning.notes)
 
 
 def _axes(values: Any) -> int:
-    """Of an array or of nested lists, even ragged ones, which the loader then refuses."""
+    """Of an array or of nested lists, even ragged ones, which the reader then refuses."""
     if isinstance(values, list | tuple):
         return 1 + (_axes(values[0]) if values else 0)
     return int(np.ndim(values))

@@ -9,8 +9,8 @@ from dstc.files.output import StrPath, write_folder
 from dstc_hw.top import port_table
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.isa.header import c_header
-from dstc_synth.verilog import module_name, top_verilog
-from dstc_verif.testbench import testbench
+from dstc_synth.export.verilog import module_name, top_verilog
+from dstc_verif.sim.testbench import testbench
 
 
 def verilog(output: StrPath, name: str = "dstc", **hardware: Unpack[HardwareOptions]) -> list[Path]:

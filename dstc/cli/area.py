@@ -4,7 +4,7 @@ from tabulate import tabulate
 
 from dstc.api.area import area
 from dstc_model.config import Config
-from dstc_synth.fpga import DEVICE, Target
+from dstc_synth.area.fpga import DEVICE, Target
 
 from .options import (
     Arguments,

@@ -2,8 +2,8 @@ from collections.abc import Container
 from typing import Any
 
 from dstc.api.compare import compare
-from dstc.api.execute import Backend
 from dstc.reports.studies import study_table
+from dstc.running.options import BackendName
 from dstc.studies.result import Study
 
 from .options import (
@@ -49,7 +49,7 @@ def add_study_options(parser: Parser, **several: Any) -> None:
         help="a layer (.npz), model (.onnx), topology (.csv), matrices A B, or sizes MxNxK",
     )
     group = parser.add_argument_group("running")
-    group.add_argument("--backend", type=str.lower, choices=list(map(str, Backend)))
+    group.add_argument("--backend", type=str.lower, choices=list(map(str, BackendName)))
     group.add_argument("--input", action="append", metavar="[NAME=]X", help="a model's; repeat")
     group.add_argument("--density", metavar="A,B", help="of a topology or MxNxK", **several)
     group.add_argument(

@@ -1,8 +1,8 @@
 import argparse
 
-from dstc.api.execute import Run
 from dstc.api.gemm import conv, gemm
 from dstc.reports.tables import run_table
+from dstc.running.result import Run
 
 from .options import (
     Arguments,

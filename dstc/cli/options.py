@@ -6,17 +6,11 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, cast
 
-from dstc.api.execute import Backend, RunOptions
-from dstc_model.config import (
-    DEFAULT_BUS,
-    DEFAULT_SCRATCHPAD,
-    DEFAULT_WINDOW,
-    PRESETS,
-    DType,
-    Engine,
-    HardwareOptions,
-    Top,
-)
+from dstc.running.options import BackendName, RunOptions
+from dstc_model.config import HardwareOptions, Top
+from dstc_model.config.design import DEFAULT_BUS, DEFAULT_SCRATCHPAD, PRESETS
+from dstc_model.config.engines import DECOUPLED, ENGINES
+from dstc_model.config.operand_types import DTYPES
 from dstc_model.errors import InputError
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -49,8 +43,8 @@ def add_hardware_options(parser: Parser) -> None:
     group = parser.add_argument_group("hardware")
     for flag, choices, meaning in (
         ("--preset", PRESETS, "paper is condensed at 8x16; fpga fits an ECP5"),
-        ("--engine", Engine, "default: decoupled"),
-        ("--dtype", DType, "operand type (default: fp16)"),
+        ("--engine", ENGINES, "default: decoupled"),
+        ("--dtype", DTYPES, "operand type (default: fp16)"),
         ("--top", Top, "the bare core (default), or with memory ports and instructions"),
     ):
         group.add_argument(flag, type=str.lower, choices=list(map(str, choices)), help=meaning)
@@ -59,7 +53,7 @@ def add_hardware_options(parser: Parser) -> None:
         "--tile", type=int, metavar="N", help="side of the output tile (default: 32; baselines: 16)"
     )
     group.add_argument(
-        "--window", type=int, metavar="N", help=f"steps in flight (default: {DEFAULT_WINDOW})"
+        "--window", type=int, metavar="N", help=f"steps in flight (default: {DECOUPLED.window})"
     )
     for flag, unit, meaning in (
         ("--bus", "BITS", f"the accelerator's memory port (default: {DEFAULT_BUS})"),
@@ -75,7 +69,7 @@ def add_run_options(parser: Parser) -> None:
     group.add_argument(
         "--backend",
         type=str.lower,
-        choices=list(map(str, Backend)),
+        choices=list(map(str, BackendName)),
         help="the simulated Verilog (default), or the golden and cycle models",
     )
     group.add_argument("--prune", metavar="2:4|SPARSITY", help="zero the smallest of B or W")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dstc_model.config import DType
+from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
 from dstc_model.operands import as_operand, as_sums
 from dstc_model.workloads import Array, Conv, Gemm, Workload

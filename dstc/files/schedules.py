@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc_model.config import MAX_TILE
+from dstc_model.config.design import MAX_TILE
+from dstc_model.encoding.pieces import NOBODY
 from dstc_model.errors import InputError
-from dstc_model.pieces import NOBODY
-from dstc_model.schedule import Mapping
+from dstc_model.golden.plan import Arrangement
 from dstc_model.workloads import MAX_DIMENSION
 
 from .output import StrPath, replacing
@@ -23,7 +23,7 @@ MAX_SLOTS_PER_LINE = 4
 
 
 class SavedSchedule(NamedTuple):
-    mapping: Mapping
+    mapping: Arrangement
     mnk: tuple[int, int, int]
     config: dict[str, Any] | None = None
     """The hardware options that it was tuned for."""
@@ -103,4 +103,4 @@ def _schedule(stored: Any) -> SavedSchedule:
             fields[key] = np.array(fields[key], np.int64)
     if "block" in fields:
         fields["block"] = tuple(fields["block"])
-    return SavedSchedule(Mapping(**fields), mnk, config)
+    return SavedSchedule(Arrangement(**fields), mnk, config)

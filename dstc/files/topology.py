@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dstc_model.config import DType
+from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
 from dstc_model.pruning import Structured, parse_pruning, prune
 from dstc_model.workloads import MAX_DIMENSION, Array, Conv, Gemm, Workload, dimensions
@@ -35,7 +35,7 @@ _NAME, _BATCH, _SPARSITY = "Layer name", "Batch Size", "Sparsity"
 
 
 @dataclass(frozen=True)
-class Layer:
+class TopologyRow:
     name: str
     line: int
     sizes: dict[str, int]
@@ -82,7 +82,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Topology:
-    layers: list[Layer]
+    layers: list[TopologyRow]
     notes: list[str]
     """What the file holds that was passed over."""
 
@@ -161,7 +161,7 @@ def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower()).removesuffix("s")
 
 
-def _layer(line: int, cells: list[str], columns: list[str], known: tuple[str, ...]) -> Layer:
+def _layer(line: int, cells: list[str], columns: list[str], known: tuple[str, ...]) -> TopologyRow:
     row = dict.fromkeys(columns, "")
     for index, cell in enumerate(cells):
         if index < len(columns) and columns[index]:
@@ -182,7 +182,7 @@ def _layer(line: int, cells: list[str], columns: list[str], known: tuple[str, ..
     if row.get(_SPARSITY) and not pattern:
         raise InputError(f"{_SPARSITY} is {row[_SPARSITY]!r}; write it as N:M, as in 2:4")
     assert not isinstance(pattern, float)
-    return Layer(row.get(_NAME) or f"line {line}", line, sizes, pattern)
+    return TopologyRow(row.get(_NAME) or f"line {line}", line, sizes, pattern)
 
 
 def _size(column: str, cell: str) -> int:

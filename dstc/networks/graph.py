@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from dstc.files.reading import brief, parsing
-from dstc_model.config import DType
+from dstc_model.config.operand_types import INT8
 from dstc_model.errors import InputError
 from dstc_model.workloads import Array, dimensions
 
@@ -90,7 +90,7 @@ class Graph:
             return None
         with self._blaming(node):
             inputs = [values[name] if name else None for name in node.input]
-            if OPERATORS[node.op_type] is DType.INT8:
+            if OPERATORS[node.op_type] == INT8:
                 inputs = subtract_zero_points(node.op_type, inputs)
             first, second, bias = [*inputs, None][:3]
             attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
@@ -104,7 +104,7 @@ class Graph:
         names = [name for name in node.output if name]
         alone = helper.make_graph([node], "", [], [onnx.ValueInfoProto(name=n) for n in names])
         feeds = {name: values[name] for name in _reads(node)}
-        if product and product.dtype is DType.INT8:
+        if product and not product.dtype.floating:
             # The evaluator mistakes the axis of some zero points, so it gets none.
             alone.node[0].input[:] = ["first", "second"]
             feeds = {"first": product.first, "second": product.second}

@@ -6,15 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16, INT8, DType
 from dstc_model.workloads import Array, Conv, Gemm, Workload
 
 OPERATORS = {
-    "Conv": DType.FP16,
-    "Gemm": DType.FP16,
-    "MatMul": DType.FP16,
-    "ConvInteger": DType.INT8,
-    "MatMulInteger": DType.INT8,
+    "Conv": FP16,
+    "Gemm": FP16,
+    "MatMul": FP16,
+    "ConvInteger": INT8,
+    "MatMulInteger": INT8,
 }
 
 Multiply: TypeAlias = Callable[[Workload, str], Array]
@@ -51,7 +51,7 @@ class Product:
         """Why the core cannot compute this, if it cannot."""
         if self.is_convolution and self.first.ndim > 4:
             return f"it convolves in {self.first.ndim - 2} dimensions"
-        if self.dtype is DType.FP16 and self.first.dtype.kind in "iu":
+        if self.dtype.floating and self.first.dtype.kind in "iu":
             return f"it multiplies {self.first.dtype} values"
         if not (self.first.size and self.second.size):
             return "an operand is empty"

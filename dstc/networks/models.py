@@ -10,26 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from dstc.api.execute import Runner, RunOptions
 from dstc.files.arrays import check_array_destination, read_array, write_array
 from dstc.files.output import StrPath
-from dstc_model.config import DType
+from dstc.running.options import RunOptions
+from dstc.running.runner import Runner
+from dstc_model.config.operand_types import DType
 from dstc_model.errors import DstcWarning, InputError
 from dstc_model.operands import as_operand, as_sums
 from dstc_model.pruning import prune
 from dstc_model.workloads import Array, Gemm, Workload
 
 from .graph import Graph, hides_products
+from .ledger import Ledger, progress_bar
 from .lowering import OPERATORS, Product
 from .offsets import shift_into_int8
 from .result import Drift, HostNode, NetworkRun
-from .tally import Tally, progress_bar
 
 
 def run_model(path: Path, given: Any, output: StrPath | None, options: RunOptions) -> NetworkRun:
     core = _Core(path, options)
     graph = Graph(path)
-    inputs = graph.bind(_load_inputs(given, core.tally))
+    inputs = graph.bind(_load_inputs(given, core.ledger))
     # The host goes first, so that a fault in the model shows before any long simulation.
     reference = graph.evaluate(inputs)[0][graph.outputs[0]]
     numeric = isinstance(reference, np.ndarray) and np.can_cast(reference.dtype, np.float64)
@@ -52,7 +53,7 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
     for node in on_host:
         other = f"the core does not take {node.op_type} nodes" if hides_products(node) else None
         if reason := core.obstacles.get(node.name, other):
-            core.tally.note(node.name, f"left on the host, as {reason}")
+            core.ledger.note(node.name, f"left on the host, as {reason}")
         host_nodes.append(HostNode(node.name, node.op_type, reason))
     if core.flushed:
         message = f"{path}: {core.flushed:,} value(s) of its operands round to zero in float16"
@@ -60,13 +61,13 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
     first = outputs[graph.outputs[0]]
     if output is not None:
         write_array(output, first)
-    layers = core.tally.layers
+    layers = core.ledger.layers
     return NetworkRun(
         name=path.stem,
         config=layers[0].config if layers else core.asked.config,
         backend=str(core.asked.backend),
         layers=layers,
-        notes=core.tally.notes,
+        notes=core.ledger.notes,
         outputs=outputs,
         host_nodes=host_nodes,
         drift=Drift.of(first, reference) if numeric and first.shape == reference.shape else None,
@@ -78,7 +79,7 @@ class _Core:
 
     def __init__(self, path: Path, options: RunOptions) -> None:
         self.asked = Runner(**options)
-        self.tally = Tally()
+        self.ledger = Ledger()
         self.obstacles: dict[str, str] = {}
         self.flushed = 0
         self._path = path
@@ -107,17 +108,17 @@ class _Core:
             if product.has_weights:
                 workload = prune(workload, self.asked.pruning)
             else:
-                self.tally.note(product.name, "not pruned, as it has no constant weights")
+                self.ledger.note(product.name, "not pruned, as it has no constant weights")
         correction = None
-        if product.dtype is DType.INT8:
+        if not product.dtype.floating:
             workload, correction = shift_into_int8(workload)
         exact = self._exact(workload, product.dtype)
         run = self._runner(product.dtype).run(exact, product.name + part)
-        self.tally.add(run)
+        self.ledger.add(run)
         if correction is None:
             return np.asarray(run.output)
         note = "an operand was shifted into int8, which fills its zeros; the host corrects the sums"
-        self.tally.note(product.name, note)
+        self.ledger.note(product.name, note)
         return np.asarray(run.output + correction)
 
     def _exact(self, workload: Workload, dtype: DType) -> Workload:
@@ -142,14 +143,14 @@ class _Core:
         return self._runners[dtype]
 
 
-def _load_inputs(given: Any, tally: Tally) -> dict[str, Array] | list[Array]:
+def _load_inputs(given: Any, ledger: Ledger) -> dict[str, Array] | list[Array]:
     """`given` is one array or path, a list of them, or a dict of them by name."""
 
     def load(values: Any) -> Array:
         if isinstance(values, str | os.PathLike):
             file = read_array(values)
             if file.made_up:
-                tally.note(os.fsdecode(values), "holds only a pattern; its values were made up")
+                ledger.note(os.fsdecode(values), "holds only a pattern; its values were made up")
             values = file.values
         try:
             return np.asarray(values.toarray() if hasattr(values, "toarray") else values)

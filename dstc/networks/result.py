@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dstc.api.result import Run
+from dstc.running.result import Run
 from dstc_model.config import Config
 from dstc_model.workloads import Array
 

@@ -6,12 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dstc.api.execute import Runner, RunOptions
 from dstc.files.topology import read_topology
+from dstc.running.options import RunOptions
+from dstc.running.runner import Runner
 from dstc_model.errors import InputError
 
+from .ledger import Ledger, progress_bar
 from .result import NetworkRun
-from .tally import Tally, progress_bar
 
 Density: TypeAlias = str | Sequence[float]
 
@@ -25,16 +26,16 @@ def run_topology(path: Path, density: Density | None, options: RunOptions) -> Ne
             layer.outline()
         except InputError as error:
             raise InputError(f"{path}: line {layer.line}: {error}") from None
-    tally = Tally()
+    ledger = Ledger()
     with progress_bar(path.name, len(topology.layers), options.get("progress", False)) as bar:
         for seed, layer in enumerate(topology.layers):
-            tally.add(runner.run(layer.workload(shares, runner.config.dtype, seed), layer.name))
+            ledger.add(runner.run(layer.workload(shares, runner.config.dtype, seed), layer.name))
             if layer.pattern:
-                tally.note(layer.name, f"the weights were pruned to the file's {layer.pattern}")
+                ledger.note(layer.name, f"the weights were pruned to the file's {layer.pattern}")
             bar.update()
     made_up = f"the values were made up, at densities {shares[0]:g} and {shares[1]:g}"
-    notes = (made_up, *topology.notes, *tally.notes)
-    return NetworkRun(path.stem, runner.config, str(runner.backend), tally.layers, notes)
+    notes = (made_up, *topology.notes, *ledger.notes)
+    return NetworkRun(path.stem, runner.config, str(runner.backend), ledger.layers, notes)
 
 
 def parse_density(given: Density) -> tuple[float, float]:

@@ -5,11 +5,9 @@ from itertools import groupby
 from matplotlib.figure import Figure
 
 from dstc.studies.result import Study
-from dstc_model.config import Engine
 
 from .studies import labels
 
-COLOURS = dict(zip(Engine, ("#0072b2", "#d55e00", "#555555", "#cc79a7", "#009e73"), strict=True))
 MAX_PANELS = 24
 MAX_LABELS = 12
 """With more designs in a panel, only those on the front are named."""
@@ -32,7 +30,7 @@ def front(study: Study) -> Figure:
         axes.step(*zip(*best, strict=True), where="post", color="0.7", linewidth=1, zorder=1)
         for design in designs:
             assert design.place
-            colour = COLOURS[design.config.engine]
+            colour = design.config.engine.colour
             axes.plot(*design.place, "o", color=colour, mfc=colour if design.on_front else "white")
             if design.on_front or len(designs) <= MAX_LABELS:
                 nudge = (5, 4) if design.on_front else (5, -9)

@@ -4,8 +4,8 @@ from collections import Counter
 
 from tabulate import tabulate
 
-from dstc.api.result import Run
 from dstc.networks.result import Drift, NetworkRun
+from dstc.running.result import Run
 from dstc_model.workloads import dimensions
 
 from .tables import match_text, plain_table

@@ -7,14 +7,15 @@ from collections import defaultdict
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.image import imsave
 
-from dstc.api.result import Run
+from dstc.running.patterns import FULL
+from dstc.running.result import Run
 from dstc.studies.result import Setting, Study
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import INNER, INNER24
 from dstc_model.workloads import Array, dimensions
 
 from .front import front
 from .networks import printable as printable
-from .patterns import FULL
 from .studies import design_rows, labels
 from .tables import match_text
 
@@ -77,7 +78,7 @@ def _front(study: Study) -> str | None:
 
 def _lanes(run: Run) -> str | None:
     """The inner-product engines have no grid of lanes."""
-    if run.config.engine in (Engine.INNER, Engine.INNER24):
+    if run.config.engine in (INNER, INNER24):
         return None
     return _picture(run.lane_products / run.cycles, "Oranges")
 

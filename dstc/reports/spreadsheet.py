@@ -5,7 +5,7 @@ import io
 from dataclasses import asdict
 from typing import Any
 
-from dstc.api.result import ACCELERATOR_BREAKDOWN, CORE_BREAKDOWN, TRAFFIC, Run
+from dstc.running.result import ACCELERATOR_BREAKDOWN, CORE_BREAKDOWN, TRAFFIC, Run
 from dstc.studies.result import Cost, Study
 from dstc_model.config import HardwareOptions
 

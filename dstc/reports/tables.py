@@ -4,7 +4,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from dstc.api.result import Run
+from dstc.running.result import Run
 from dstc_model.workloads import dimensions
 
 

@@ -2,7 +2,7 @@
 
 from tabulate import tabulate
 
-from dstc.api.scheduling import Tuning
+from dstc.running.scheduling import Tuning
 from dstc_model.workloads import dimensions
 
 from .tables import plain_table

@@ -7,13 +7,14 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
-from dstc.api.execute import Backend
 from dstc.files.output import StrPath
 from dstc.networks.topologies import parse_density as parse_density
-from dstc_model.config import Config, Engine, HardwareOptions, Top, choose
+from dstc.running.options import BackendName
+from dstc_model.config import Config, HardwareOptions, Top, choose
+from dstc_model.config.engines import DECOUPLED, Lanes
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
-from dstc_synth.liberty import load_library
+from dstc_synth.area.liberty import load_library
 
 from .result import Cost, Failure, Setting, Study
 from .single import describe
@@ -62,7 +63,7 @@ def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
 def _applicable(options: Any) -> HardwareOptions:
     """Without the options that this engine or top does not have."""
     kind = Config.of(**{name: options.get(name) for name in ("preset", "engine", "top")})
-    absent = () if kind.engine is Engine.DECOUPLED else ("window",)
+    absent = () if kind.engine == DECOUPLED else ("window",)
     unwrapped = () if kind.top is Top.ACCELERATOR else ("bus", "scratchpad")
     kept = {name: each for name, each in options.items() if name not in absent + unwrapped}
     return cast(HardwareOptions, kept)
@@ -84,7 +85,7 @@ class Grid:
         liberty: StrPath | None,
         clock_gating: bool,
     ) -> None:
-        self._backend = str(choose(Backend, backend or Backend.RTL, "backend"))
+        self._backend = str(choose(BackendName, backend or BackendName.RTL, "backend"))
         found = sources(workloads, input)
         densities = [None if each is None else parse_density(each) for each in values(density)]
         prunings = [
@@ -110,7 +111,7 @@ class Grid:
         ]
         self.tasks += [Synthesis(config, library, clock_gating) for config in configs if area]
         self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
-        if area and any(config.engine is Engine.CONDENSED for config in configs):
+        if area and any(config.engine.lanes is Lanes.PACKED for config in configs):
             self._remarks.append("condensed has a merger of our own; its area is not the paper's")
         files = dict.fromkeys(describe(each) for source in found for each in source.data)
         self._arguments = {

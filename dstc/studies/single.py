@@ -6,8 +6,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from dstc.api.result import Run
 from dstc.networks.result import NetworkRun
+from dstc.running.result import Run
 from dstc_model.config import HardwareOptions
 
 from .result import Point, Setting, Study

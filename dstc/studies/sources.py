@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from dstc.api.execute import Run, Runner, RunOptions
 from dstc.api.gemm import gemm
 from dstc.api.run import run
-from dstc.files.topology import Layer
+from dstc.files.topology import TopologyRow
 from dstc.networks.result import NetworkRun
+from dstc.running.options import RunOptions
+from dstc.running.result import Run
+from dstc.running.runner import Runner
 from dstc_model.errors import InputError
 
 from .single import describe
@@ -124,5 +126,5 @@ def _is_path(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
-def _layer(sizes: tuple[int, ...]) -> Layer:
-    return Layer("", 0, dict(zip("MNK", sizes, strict=True)), None)
+def _layer(sizes: tuple[int, ...]) -> TopologyRow:
+    return TopologyRow("", 0, dict(zip("MNK", sizes, strict=True)), None)

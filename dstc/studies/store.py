@@ -14,7 +14,7 @@ from dstc.extras import require
 from dstc.files.output import write_folder
 from dstc.files.reading import parsing
 from dstc_model.errors import InputError
-from dstc_synth.cache import cache_root
+from dstc_synth.tools.cache import cache_root
 
 from .tasks import Record, Task
 

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dstc.api.area import area
-from dstc.api.execute import Run, RunOptions
 from dstc.networks.result import NetworkRun
+from dstc.running.options import RunOptions
+from dstc.running.result import Run
 from dstc_model.config import Config
 from dstc_model.errors import DstcWarning, InputError
 

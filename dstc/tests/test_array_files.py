@@ -9,7 +9,7 @@ from scipy import sparse
 
 from dstc.files.arrays import check_array_destination, read_array, write_array
 from dstc.files.layers import read_layer, write_layer
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
 from dstc_model.workloads import Conv, Gemm
 
@@ -150,12 +150,12 @@ X, W = np.ones((1, 4, 6, 6), np.float16), np.ones((2, 2, 3, 2), np.float16)
 )
 def test_a_layer_reads_back(tmp_path, layer):
     write_layer(tmp_path / "layer.npz", layer)
-    np.testing.assert_equal(vars(read_layer(tmp_path / "layer.npz", DType.FP16)), vars(layer))
+    np.testing.assert_equal(vars(read_layer(tmp_path / "layer.npz", FP16)), vars(layer))
 
 
 def test_a_layer_may_be_written_in_short(tmp_path):
     np.savez(tmp_path / "layer.npz", X=X, W=W, stride=2.0, padding=(1, 2), groups=2)
-    layer = read_layer(tmp_path / "layer.npz", DType.INT8)
+    layer = read_layer(tmp_path / "layer.npz", INT8)
     assert (layer.stride, layer.padding, layer.x.dtype) == ((2, 2), (1, 2, 1, 2), np.int8)
 
 
@@ -175,4 +175,4 @@ def test_a_layer_may_be_written_in_short(tmp_path):
 def test_a_bad_layer_is_refused(tmp_path, change, cause):
     np.savez(tmp_path / "layer.npz", **{"x": X, "w": W, "groups": 2} | change)
     with pytest.raises(InputError, match=rf"layer\.npz.*{cause}"):
-        read_layer(tmp_path / "layer.npz", DType.INT8)
+        read_layer(tmp_path / "layer.npz", INT8)

@@ -5,7 +5,7 @@ import pytest
 
 import dstc
 from dstc.files.layers import read_layer
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16
 from dstc_model.errors import DstcWarning, InputError
 
 pytestmark = pytest.mark.torch
@@ -45,7 +45,7 @@ def test_every_call_is_recorded_and_the_model_is_left_as_it_was(torch, tmp_path)
     x = torch.randn(3, 8)
     paths = dstc.record_layers(model, x, tmp_path / "new", prune="2:4")
     assert [path.name for path in paths] == ["000_0.npz", "001_0.npz"]
-    second = read_layer(paths[1], DType.FP16)
+    second = read_layer(paths[1], FP16)
     np.testing.assert_array_equal(second.a, shared(x).relu().half().numpy(force=True))
     assert np.count_nonzero(second.b) == 32
     assert model[1].training and shared.weight.all() and not shared._forward_hooks

@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from scipy import sparse
 
 import dstc
-from dstc.reports.patterns import FULL, patterns
+from dstc.running.patterns import FULL, patterns
 from dstc_model.workloads import Gemm
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "{{ 7 * 7 }} & <img src=x>", "слой"]

@@ -63,7 +63,7 @@ def test_memory_does_not_grow_with_the_number_of_layers(topology):
 
 
 def test_an_impossible_layer_is_refused_before_the_first_runs(cli, topology, monkeypatch):
-    monkeypatch.delattr("dstc.api.execute.Runner.run")
+    monkeypatch.delattr("dstc.running.runner.Runner.run")
     topology.write_text("Layer,M,N,K\ng,1,1,1\nh,1000000,1000000,1")
     assert cli("run", topology).refused(topology, "line 3", "limit")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dstc.files.topology import read_topology
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
 
 CONV = (
@@ -57,16 +57,16 @@ def test_convolutions_follow_scale_sim(read):
 @pytest.mark.parametrize("header", ["Layer,M,N,K,Sparsity,\n", "Layer,M,N,K,\n", ""])
 def test_a_pattern_shapes_the_weights(read, header):
     [layer] = read(f"{header}g,3,5,16,1:4,").layers
-    made = layer.workload((1, 1), DType.INT8, seed=0)
+    made = layer.workload((1, 1), INT8, seed=0)
     assert made.a.all()
     assert (np.count_nonzero(made.b.reshape(4, 4, 5), axis=1) == 1).all()
 
 
 def test_operands_are_seeded_and_of_the_given_density(read):
     [layer] = read(f"{CONV}\nc,32,32,3,3,32,64,1").layers
-    made = layer.workload((0.5, 0.1), DType.FP16, seed=1)
+    made = layer.workload((0.5, 0.1), FP16, seed=1)
     assert [np.mean(made.x != 0), np.mean(made.w != 0)] == pytest.approx([0.5, 0.1], abs=0.01)
-    np.testing.assert_array_equal(made.x, layer.workload((0.5, 0.1), DType.INT8, seed=1).x)
+    np.testing.assert_array_equal(made.x, layer.workload((0.5, 0.1), INT8, seed=1).x)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import dstc
-from dstc_model.config import Engine
+from dstc_model.config.engines import ENGINES
 
 LAYERS = Path(__file__).parents[2] / "examples" / "layers"
 SMALL = {"array": "2x2", "tile": 8}
@@ -44,7 +44,7 @@ def schedule(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("engine", Engine)
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("dtype", ["fp16", "int8"])
 def test_tuning_never_loses_and_keeps_the_bits(engine, dtype):
     options = {"engine": engine, "dtype": dtype, "array": "4x8"}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import dstc
-from dstc_synth.verilog import export
+from dstc_synth.export.verilog import export
 from dstc_verif.benches import suite
 
 TINY = "--engine", "inner", "--dtype", "int8", "--array", "2x2", "--simulator", "icarus"

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In
 from dstc_model.config import Config, Top
 
 from .accelerator import Accelerator
-from .core import Core
+from .core.core import Core
 
 
 def build_top(config: Config) -> wiring.Component:

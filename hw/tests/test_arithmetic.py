@@ -6,7 +6,8 @@ from amaranth import Module
 from amaranth.sim import Simulator
 
 from dstc_hw.arithmetic import Adder, Multiplier
-from dstc_model.config import ADD_LATENCY, DType
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.operand_types import DTYPES, FP16, INT8
 
 NAN = 0x7FC00000
 CASES = 3000
@@ -44,7 +45,7 @@ def products(a, b):
 
 
 def expected(dtype, a, b, sums):
-    if dtype is DType.INT8:
+    if not dtype.floating:
         return sums + (a.view(np.int8).astype(np.int32) * b.view(np.int8)).view(np.uint32)
     with np.errstate(invalid="ignore"):
         total = sums.view(np.float32) + products(a, b)
@@ -84,14 +85,14 @@ def check(dtype, a, b, sums):
 def test_fp16_rounds_to_nearest_even(spread):
     rng = np.random.default_rng(spread)
     a, b = operands(rng, CASES), operands(rng, CASES)
-    check(DType.FP16, a, b, sums_near(rng, a, b, spread))
+    check(FP16, a, b, sums_near(rng, a, b, spread))
 
 
 def test_fp16_cancels_any_number_of_bits():
     rng = np.random.default_rng(0)
     a, b = operands(rng, CASES), operands(rng, CASES)
     nudge = rng.integers(-(2**24), 2**24, CASES) >> rng.integers(0, 26, CASES)
-    check(DType.FP16, a, b, ((-products(a, b)).view(np.uint32) + nudge).astype(np.uint32))
+    check(FP16, a, b, ((-products(a, b)).view(np.uint32) + nudge).astype(np.uint32))
 
 
 def test_fp16_corners():
@@ -103,23 +104,23 @@ def test_fp16_corners():
         np.array(halves, np.uint16),
         np.array(singles + [single | 1 << 31 for single in singles], np.uint32),
     )
-    check(DType.FP16, a.ravel(), b.ravel(), sums.ravel())
+    check(FP16, a.ravel(), b.ravel(), sums.ravel())
 
 
 def test_int8_wraps():
     rng = np.random.default_rng(0)
     a, b = fractions(rng, 8, (2, CASES)).astype(np.uint8)
-    check(DType.INT8, a, b, fractions(rng, 32, CASES).astype(np.uint32))
+    check(INT8, a, b, fractions(rng, 32, CASES).astype(np.uint32))
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_skip_keeps_every_bit_whatever_the_product(dtype):
     rng = np.random.default_rng(0)
     a, b = operands(rng, CASES), operands(rng, CASES)
     sums = np.where(rng.random(CASES) < 0.5, sums_near(rng, a, b, 2), sums_near(rng, a, b, 300))
     skips = rng.random(CASES) < 0.7
     a[skips & (rng.random(CASES) < 0.2)] = 0
-    if dtype is DType.INT8:
+    if not dtype.floating:
         a, b = a.astype(np.uint8), b.astype(np.uint8)
     np.testing.assert_array_equal(
         multiply_add(dtype, a, b, sums, skips), np.where(skips, sums, expected(dtype, a, b, sums))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .config import DType
+from .config.operand_types import DType
 from .errors import DstcWarning, InputError
 from .workloads import Array, Matrix
 
@@ -17,7 +17,7 @@ def as_operand(values: object, dtype: DType, name: str) -> Matrix:
         return _convert(_dense(values, name), dtype.operand, name)
     matrix = _summed(values, name)
     data = _convert(matrix.data, dtype.operand, name, matrix.coords)
-    if dtype is DType.FP16:
+    if dtype.floating:
         data = data.astype(np.float32)
     return _select(matrix, data, data != 0)
 

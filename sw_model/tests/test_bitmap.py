@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from dstc_model.bitmap import Bitmap, TwoLevelBitmap
+from dstc_model.encoding.bitmap import Bitmap, TwoLevelBitmap
 from dstc_model.errors import InputError
 
 MATRIX = np.float16([[0, 1, 0, 0], [2, 3, 0, -0.0], [0, 0, 0, 4]])

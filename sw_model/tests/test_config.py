@@ -1,6 +1,7 @@
 import pytest
 
-from dstc_model.config import Config, Engine, group_of
+from dstc_model.config import Config
+from dstc_model.config.engines import ENGINES, group_of
 from dstc_model.errors import InputError
 
 
@@ -32,7 +33,7 @@ def test_options_override_a_preset():
     assert Config.of(preset="fpga", engine="dense").window is None
 
 
-@pytest.mark.parametrize("engine", Engine)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_options_round_trip(engine):
     config = Config.of(engine=engine, dtype="int8", array="2x4")
     assert Config.of(**config.options()) == config

@@ -6,15 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from dstc_model import golden, worklist
 from dstc_model.config import Config
+from dstc_model.encoding import answers as golden
+from dstc_model.encoding import worklist
+from dstc_model.encoding.pieces import NOBODY
+from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
-from dstc_model.pieces import NOBODY
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.polyhedral import IllegalSchedule
-from dstc_model.schedule import Mapping, Plan
-from dstc_model.worklist import WorkList
 from dstc_model.workloads import Conv, Gemm
-from dstc_verif.jobs import operand, sums
+from dstc_verif.sim.jobs import operand, sums
 
 configs = st.builds(
     lambda dtype, size: Config.of(dtype=dtype, array=size[0], tile=size[1]),
@@ -25,7 +26,7 @@ generators = st.integers(0, 1 << 32).map(np.random.default_rng)
 
 
 def run(workload, config, mapping=None, drop_empty=True):
-    work = WorkList(workload, Plan(mapping or Mapping(), config, workload.mnk))
+    work = WorkList(workload, Plan(mapping or Arrangement(), config, workload.mnk))
     for part in work.parts(drop_empty=drop_empty):
         part.store(golden.results(part.batch, config))
     return work.output()
@@ -60,7 +61,7 @@ def random_mapping(random, m, n):
     def placement(length):
         return random.permutation(np.append(np.arange(length), [NOBODY] * random.integers(9)))
 
-    return Mapping(
+    return Arrangement(
         order=random.choice(["rows", "columns"]),
         block=(1, 2) if random.random() < 0.5 else None,
         swap=random.random() < 0.5,
@@ -123,7 +124,8 @@ def test_the_size_of_batches_changes_nothing(monkeypatch):
     whole = run(job, config)
     monkeypatch.setattr(worklist, "BATCH_STEPS", 20)
     shares = [
-        p.progress for p in WorkList(job, Plan(Mapping(), config, job.mnk)).parts(drop_empty=False)
+        p.progress
+        for p in WorkList(job, Plan(Arrangement(), config, job.mnk)).parts(drop_empty=False)
     ]
     assert len(shares) > 10 and sum(shares) == pytest.approx(1)
     assert np.array_equal(run(job, config), whole)
@@ -132,9 +134,9 @@ def test_the_size_of_batches_changes_nothing(monkeypatch):
 @pytest.mark.parametrize(
     ("mapping", "order"),
     [
-        (Mapping(), [1, 2, 3, 4, 5, 6]),
-        (Mapping(order="columns"), [1, 4, 2, 5, 3, 6]),
-        (Mapping(block=(2, 2)), [1, 2, 4, 5, 3, 6]),
+        (Arrangement(), [1, 2, 3, 4, 5, 6]),
+        (Arrangement(order="columns"), [1, 4, 2, 5, 3, 6]),
+        (Arrangement(block=(2, 2)), [1, 2, 4, 5, 3, 6]),
     ],
 )
 def test_tiles_run_in_the_schedules_order(mapping, order):
@@ -148,7 +150,7 @@ def test_tiles_run_in_the_schedules_order(mapping, order):
 @pytest.mark.parametrize("drop_empty", [True, False])
 def test_steps_run_in_the_schedules_order(drop_empty):
     job = Gemm(np.int8([[1, 2, 3]]), np.ones((3, 1), np.int8))
-    plan = Plan(Mapping(reverse_k=True), Config.of(dtype="int8"), job.mnk)
+    plan = Plan(Arrangement(reverse_k=True), Config.of(dtype="int8"), job.mnk)
     (part,) = WorkList(job, plan).parts(drop_empty=drop_empty)
     assert part.batch.a.values[part.batch.a.offset].tolist() == [3, 2, 1]
 
@@ -156,11 +158,11 @@ def test_steps_run_in_the_schedules_order(drop_empty):
 def test_no_unchecked_schedule_orders_work():
     job = Gemm(np.ones((2, 2), np.float16), np.ones((2, 2), np.float16))
     with pytest.raises(IllegalSchedule):
-        Plan(Mapping(reverse_k=True), Config.of(), job.mnk)
+        Plan(Arrangement(reverse_k=True), Config.of(), job.mnk)
     with pytest.raises(InputError, match="exactly once"):
-        Plan(Mapping(rows=np.array([1, 1])), Config.of(), job.mnk)
+        Plan(Arrangement(rows=np.array([1, 1])), Config.of(), job.mnk)
     with pytest.raises(TypeError):
-        WorkList(job, Mapping())
+        WorkList(job, Arrangement())
 
 
 def test_a_huge_sparse_product_stays_sparse():

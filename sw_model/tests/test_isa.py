@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from dstc_model.compiler import Layer, blocked_mapping, compile_chain, compile_workload
 from dstc_model.compiler.estimate import estimate
-from dstc_model.config import Config, DType
+from dstc_model.config import Config
+from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.isa import activation
 from dstc_model.isa.assembly import assemble, disassemble
 from dstc_model.isa.executor import Undefined, execute
@@ -20,7 +22,6 @@ from dstc_model.isa.manual import refreshed
 from dstc_model.isa.memory import pack_slab
 from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS
 from dstc_model.isa.trace import trace
-from dstc_model.schedule import Mapping, Plan
 from dstc_model.workloads import Conv, Gemm
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -33,7 +34,7 @@ def integers(*shape, density=0.5):
 
 
 def compiled(workload, mapping=None, config=SMALL):
-    return compile_workload(workload, Plan(mapping or Mapping(), config, workload.mnk))
+    return compile_workload(workload, Plan(mapping or Arrangement(), config, workload.mnk))
 
 
 def result(job):
@@ -98,9 +99,9 @@ def test_bad_assembly_names_its_line(line, cause):
 
 def test_rounding_and_relu():
     sums = np.float32([2049, 2051, 65519, 65520, 2.0**-25, 1.5 * 2.0**-24, -np.nan])
-    halves = activation.narrow(sums, DType.FP16).view(np.uint16)
+    halves = activation.narrow(sums, FP16).view(np.uint16)
     assert halves.tolist() == [0x6800, 0x6802, 0x7BFF, 0x7C00, 0, 2, 0x7E00]
-    assert activation.narrow(np.int32([2, 6, -6, 511, -600]), DType.INT8, 2).tolist() == [
+    assert activation.narrow(np.int32([2, 6, -6, 511, -600]), INT8, 2).tolist() == [
         0,
         2,
         -2,
@@ -114,9 +115,9 @@ def test_rounding_and_relu():
 @pytest.mark.parametrize(
     "mapping",
     [
-        Mapping(),
-        Mapping("columns", (2, 2), swap=True),
-        Mapping(rows=np.arange(20)[::-1], columns=np.insert(np.arange(19), 3, [-1] * 9)),
+        Arrangement(),
+        Arrangement("columns", (2, 2), swap=True),
+        Arrangement(rows=np.arange(20)[::-1], columns=np.insert(np.arange(19), 3, [-1] * 9)),
     ],
 )
 def test_a_product_under_any_mapping(mapping):
@@ -126,7 +127,9 @@ def test_a_product_under_any_mapping(mapping):
 
 def test_a_convolution_with_its_filters_placed():
     x, w, bias = integers(2, 3, 4, 5), integers(11, 3, 1, 1), np.arange(11, dtype=np.float32)
-    y = result(compiled(Conv(x, w, bias), Mapping(columns=np.insert(np.arange(11)[::-1], 2, -1))))
+    y = result(
+        compiled(Conv(x, w, bias), Arrangement(columns=np.insert(np.arange(11)[::-1], 2, -1)))
+    )
     assert np.array_equal(y, np.einsum("nchw,oc->nohw", x, w[..., 0, 0]) + bias[:, None, None])
 
 
@@ -175,7 +178,7 @@ def test_the_trace_shows_the_papers_example():
 def test_what_the_compiler_refuses():
     x, w = integers(1, 2, 2, 2), integers(2, 2, 1, 1)
     with pytest.raises(InputError, match="pixels"):
-        compiled(Conv(x, w), Mapping(rows=np.arange(4)))
+        compiled(Conv(x, w), Arrangement(rows=np.arange(4)))
     for layers, cause in (
         ([], "no layers"),
         ([Layer(w.astype(float))], "types"),

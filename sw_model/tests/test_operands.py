@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dstc_model.config import DType
+from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import DstcWarning, InputError
 from dstc_model.operands import as_operand, as_sums
 
-FP16, INT8 = DType.FP16, DType.INT8
 BOTH_FORMS = pytest.mark.parametrize("form", [np.array, sparse.csc_array])
 
 

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from dstc_model.config import Config
 from dstc_model.errors import InputError
-from dstc_model.schedule import Mapping
+from dstc_model.golden.plan import Arrangement
 from dstc_model.tuning import placement, search
 from dstc_model.tuning.exchange import deal
 from dstc_model.tuning.patterns import patterns
@@ -76,7 +76,7 @@ def test_alike_lines_come_to_share_a_strip():
 
 def ranking(cycles, config=CONFIG, a=None, **options):
     a = values((40, 9)) if a is None else a
-    return search(Gemm(a, values((9, 30), 1)), config, Mapping(), cycles, **options)
+    return search(Gemm(a, values((9, 30), 1)), config, Arrangement(), cycles, **options)
 
 
 def test_the_default_wins_a_tie():

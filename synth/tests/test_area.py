@@ -9,14 +9,14 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 import dstc
-from dstc_hw.engines.lane import Lane
-from dstc_hw.merger import Bank
+from dstc_hw.core.merger import Bank
+from dstc_hw.engines.decoupled.lane import Lane
 from dstc_model.config import Config
-from dstc_synth import fpga
-from dstc_synth.area import measure, measure_component
-from dstc_synth.blocks import SCRATCHPAD
-from dstc_synth.programs import find_program
-from dstc_synth.verilog import export
+from dstc_synth.area import fpga
+from dstc_synth.area.blocks import SCRATCHPAD
+from dstc_synth.area.cells import measure, measure_component
+from dstc_synth.export.verilog import export
+from dstc_synth.tools.programs import find_program
 
 SMALL = ("--engine", "dense", "--array", "2x2", "--dtype", "int8")
 

@@ -3,7 +3,7 @@ from itertools import product
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dstc_synth.word_lines import MUX, Gate, with_word_lines
+from dstc_synth.area.word_lines import MUX, Gate, with_word_lines
 
 INPUTS = range(2, 9)
 

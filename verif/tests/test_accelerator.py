@@ -16,17 +16,17 @@ import dstc
 from dstc_model.compiler import Layer, compile_chain
 from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
+from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import VerificationError
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.isa.registers import Fault
-from dstc_model.schedule import Mapping, Plan
-from dstc_model.worklist import WorkList
 from dstc_model.workloads import Conv, Gemm
 from dstc_verif.accelerator import directed, jobs
 from dstc_verif.accelerator.checks import check_output, compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches.suite import run_accelerator
-from dstc_verif.jobs import directed_gemms, operand, sums
 from dstc_verif.signoff import ACCELERATOR as SMALL
+from dstc_verif.sim.jobs import directed_gemms, operand, sums
 
 ROOT = Path(__file__).parents[2]
 FULL = os.environ.get("DSTC_FULL") == "1"
@@ -51,7 +51,7 @@ def run(accelerator, workload, mapping=None, **bus):
     job = jobs.compiled(workload, config, mapping)
     outcome, report = run_job(accelerator, job, **bus)
     check_output(
-        job.output(outcome.memory), WorkList(workload, Plan(Mapping(), config, workload.mnk))
+        job.output(outcome.memory), WorkList(workload, Plan(Arrangement(), config, workload.mnk))
     )
     return job, report
 
@@ -66,7 +66,7 @@ def test_k_far_beyond_the_scratchpads(accelerator, swap):
     config, random = accelerator.config, np.random.default_rng(1)
     k = 3 * 1024 * config.scratchpad // config.tile
     a, b = (operand(random, s, config.dtype, 0.3) for s in ((config.tile + 1, k), (k, config.tile)))
-    run(accelerator, Gemm(a, b), Mapping(swap=swap))
+    run(accelerator, Gemm(a, b), Arrangement(swap=swap))
 
 
 def test_empty_blocks_and_steps_cost_no_step_and_no_values(accelerator):
@@ -100,7 +100,7 @@ def test_random_convolutions(accelerator):
     for seed in range(200 if FULL else 25):
         random = np.random.default_rng(seed)
         conv = jobs.random_conv(random, accelerator.config)
-        mapping = Mapping(random.choice(["rows", "columns"]), (2, 1), swap=seed % 2 == 1)
+        mapping = Arrangement(random.choice(["rows", "columns"]), (2, 1), swap=seed % 2 == 1)
         run(accelerator, conv, mapping, **jobs.random_bus(random))
 
 
@@ -188,7 +188,7 @@ def test_the_checks_can_fail(accelerator):
     with pytest.raises(VerificationError, match="in 1 bytes"):
         compare(config, outcome, memory, report)
     with pytest.raises(VerificationError, match="golden model"):
-        check_output(job.output(memory), WorkList(gemm, Plan(Mapping(), config, gemm.mnk)))
+        check_output(job.output(memory), WorkList(gemm, Plan(Arrangement(), config, gemm.mnk)))
 
 
 @pytest.mark.parametrize(

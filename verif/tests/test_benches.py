@@ -2,9 +2,10 @@
 
 import pytest
 
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config, choose
+from dstc_model.config.engines import ENGINES
 from dstc_model.errors import VerificationError
-from dstc_synth.verilog import top_verilog
+from dstc_synth.export.verilog import top_verilog
 from dstc_verif.benches.suite import BLOCKS, run_block, run_core
 
 SIMULATORS = ["icarus", "verilator"]
@@ -13,7 +14,10 @@ CORE_TESTS = 5
 
 def small(engine, dtype="fp16"):
     return Config.of(
-        engine=engine, dtype=dtype, array="2x2", tile=8 if Engine(engine).sparse else 4
+        engine=engine,
+        dtype=dtype,
+        array="2x2",
+        tile=8 if choose(ENGINES, engine, "engine").sparse else 4,
     )
 
 
@@ -23,7 +27,7 @@ def test_the_full_size_default_core():
 
 @pytest.mark.parametrize("simulator", SIMULATORS)
 @pytest.mark.parametrize("dtype", ["fp16", "int8"])
-@pytest.mark.parametrize("engine", Engine)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_core(engine, dtype, simulator):
     assert len(run_core(small(engine, dtype), simulator)) == CORE_TESTS
 

@@ -7,14 +7,14 @@ from amaranth import Cat
 
 from dstc_hw.accelerator.axi import Master
 from dstc_hw.arithmetic import Adder
-from dstc_hw.control import TileControl
-from dstc_hw.decoder import Decoder
-from dstc_hw.engines.collector import Collector
-from dstc_hw.engines.condensed import BlockSequencer
-from dstc_hw.engines.lane import Picker
+from dstc_hw.core.control import TileControl
+from dstc_hw.core.decoder import Decoder
+from dstc_hw.core.merger import Bank
+from dstc_hw.engines.condensed.condensed import BlockSequencer
+from dstc_hw.engines.decoupled.collector import Collector
+from dstc_hw.engines.decoupled.lane import Picker
 from dstc_hw.logic import delayed
-from dstc_hw.merger import Bank
-from dstc_model.config import ADD_LATENCY
+from dstc_model.config.design import ADD_LATENCY
 from dstc_model.errors import VerificationError
 from dstc_verif.formal import adder, axi, decoder, handshake, products, sums, window
 from dstc_verif.formal.proofs import small

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from dstc_hw.top import FlatPorts
-from dstc_model.config import DType, Engine
+from dstc_model.config.engines import DENSE, ENGINES
+from dstc_model.config.operand_types import DTYPES, INT8
 from dstc_model.errors import ToolError, VerificationError
-from dstc_synth import cache
-from dstc_synth.verilog import LINT_WAIVERS, export, module_name, top_verilog
+from dstc_synth.export.verilog import LINT_WAIVERS, export, module_name, top_verilog
+from dstc_synth.tools import cache
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_core
@@ -24,7 +25,7 @@ from dstc_verif.signoff.mutants import Fate
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "verification.md").read_text()
-TINY = small(Engine.DENSE, DType.INT8)
+TINY = small(DENSE, INT8)
 
 
 def column(header, index):
@@ -62,7 +63,7 @@ def test_coverage_is_measured_and_a_missed_point_fails():
 
 
 def test_the_arithmetic_bench_reaches_all_its_points():
-    reached = {point for dtype in DType for point in coverage.arithmetic_points(dtype)}
+    reached = {point for dtype in DTYPES for point in coverage.arithmetic_points(dtype)}
     assert reached == set(cover.ARITHMETIC_POINTS)
 
 
@@ -107,7 +108,7 @@ def test_a_design_that_leans_on_initial_values_is_caught():
 
 def test_the_generator_spans_engines_and_types():
     drawn = list(islice(generator.configs(seed=1), generator.COUNT))
-    assert len({(config.engine, config.dtype) for config in drawn}) == len(Engine) * len(DType)
+    assert len({(config.engine, config.dtype) for config in drawn}) == len(ENGINES) * len(DTYPES)
     assert len({config.array for config in drawn}) > 3
     assert generator.check(TINY)["design"] == str(TINY)
 

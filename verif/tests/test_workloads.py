@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 
 import dstc
-from dstc_model import golden
-from dstc_model.config import Config, DType, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import ENGINES
+from dstc_model.config.operand_types import FP16
+from dstc_model.encoding import answers as golden
 from dstc_model.errors import VerificationError
 from dstc_model.workloads import Gemm
-from dstc_synth.cache import cached
-from dstc_synth.verilog import top_verilog
-from dstc_verif import compiled, jobs
-from dstc_verif.compiled import CompiledCore
+from dstc_synth.export.verilog import top_verilog
+from dstc_synth.tools.cache import cached
+from dstc_verif.sim import compiled, jobs
+from dstc_verif.sim.compiled import CompiledCore
 
 LAYERS = sorted((Path(__file__).parents[2] / "examples" / "layers").glob("*.npz"))
 SMALL = {"array": "2x2", "tile": 8}
@@ -60,11 +62,11 @@ def test_the_papers_core_follows_the_block_rule():
     assert issued == {(a, b): -(-a // 8) * -(-b // 16) for a, b in issued}
 
 
-@pytest.mark.parametrize("engine", Engine)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_every_engine_gives_the_same_bits_and_its_models_cycles(engine):
     random = np.random.default_rng(1)
-    x = jobs.operand(random, (2, 6, 7, 9), DType.FP16, 0.3)
-    w = jobs.operand(random, (20, 3, 3, 2), DType.FP16, 0.3)
+    x = jobs.operand(random, (2, 6, 7, 9), FP16, 0.3)
+    w = jobs.operand(random, (20, 3, 3, 2), FP16, 0.3)
     x[1] = 0
     for bias, pruning in (None, None), (np.arange(20), "2:4"):
         options = {"groups": 2, "padding": 1, "prune": pruning}

@@ -3,7 +3,7 @@
 from amaranth import Cat, Const, Module, Mux, Value
 
 from dstc_hw.logic import named
-from dstc_model.config import DType
+from dstc_model.config.operand_types import DType
 from dstc_model.isa.activation import QUIET_HALF_NAN
 
 from .words import below
@@ -15,13 +15,13 @@ DROPPED_BITS = 23 - 10
 
 
 def relu(dtype: DType, sum_: Value) -> Value:
-    negative = sum_[-1] & (sum_[:-1] <= INFINITY) if dtype is DType.FP16 else sum_[-1]
+    negative = sum_[-1] & (sum_[:-1] <= INFINITY) if dtype.floating else sum_[-1]
     return Mux(negative, 0, sum_)
 
 
 def narrow(m: Module, dtype: DType, sum_: Value, shift: Value) -> Value:
     """A result of -0 is given as +0, since neither is stored."""
-    if dtype is DType.INT8:
+    if not dtype.floating:
         whole = _shift_to_nearest_even(m, sum_.as_signed(), shift)
         return named(m, Mux(whole > 127, 127, Mux(whole < -128, -128, whole))[:8], "narrow")
     exponent, significand = sum_[23:31], Cat(sum_[:23], 1)

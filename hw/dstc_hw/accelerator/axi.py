@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.logic import transfer
+from dstc_hw.pipeline import queued
 
-from .pipeline import queued
 from .streams import ADDRESS_BITS, LINE_BITS, LINE_SHIFT, READ_PORT, SPAN, WRITE_PORT
 
 BURST_LINES = 8

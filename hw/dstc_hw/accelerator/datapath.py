@@ -6,8 +6,9 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.core import Core
+from dstc_hw.core.core import Core
 from dstc_hw.logic import transfer
+from dstc_hw.pipeline import queued
 from dstc_model.config import Config
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import LOAD_QUEUE
@@ -16,7 +17,6 @@ from dstc_model.isa.registers import CAUSES, Fault
 from .dispatcher import Dispatcher
 from .fetcher import Fetcher
 from .loader import Loader
-from .pipeline import queued
 from .scratchpad import Scratchpad
 from .storer import Storer
 from .streams import LAUNCH, READ_PORT, WRITE_PORT

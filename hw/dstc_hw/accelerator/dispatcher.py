@@ -7,13 +7,13 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.logic import transfer
+from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.memory import LINE_BYTES, store_lines
 from dstc_model.isa.registers import Fault
 
 from .fetcher import FETCHED
-from .pipeline import Pipeline
 from .streams import LAUNCH, LINE_SHIFT, LOAD, STORE, product_layout, word_layout
 
 UNITS = data.StructLayout({"load": 1, "product": 1, "store": 1})

@@ -8,10 +8,10 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.logic import select_block, transfer
+from dstc_hw.pipeline import queued
 from dstc_model.isa.instructions import INSTRUCTION_BYTES
 from dstc_model.isa.memory import LINE_BYTES
 
-from .pipeline import queued
 from .streams import LAUNCH, LINE_SHIFT, READ_PORT, SPAN
 from .words import divided_up
 

@@ -8,7 +8,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.logic import Stage, delayed, select, select_block, transfer
-from dstc_model.config import SUM_BITS, Config
+from dstc_model.config import Config
+from dstc_model.config.design import SUM_BITS
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps, capacity, store_lines
 from dstc_model.isa.registers import Fault

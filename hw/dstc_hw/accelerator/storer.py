@@ -8,13 +8,14 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.core.streams import beat_layout
 from dstc_hw.logic import transfer
-from dstc_hw.streams import beat_layout
-from dstc_model.config import SUM_BITS, Config
+from dstc_hw.pipeline import Pipeline
+from dstc_model.config import Config
+from dstc_model.config.design import SUM_BITS
 from dstc_model.isa.memory import block_bits, store_lines
 
 from .activation import narrow, relu
-from .pipeline import Pipeline
 from .streams import HEADER, LINE_BITS, STORE, WRITE_PORT
 from .tiles import DBuffer, groups
 from .words import divided_up, packed, packing_moves, popcount

@@ -10,9 +10,10 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.core.streams import beat_layout
 from dstc_hw.logic import select_block, transfer
-from dstc_hw.streams import beat_layout
-from dstc_model.config import SUM_BITS, Config
+from dstc_model.config import Config
+from dstc_model.config.design import SUM_BITS
 
 from .scratchpad import ram
 

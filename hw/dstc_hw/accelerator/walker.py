@@ -6,13 +6,13 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from dstc_hw.core.streams import step_layout
 from dstc_hw.logic import encode, named, select
-from dstc_hw.streams import step_layout
+from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import SLAB_BLOCKS, block_steps
 
-from .pipeline import Pipeline
 from .scratchpad import look_signature
 from .streams import product_layout
 from .words import below, packed, packing_moves, popcount, spread, total

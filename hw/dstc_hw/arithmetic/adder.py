@@ -5,7 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.logic import delayed
-from dstc_model.config import ADD_LATENCY, SUM_BITS, DType
+from dstc_model.config.design import ADD_LATENCY, SUM_BITS
+from dstc_model.config.operand_types import DType
 
 from .float_adder import add_floats
 from .formats import product_layout
@@ -30,7 +31,7 @@ class Adder(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         skip = self.skip if self._bypass else Const(0, 1)
-        if self._dtype is DType.FP16:
+        if self._dtype.floating:
             m.d.comb += self.result.eq(add_floats(m, self.sum, self.product, skip))
         else:
             total = (self.sum + Mux(skip, 0, self.product.value))[:SUM_BITS]

@@ -5,7 +5,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.logic import named
-from dstc_model.config import DType
+from dstc_model.config.operand_types import DType
 
 from .formats import FP16, FP16_BIAS, FP32_BIAS, product_layout
 from .words import normalise
@@ -25,7 +25,7 @@ class Multiplier(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        if self._dtype is DType.INT8:
+        if not self._dtype.floating:
             m.d.comb += self.product.value.eq(self.a.as_signed() * self.b.as_signed())
             return m
 

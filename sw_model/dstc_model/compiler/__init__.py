@@ -1,7 +1,7 @@
 """From a workload and a checked schedule to a program and a memory image for the accelerator."""
 
 from dstc_model.errors import InputError
-from dstc_model.schedule import Plan
+from dstc_model.golden.plan import Plan
 from dstc_model.workloads import Gemm, Workload
 
 from .blocking import blocked_mapping

@@ -5,16 +5,16 @@ from math import prod
 import numpy as np
 
 from dstc_model.config import Config
+from dstc_model.golden.plan import Arrangement
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import LINE_BYTES, block_steps, capacity
-from dstc_model.schedule import Mapping
 from dstc_model.workloads import MAX_DIMENSION, Gemm, Matrix, Workload
 
 HEADROOM = 0.9
 """Strips differ in size, and a ring loses a little at its end."""
 
 
-def blocked_mapping(workload: Workload, config: Config) -> Mapping:
+def blocked_mapping(workload: Workload, config: Config) -> Arrangement:
     """As many strips of one operand as fit stay in their scratchpad, while the other passes by."""
     m, n, k = workload.mnk
     if isinstance(workload, Gemm):
@@ -34,8 +34,8 @@ def blocked_mapping(workload: Workload, config: Config) -> Mapping:
     if traffic(a_kept, down, a_bytes, across, b_bytes) < traffic(
         b_kept, across, b_bytes, down, a_bytes
     ):
-        return Mapping("columns", (min(max(a_kept, 1), down), MAX_DIMENSION))
-    return Mapping("rows", (MAX_DIMENSION, min(max(b_kept, 1), across)))
+        return Arrangement("columns", (min(max(a_kept, 1), down), MAX_DIMENSION))
+    return Arrangement("rows", (MAX_DIMENSION, min(max(b_kept, 1), across)))
 
 
 def _strips(config: Config, values: Matrix, steps: int, pads: tuple[Pad, ...]) -> tuple[float, int]:

@@ -8,15 +8,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from dstc_model.config import Config
+from dstc_model.encoding.pieces import NOBODY, DenseOperand, Strips
 from dstc_model.errors import InputError
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps, dense_size
-from dstc_model.pieces import NOBODY, DenseOperand, Strips
-from dstc_model.schedule import Mapping, Plan
 from dstc_model.workloads import Array, Conv, Matrix
 
-from .grid import Grid, Pair, Tap
+from .grid import Pair, PixelGrid, Tap
 from .image import Image, Job
 from .work import Fence, Product, Slab, slab_steps
 
@@ -84,12 +84,14 @@ def compile_chain(x: Array, layers: Sequence[Layer], config: Config) -> Job:
         convs.append(layer.on(x))
         x = np.broadcast_to(x.dtype.type(0), convs[-1].output_shape)  # only its shape is known
     # A stored slab has a piece for each row of the tile, so the rows must be the filters.
-    return _compile(layers, convs, [Plan(Mapping(swap=True), config, conv.mnk) for conv in convs])
+    return _compile(
+        layers, convs, [Plan(Arrangement(swap=True), config, conv.mnk) for conv in convs]
+    )
 
 
 def _compile(layers: Sequence[Layer], convs: Sequence[Conv], plans: Sequence[Plan]) -> Job:
     config, image = plans[0].config, Image(plans[0].config)
-    grid = Grid.of(convs, config.tile)
+    grid = PixelGrid.of(convs, config.tile)
     # From the output backwards: the taps of each phase that something later reads.
     taps: list[dict[Pair, list[Tap]]] = []
     phases = [(0, 0)]
@@ -127,7 +129,7 @@ def _compile(layers: Sequence[Layer], convs: Sequence[Conv], plans: Sequence[Pla
     return image.link(unpack)
 
 
-def _input(image: Image, grid: Grid, conv: Conv, phases: list[Pair]) -> FeatureMap:
+def _input(image: Image, grid: PixelGrid, conv: Conv, phases: list[Pair]) -> FeatureMap:
     config, per_group = image.config, conv.w.shape[1]
     depth, words = slab_steps(config, Pad.A0), Strips(grid.positions, config.tile)
     x: FeatureMap = defaultdict(dict)

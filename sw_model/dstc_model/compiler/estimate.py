@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dstc_model import cycles
 from dstc_model.isa.executor import Effect, effects
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, Load, LoadC, Store, Wait
 from dstc_model.isa.memory import LINE_BYTES, lines_for
+from dstc_model.timing import cycles
 
 from .image import Job
 

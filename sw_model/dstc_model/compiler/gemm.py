@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from dstc_model.batch import Packets
+from dstc_model.encoding.batch import Packets
+from dstc_model.encoding.pieces import Operand, SparseOperand
+from dstc_model.encoding.sums import DenseSums, SparseSums, Tiles
+from dstc_model.encoding.worklist import operands
+from dstc_model.golden.plan import Plan
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps
-from dstc_model.pieces import Operand, SparseOperand
-from dstc_model.schedule import Plan
-from dstc_model.sums import DenseSums, SparseSums, Tiles
-from dstc_model.worklist import operands
 from dstc_model.workloads import Array, Gemm, Matrix
 
 from .image import Image, Job

@@ -29,7 +29,7 @@ class Tap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class PixelGrid:
     images: int
     sides: Pair
     tile: int
@@ -37,7 +37,7 @@ class Grid:
     """Of each layer's input, and last of the output, which is not cut."""
 
     @staticmethod
-    def of(convs: Sequence[Conv], tile: int) -> "Grid":
+    def of(convs: Sequence[Conv], tile: int) -> "PixelGrid":
         periods = [(1, 1)]
         for conv in reversed(convs):
             periods.insert(0, (periods[0][0] * conv.stride[0], periods[0][1] * conv.stride[1]))
@@ -49,7 +49,7 @@ class Grid:
             )
             for axis in (0, 1)
         )
-        return Grid(shapes[0][0], (height, width), tile, tuple(periods))
+        return PixelGrid(shapes[0][0], (height, width), tile, tuple(periods))
 
     @property
     def positions(self) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dstc_model.config import Config
+from dstc_model.encoding.pieces import Operand
 from dstc_model.errors import InputError
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, VERSION, LoadC, Store, Target, encode
@@ -19,7 +20,6 @@ from dstc_model.isa.memory import (
     store_lines,
 )
 from dstc_model.isa.registers import Launch
-from dstc_model.pieces import Operand
 from dstc_model.workloads import Array, Matrix
 
 from .allocation import allocate

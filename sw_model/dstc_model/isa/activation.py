@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dstc_model.config import DType
+from dstc_model.config.operand_types import DType
 from dstc_model.workloads import Array
 
 QUIET_HALF_NAN = 0x7E00
@@ -15,7 +15,7 @@ def relu(sums: Array) -> Array:
 
 def narrow(sums: Array, dtype: DType, shift: int = 0) -> Array:
     """Round to the operand type, to nearest even. Only int8 is shifted, and it saturates."""
-    if dtype is DType.INT8:
+    if not dtype.floating:
         return np.asarray(np.clip(np.rint(sums / 2.0**shift), -128, 127), np.int8)
     with np.errstate(over="ignore", invalid="ignore"):
         halves = sums.astype(np.float16)

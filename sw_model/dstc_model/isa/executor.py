@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dstc_model import golden
-from dstc_model.batch import Batch, Packets, Side
 from dstc_model.config import Config
+from dstc_model.encoding import answers as golden
+from dstc_model.encoding.batch import Batch, Packets, Side
+from dstc_model.encoding.pieces import magnitude_mask
 from dstc_model.errors import DstcError
-from dstc_model.pieces import magnitude_mask
 from dstc_model.workloads import Array
 
 from . import activation

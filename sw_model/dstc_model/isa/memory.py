@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dstc_model.config import SUM_BITS, Config
-from dstc_model.pieces import Indices, bits_of, magnitude_mask
+from dstc_model.config import Config
+from dstc_model.config.design import SUM_BITS
+from dstc_model.encoding.pieces import Indices, bits_of, magnitude_mask
 from dstc_model.workloads import Array
 
 from .instructions import Pad

@@ -3,7 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import Lanes
 
 from .instructions import VERSION, WORD_BITS, Field, Pad
 from .memory import capacity
@@ -154,7 +155,7 @@ def identity(config: Config) -> dict[str, int]:
         "id": MAGIC,
         "version": VERSION,
         "array": pack("array", **array, window=config.window or 0),
-        "build": pack("build", condensed=config.engine is Engine.CONDENSED, **widths),
+        "build": pack("build", condensed=config.engine.lanes is Lanes.PACKED, **widths),
         "a_size": pack("a_size", **capacity(config, Pad.A0)._asdict()),
         "b_size": pack("b_size", **capacity(config, Pad.B)._asdict()),
     }

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import Lanes
 
 from .assembly import disassemble
 from .executor import Memory, effects
@@ -22,7 +23,7 @@ def trace(config: Config, image: Memory, launch: Launch) -> Iterator[str]:
         steps = list(zip(*(each.tolist() for each in effect.steps), strict=True))
         products = sum(a.bit_count() * b.bit_count() for _, a, b in steps)
         yield f"{text}  # {len(steps)} steps, {products} products"
-        if config.engine is Engine.CONDENSED:
+        if config.engine.lanes is Lanes.PACKED:
             yield from (_step(config, *step) for step in steps)
 
 

@@ -3,7 +3,7 @@
 from .dependence import Dependence, dependences
 from .emit import emit
 from .legality import CheckedSchedule, IllegalSchedule, Verdict, Violation, check, prove
-from .nest import Nest, parse_nest
+from .nest import Nest, box_nest, parse_nest
 from .schedule import Schedule, parse_schedule
 from .transform import transform
 
@@ -15,6 +15,7 @@ __all__ = [
     "Schedule",
     "Verdict",
     "Violation",
+    "box_nest",
     "check",
     "dependences",
     "emit",

@@ -3,7 +3,8 @@
 import ast
 import re
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import islpy as isl
 
@@ -57,6 +58,15 @@ def parse_nest(source: str, name: str = "<nest>") -> Nest:
     except Refusal as refusal:
         place = f"{name}:{refusal.line}" if refusal.line else name
         raise InputError(f"{place}: {refusal}") from None
+
+
+def box_nest(name: str, extents: Mapping[str, str], text: str, cell: str) -> Nest:
+    """One statement, `text`, that adds to `cell`, for each index from 0 to below its size."""
+    loops = "".join(
+        f"{' ' * n}for {i} in range({size}):\n" for n, (i, size) in enumerate(extents.items())
+    )
+    nest = parse_nest(f"{loops}{' ' * len(extents)}{cell} += 1", name)
+    return replace(nest, statements=(replace(nest.statements[0], text=text),))
 
 
 def may_wrap(nest: Nest) -> list[str]:

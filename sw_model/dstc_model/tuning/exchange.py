@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from dstc_model.pieces import Indices
+from dstc_model.encoding.pieces import Indices
 
 MAX_PASSES = 8
 

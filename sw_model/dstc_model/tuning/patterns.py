@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from dstc_model.config import Config
-from dstc_model.pieces import Operand, SparseOperand
-from dstc_model.schedule import Mapping, Plan
-from dstc_model.worklist import operands
+from dstc_model.encoding.pieces import Operand, SparseOperand
+from dstc_model.encoding.worklist import operands
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.workloads import Workload
 
 Pattern: TypeAlias = "sparse.csr_array[Any, Any]"
@@ -21,7 +21,7 @@ ELEMENTS_AT_ONCE = 1 << 24
 def patterns(workload: Workload, config: Config) -> tuple[Pattern, Pattern]:
     """Of A's rows and of B's columns."""
     depth = workload.mnk[2]
-    sides = zip(*operands(workload, Plan(Mapping(), config, workload.mnk)), strict=True)
+    sides = zip(*operands(workload, Plan(Arrangement(), config, workload.mnk)), strict=True)
     a, b = (
         sparse.hstack([sparse.vstack(list(_parts(group, depth))) for group in side], "csr")
         for side in sides

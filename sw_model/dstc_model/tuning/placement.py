@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from dstc_model.config import group_of
-from dstc_model.pieces import NOBODY, Indices
+from dstc_model.config.engines import group_of
+from dstc_model.encoding.pieces import NOBODY, Indices
 
 from .exchange import deal
 from .patterns import Pattern

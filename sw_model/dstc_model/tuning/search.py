@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc_model.config import Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import DECOUPLED
 from dstc_model.errors import InputError
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.polyhedral import IllegalSchedule
-from dstc_model.schedule import Mapping, Plan
 from dstc_model.workloads import Workload
 
 from .patterns import patterns
@@ -25,7 +26,7 @@ BLOCK_SIDES = 2, 4, 8
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    mapping: Mapping
+    mapping: Arrangement
     cycles: int
     changes: dict[str, str]
     """In words, each choice that is not the default's."""
@@ -43,7 +44,7 @@ class _Move(NamedTuple):
 def search(
     workload: Workload,
     config: Config,
-    default: Mapping,
+    default: Arrangement,
     cycles: Callable[[Plan], int],
     weights_only: bool = False,
 ) -> list[Candidate]:
@@ -73,8 +74,8 @@ def _moves(
     workload: Workload,
     config: Config,
     weights_only: bool,
-    default: Mapping,
-    best: Callable[[], Mapping],
+    default: Arrangement,
+    best: Callable[[], Arrangement],
 ) -> Iterator[_Move]:
     """The most promising first, for a search that ends early."""
     yield _Move("swap", "sides swapped", {"swap": True})
@@ -110,7 +111,7 @@ def _placements(
 
 def _aims(config: Config) -> list[Aim]:
     clustered = Aim(0, 1)
-    if config.engine is not Engine.DECOUPLED:
+    if config.engine != DECOUPLED:
         return [clustered]
     window = config.slots
     return [Aim(window, 2), Aim(2 * window, 1), Aim(4 * window, 0), Aim(window, 8), clustered]

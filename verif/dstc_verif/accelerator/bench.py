@@ -25,7 +25,7 @@ from dstc_model.isa.registers import (
 from dstc_model.workloads import Gemm
 from dstc_verif.benches import cover
 from dstc_verif.benches.launch import settings
-from dstc_verif.jobs import operand, sums
+from dstc_verif.sim.jobs import operand, sums
 
 from .checks import compare, expect
 from .compiled import Report

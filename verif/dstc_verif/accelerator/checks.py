@@ -4,19 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc_model.batch import Timing
 from dstc_model.compiler import Job
 from dstc_model.config import Config
+from dstc_model.encoding.batch import Timing
+from dstc_model.encoding.pieces import bits_of
+from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Faulted, Memory, Undefined, effects
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, Store
 from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.isa.registers import CAUSES, Fault, Launch
-from dstc_model.pieces import bits_of
-from dstc_model.tally import Tally
-from dstc_model.worklist import WorkList
+from dstc_model.timing.counts import Counts
 from dstc_model.workloads import Array, Matrix
-from dstc_verif.backends import run_model
+from dstc_verif.sim.backends import run_model
 
 from .compiled import CompiledAccelerator, Report
 
@@ -27,12 +27,12 @@ class Expected(NamedTuple):
     memory: Memory
     counters: dict[str, int]
     """Those that do not depend on timing."""
-    tally: Tally
+    tally: Counts
     """Of the core's steps, without their cycles."""
 
 
 def expect(config: Config, image: Memory, launch: Launch) -> Expected:
-    memory, tally = image.copy(), Tally(config)
+    memory, tally = image.copy(), Counts(config)
     counters = dict.fromkeys(("products", "steps", "bytes_read", "bytes_written"), 0)
     counters["bytes_read"] = LINE_BYTES * lines_for(8 * INSTRUCTION_BYTES * launch.length)
     try:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from dstc_model.compiler.estimate import MEMORY_LATENCY
-from dstc_model.config import ADD_LATENCY, Config
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import SLAB_BLOCKS, block_steps
 from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Fault, Launch, join, pack, unpack
-from dstc_synth.verilog import module_name, top_verilog
-from dstc_verif.verilate import build_library, wave_flags
+from dstc_synth.export.verilog import module_name, top_verilog
+from dstc_verif.sim.verilate import build_library, wave_flags
 
 BASE = 0x4000_0000
 CYCLES_AT_ONCE = 20_000

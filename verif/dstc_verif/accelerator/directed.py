@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dstc_model.config import Config, DType
+from dstc_model.config import Config
+from dstc_model.encoding.pieces import bits_of
 from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, Pad, reserved_bits
@@ -20,8 +21,7 @@ from dstc_model.isa.memory import (
     store_lines,
 )
 from dstc_model.isa.registers import Fault, Launch
-from dstc_model.pieces import bits_of
-from dstc_verif.jobs import operand
+from dstc_verif.sim.jobs import operand
 
 
 def rounding(config: Config) -> tuple[Memory, Launch]:
@@ -30,7 +30,7 @@ def rounding(config: Config) -> tuple[Memory, Launch]:
     count, size = 40_000 // config.tile**2, LINE_BYTES * store_lines(config, encode=False)
     words = random.integers(1 << 32, size=count * config.tile**2)
     cut = random.integers(24, size=len(words))
-    if config.dtype is DType.FP16:
+    if config.dtype.floating:
         exponents = random.choice([0, 255, *range(98, 146)], len(words))
         words = words & 0x807FFFFF | exponents << 23 | random.choice([0, 0x7FE000], len(words))
     else:
@@ -82,7 +82,7 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
     end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
     store = f"STORE address={start}"
     before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
-    wrong_type = 8 if config.dtype is DType.FP16 else 16
+    wrong_type = 8 if config.dtype.floating else 16
     jobs = {}
     for name, text, fault in (
         ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),

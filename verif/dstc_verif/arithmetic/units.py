@@ -13,10 +13,11 @@ from amaranth.utils import exact_log2
 
 from dstc_hw.arithmetic import Adder, Multiplier
 from dstc_hw.logic import delayed
-from dstc_model.config import ADD_LATENCY, SUM_BITS, DType
+from dstc_model.config.design import ADD_LATENCY, SUM_BITS
+from dstc_model.config.operand_types import FP16
 from dstc_model.workloads import Array
-from dstc_synth.verilog import export
-from dstc_verif.verilate import build_library
+from dstc_synth.export.verilog import export
+from dstc_verif.sim.verilate import build_library
 
 from .products import as_fp32
 
@@ -34,7 +35,7 @@ class _Bench(wiring.Component):
     results: Any
 
     def __init__(self, lanes: int) -> None:
-        operand, results = In(DType.FP16.bits), Out(data.ArrayLayout(SUM_BITS, lanes))
+        operand, results = In(FP16.bits), Out(data.ArrayLayout(SUM_BITS, lanes))
         super().__init__({"a": operand, "b": operand, "sum": In(SUM_BITS), "results": results})
 
 
@@ -45,7 +46,7 @@ class _Multipliers(_Bench):
         a, b = delayed(m, self.a, 1)[1], delayed(m, self.b, 1)[1]
         low = exact_log2(len(self.results))
         for lane, result in enumerate(self.results):
-            m.submodules += (multiplier := Multiplier(DType.FP16))
+            m.submodules += (multiplier := Multiplier(FP16))
             m.d.comb += [
                 multiplier.a.eq(a),
                 multiplier.b.eq(Cat(Const(lane, low), b[low:])),
@@ -57,8 +58,8 @@ class _Multipliers(_Bench):
 class _MultiplyAdd(_Bench):
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.multiplier = multiplier = Multiplier(DType.FP16)
-        m.submodules.adder = adder = Adder(DType.FP16)
+        m.submodules.multiplier = multiplier = Multiplier(FP16)
+        m.submodules.adder = adder = Adder(FP16)
         m.d.comb += [
             multiplier.a.eq(self.a),
             multiplier.b.eq(self.b),

@@ -8,15 +8,16 @@ import numpy as np
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
 
-from dstc_model import cycles, golden
-from dstc_model.batch import Batch, Timing
+from dstc_model.encoding import answers as golden
+from dstc_model.encoding.batch import Batch, Timing
+from dstc_model.timing import cycles
 from dstc_model.workloads import Gemm
-from dstc_verif import jobs
-from dstc_verif.payloads import beat_payloads, step_payloads
+from dstc_verif.sim import jobs
+from dstc_verif.sim.payloads import beat_payloads, step_payloads
 
 from . import cover
 from .launch import settings
-from .monitor import Monitor
+from .monitor import PortWatcher
 from .streams import PERIOD_NS, Sink, Source, reset, start_clock
 
 
@@ -53,7 +54,7 @@ class Bench:
         expected = [beat for packets in results for beat in beat_payloads(packets)]
         timings = [cycles.timing(*each, self.config) for each in zip(batches, results, strict=True)]
         modelled = Timing(*map(sum, zip(*timings, strict=True)))
-        monitor = Monitor(self.dut, self.config)
+        monitor = PortWatcher(self.dut, self.config)
         watching = cocotb.start_soon(monitor.watch())
         start, senders = get_sim_time("ns"), self.send(batches)
         limit = 5 * (modelled.cycles + 100) * PERIOD_NS

@@ -6,15 +6,16 @@ import cocotb
 import numpy as np
 from cocotb.triggers import RisingEdge
 
-from dstc_model.batch import Packets
-from dstc_model.config import ADD_LATENCY, Config
-from dstc_model.pieces import bits_of
-from dstc_model.schedule import Mapping, Plan
-from dstc_model.worklist import WorkList
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.encoding.batch import Packets
+from dstc_model.encoding.pieces import bits_of
+from dstc_model.encoding.worklist import WorkList
+from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.workloads import Array, Gemm
-from dstc_verif import jobs
-from dstc_verif.backends import run_model
-from dstc_verif.payloads import pack
+from dstc_verif.sim import jobs
+from dstc_verif.sim.backends import run_model
+from dstc_verif.sim.payloads import pack
 
 from .launch import settings
 from .streams import reset, start_clock
@@ -23,7 +24,7 @@ CYCLES = 200
 
 
 def _golden(job: Gemm, config: Config) -> Array:
-    work = WorkList(job, Plan(Mapping(), config, job.mnk))
+    work = WorkList(job, Plan(Arrangement(), config, job.mnk))
     run_model(work, lambda _: None)
     return bits_of(np.asarray(work.output()))
 

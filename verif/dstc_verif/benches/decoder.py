@@ -8,8 +8,8 @@ from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, with_timeout
 from numpy.random import Generator
 
-from dstc_model.bits import set_bits
-from dstc_verif.payloads import Payload, pack
+from dstc_model.encoding.bits import set_bits
+from dstc_verif.sim.payloads import Payload, pack
 
 from .launch import settings
 from .streams import PERIOD_NS, Sink, Source, reset, start_clock

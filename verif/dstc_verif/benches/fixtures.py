@@ -8,13 +8,14 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.arithmetic import Adder, Multiplier
-from dstc_hw.array import OuterProductArray
-from dstc_hw.engines.scatter import ScatterMerger, block_layout
+from dstc_hw.core.array import OuterProductArray
+from dstc_hw.core.merger import Merger
+from dstc_hw.core.router import bank_depth
+from dstc_hw.core.streams import beats_signature, sums_signature
+from dstc_hw.engines.condensed.scatter import ScatterMerger, block_layout
 from dstc_hw.logic import delayed
-from dstc_hw.merger import Merger
-from dstc_hw.router import bank_depth
-from dstc_hw.streams import beats_signature, sums_signature
-from dstc_model.config import SUM_BITS, Config
+from dstc_model.config import Config
+from dstc_model.config.design import SUM_BITS
 
 
 def _operands(config: Config, rows: int, cols: int) -> dict[str, wiring.Member]:

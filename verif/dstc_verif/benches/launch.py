@@ -16,7 +16,7 @@ from cocotb_tools.runner import get_runner
 from dstc_model.config import Config
 from dstc_model.errors import ToolError, VerificationError
 from dstc_synth import tools
-from dstc_synth.cache import cached
+from dstc_synth.tools.cache import cached
 
 SIMULATORS = {"icarus": "iverilog", "verilator": "verilator"}
 """cocotb's name for each, and ours."""

@@ -10,7 +10,7 @@ from dstc_model.config import Config
 _FLAGS = "step_valid step_ready c_valid c_ready d_valid d_ready idle active"
 
 
-class Monitor:
+class PortWatcher:
     """Start `watch` once the core is idle after reset. Reading an X or a Z raises."""
 
     def __init__(self, dut: Any, config: Config) -> None:

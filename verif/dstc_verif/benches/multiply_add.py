@@ -8,11 +8,12 @@ import numpy as np
 from cocotb.triggers import RisingEdge
 from numpy.random import Generator
 
-from dstc_model.config import ADD_LATENCY, DType
-from dstc_model.golden import QUIET_NAN
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.operand_types import DType
+from dstc_model.encoding.answers import QUIET_NAN
 from dstc_model.workloads import Array
-from dstc_verif import jobs
 from dstc_verif.arithmetic.cases import random_cases
+from dstc_verif.sim import jobs
 
 from . import cover
 from .launch import settings
@@ -26,7 +27,7 @@ _SPECIAL_CASES = list(itertools.product([0.0, -0.0, 1, -1, np.inf, -np.inf, np.n
 def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
     """Operands and sums, each of which is now and then a zero or a corner."""
     a, b, old = random_cases(random, count)
-    if dtype is DType.INT8:
+    if not dtype.floating:
         a, b = a.astype(np.uint8), b.astype(np.uint8)
     corners = [jobs.operand(random, (count,), dtype, density=0.9, corners=1) for _ in "ab"]
     corners.append(jobs.sums(random, (count,), dtype, corners=1))
@@ -35,7 +36,7 @@ def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
         np.where(chosen, corner, bits.view(corner.dtype))
         for chosen, corner, bits in zip(special, corners, (a, b, old), strict=True)
     ]
-    if dtype is DType.FP16:
+    if dtype.floating:
         for case, values in zip(cases, np.transpose(_SPECIAL_CASES), strict=True):
             case[: len(values)] = values
     return cases

@@ -6,7 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from dstc_hw.arithmetic import Adder, Multiplier
 from dstc_hw.logic import delayed
-from dstc_model.config import ADD_LATENCY, SUM_BITS, Config
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY, SUM_BITS
 
 
 class MultiplyAdd(wiring.Component):

@@ -7,7 +7,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import RisingEdge
 from numpy.random import Generator
 
-from dstc_verif.payloads import Payload
+from dstc_verif.sim.payloads import Payload
 
 PERIOD_NS = 10
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from amaranth.lib import wiring
 
-from dstc_hw.decoder import Decoder, Locator
+from dstc_hw.core.decoder import Decoder, Locator
 from dstc_hw.top import FlatPorts
-from dstc_model.config import Config, Engine, Top
-from dstc_synth.verilog import export, module_name, top_verilog
+from dstc_model.config import Config, Top
+from dstc_synth.export.verilog import export, module_name, top_verilog
 
 from .fixtures import ArrayFixture, LaneMergerFixture, ScatterMergerFixture
 from .launch import launch
@@ -24,20 +24,15 @@ class BlockBench:
     design: Callable[[Config], wiring.Component]
     module: str
     test: str
-    engines: frozenset[Engine]
 
-
-_CONDENSED = frozenset({Engine.CONDENSED})
 
 BLOCKS = {
-    "multiply-add": BlockBench(MultiplyAdd, "multiply_add", "multiply_", frozenset(Engine)),
-    "decoder": BlockBench(Decoder, "decoder", "decoder_", frozenset(Engine) - _CONDENSED),
-    "locator": BlockBench(Locator, "decoder", "locator_", _CONDENSED),
-    "array": BlockBench(ArrayFixture, "datapath", "array_", _CONDENSED | {Engine.DENSE}),
-    "lane merger": BlockBench(
-        LaneMergerFixture, "datapath", "lane_", frozenset({Engine.DECOUPLED, Engine.DENSE})
-    ),
-    "scatter merger": BlockBench(ScatterMergerFixture, "datapath", "scatter_", _CONDENSED),
+    "multiply-add": BlockBench(MultiplyAdd, "multiply_add", "multiply_"),
+    "decoder": BlockBench(Decoder, "decoder", "decoder_"),
+    "locator": BlockBench(Locator, "decoder", "locator_"),
+    "array": BlockBench(ArrayFixture, "datapath", "array_"),
+    "lane merger": BlockBench(LaneMergerFixture, "datapath", "lane_"),
+    "scatter merger": BlockBench(ScatterMergerFixture, "datapath", "scatter_"),
 }
 
 
@@ -82,7 +77,7 @@ def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, l
     passed = {
         name: run_block(name, core, simulator, seed, jobs=jobs)
         for name, bench in BLOCKS.items()
-        if config.engine in bench.engines
+        if name in config.engine.blocks
     }
     passed["core"] = run_core(core, simulator, seed, jobs=jobs)
     if config.top is Top.ACCELERATOR:

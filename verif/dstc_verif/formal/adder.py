@@ -12,8 +12,9 @@ from amaranth.lib import data
 from dstc_hw.arithmetic import Adder
 from dstc_hw.arithmetic.formats import FP32
 from dstc_hw.logic import named
-from dstc_model.config import ADD_LATENCY, SUM_BITS, Config, DType
-from dstc_model.golden import QUIET_NAN
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY, SUM_BITS
+from dstc_model.encoding.answers import QUIET_NAN
 from dstc_verif.arithmetic.products import INFINITY, as_fp32
 
 from .monitor import Monitor
@@ -32,7 +33,7 @@ def adder_meets_specification(monitor: Monitor, config: Config, *, bypass: bool)
     adder = monitor.add(Adder(config.dtype, bypass))
     old, product = monitor.past(adder.sum, DELAY), monitor.past(adder.product, DELAY)
     adds = monitor.past(~adder.skip, DELAY) if bypass else monitor.after(DELAY)
-    if config.dtype is DType.FP16:
+    if config.dtype.floating:
         new = named(m, as_fp32(product), "new")
         adds &= new != 0
         expected, situations = _add_floats(m, old, new)

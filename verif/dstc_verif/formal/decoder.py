@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Array
 
-from dstc_hw.decoder import Decoder, Locator
+from dstc_hw.core.decoder import Decoder, Locator
 from dstc_hw.logic import named, transfer
 from dstc_model.config import Config
 

@@ -7,8 +7,8 @@ from amaranth import Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.control import TileControl
-from dstc_hw.core import Core
+from dstc_hw.core.control import TileControl
+from dstc_hw.core.core import Core
 from dstc_hw.logic import transfer
 from dstc_model.config import Config
 

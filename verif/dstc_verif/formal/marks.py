@@ -14,7 +14,7 @@ from amaranth import Module, Mux, Value
 
 from dstc_hw.arithmetic import Adder, Multiplier
 from dstc_hw.logic import delayed
-from dstc_model.config import ADD_LATENCY
+from dstc_model.config.design import ADD_LATENCY
 
 MARK_BITS = 2
 

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Value
 
-from dstc_hw.engines.scatter import ScatterMerger
+from dstc_hw.core.merger import Merger
+from dstc_hw.engines.condensed.scatter import ScatterMerger
 from dstc_hw.logic import named
-from dstc_hw.merger import Merger
-from dstc_model.config import ADD_LATENCY, Config, Engine, group_of
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.engines import Lanes, group_of
 
 from .monitor import Monitor
 
@@ -40,7 +42,7 @@ def beat_of(config: Config, row: Any, col: Any) -> tuple[Any, Any]:
 def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addition]:
     """All the ways into the sum at `row` and `col`, on the mergers of a sparse engine."""
     lanes = list(product(range(config.rows), range(config.cols)))
-    if config.engine is Engine.CONDENSED:
+    if config.engine.lanes is Lanes.PACKED:
         (merger,) = monitor.parts(ScatterMerger)
         rows, cols = merger.block.rows, merger.block.cols
         return [

@@ -5,16 +5,18 @@ the sum's earlier and later products are marked BEFORE and AFTER, and every othe
 The mergers must then get, for that sum, any number of BEFORE, one CHOSEN, and only AFTER.
 """
 
+from pkgutil import resolve_name
 from typing import Any
 
 from amaranth import Cat, Mux, Signal
 
-from dstc_hw.engines import ENGINES
-from dstc_hw.engines.scatter import ScatterMerger
+from dstc_hw.core.merger import Merger
+from dstc_hw.core.streams import step_layout
+from dstc_hw.engines.condensed.scatter import ScatterMerger
 from dstc_hw.logic import named, transfer, union
-from dstc_hw.merger import Merger
-from dstc_hw.streams import step_layout
-from dstc_model.config import ADD_LATENCY, Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.engines import Lanes
 
 from .marks import mark, stand_ins
 from .monitor import Monitor
@@ -34,7 +36,7 @@ def products_are_issued_once(
     row, col = only or any_sum(monitor, config)
     offered: Any = Signal(step_layout(config))
     with stand_ins():
-        engine = monitor.add(ENGINES[config.engine](config), step_payload=offered)
+        engine = monitor.add(resolve_name(config.engine.circuit)(config), step_payload=offered)
 
     step = monitor.free(step_layout(config))
     has_product = step.a.bitmap.bit_select(row, 1) & step.b.bitmap.bit_select(col, 1)
@@ -58,7 +60,7 @@ def products_are_issued_once(
 
     # What the mergers' own proofs assume.
     monitor.require("a sum rests while it is in the adder", spaced)
-    kind: Any = ScatterMerger if config.engine is Engine.CONDENSED else Merger
+    kind: Any = ScatterMerger if config.engine.lanes is Lanes.PACKED else Merger
     mergers = monitor.parts(kind)
     monitor.require("an engine waits for its mergers", engine.busy, Cat(n.busy for n in mergers))
 

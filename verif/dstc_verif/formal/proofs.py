@@ -4,30 +4,33 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from dstc_model.config import ADD_LATENCY, Config, DType, Engine
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.engines import CONDENSED, DECOUPLED, ENGINES
+from dstc_model.config.operand_types import DTYPES
 
 from . import adder, axi, decoder, handshake, products, sums, window
 from .prover import Bounded, Pipelined, Proof, Unbounded
 
 
-def small(engine: str = Engine.DECOUPLED, **changes: Any) -> Config:
+def small(engine: str = DECOUPLED, **changes: Any) -> Config:
     """The smallest design that has every part."""
     options: dict[str, Any] = {"engine": engine, "dtype": "int8", "array": "2x2", "tile": 4}
-    if engine == Engine.DECOUPLED:
+    if engine == DECOUPLED:
         options["window"] = 2
     return Config.of(**options | changes)
 
 
 def all_proofs() -> Iterator[Proof]:
     yield from _blocks()
-    for engine in Engine:
+    for engine in ENGINES:
         yield from _handshake(small(engine))
     yield from _sparse_engines()
     yield from _axi(small(top="accelerator", bus=64))
 
 
 def _blocks() -> Iterator[Proof]:
-    for dtype in DType:
+    for dtype in DTYPES:
         for bypass in False, True:
             yield Proof(
                 "The adder meets its specification",
@@ -53,7 +56,7 @@ def _handshake(config: Config) -> Iterator[Proof]:
 
 
 def _sparse_engines() -> Iterator[Proof]:
-    decoupled, condensed = small(), small(Engine.CONDENSED)
+    decoupled, condensed = small(), small(CONDENSED)
     for config in decoupled, condensed:
         for side, only in ("a", (1, 2)), ("b", (2, 3)):
             title = f"Each product is issued once, in k order, with its value of {side.upper()}"

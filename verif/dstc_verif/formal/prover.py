@@ -9,8 +9,8 @@ from pathlib import Path
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_synth import tools
-from dstc_synth.programs import run_abc
-from dstc_synth.verilog import export
+from dstc_synth.export.verilog import export
+from dstc_synth.tools.programs import run_abc
 
 from .monitor import Miter, Monitor
 

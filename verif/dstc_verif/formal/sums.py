@@ -7,12 +7,14 @@ from typing import Any
 
 from amaranth import Array, Signal, Value
 
-from dstc_hw.core import Core
-from dstc_hw.engines.scatter import ScatterMerger
+from dstc_hw.core.core import Core
+from dstc_hw.core.merger import Merger
+from dstc_hw.core.router import bank_depth
+from dstc_hw.engines.condensed.scatter import ScatterMerger
 from dstc_hw.logic import transfer
-from dstc_hw.merger import Merger
-from dstc_hw.router import bank_depth
-from dstc_model.config import ADD_LATENCY, Config, Engine
+from dstc_model.config import Config
+from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.engines import Lanes
 
 from .marks import combine, mark, stand_ins
 from .monitor import Monitor
@@ -24,7 +26,7 @@ def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
     m = monitor.m
     merger: Any
     with stand_ins():
-        if config.engine is Engine.CONDENSED:
+        if config.engine.lanes is Lanes.PACKED:
             merger = monitor.add(ScatterMerger(config))
             row, col = any_sum(monitor, config)
             index, word = beat_of(config, row, col)

@@ -4,9 +4,10 @@ from itertools import product
 
 from amaranth import Cat, Signal
 
-from dstc_hw.engines.collector import Collector
+from dstc_hw.engines.decoupled.collector import Collector
 from dstc_hw.logic import encode, transfer
-from dstc_model.config import Config, group_of
+from dstc_model.config import Config
+from dstc_model.config.engines import group_of
 
 from .monitor import Monitor
 

@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from dstc_model.errors import DstcError
 from dstc_synth import tools
-from dstc_synth.cache import cached
+from dstc_synth.tools.cache import cached
 
 from . import Table
 

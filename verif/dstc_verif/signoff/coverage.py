@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from dstc_model.config import Config, DType, Engine, Top
+from dstc_model.config import Config, Top
+from dstc_model.config.engines import ENGINES
+from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import VerificationError
-from dstc_synth.verilog import top_verilog
+from dstc_synth.export.verilog import top_verilog
 from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_accelerator, run_block, run_core
 
@@ -29,8 +31,8 @@ class Coverage:
 
 
 def sign_off() -> Table:
-    arithmetic = sum(map(arithmetic_points, DType), Counter[str]())
-    rows = [row(config, measure(config)) for config in (*map(small, Engine), ACCELERATOR)]
+    arithmetic = sum(map(arithmetic_points, DTYPES), Counter[str]())
+    rows = [row(config, measure(config)) for config in (*map(small, ENGINES), ACCELERATOR)]
     only_points = {"cover points": _all_hit("multiply-add", arithmetic, cover.ARITHMETIC_POINTS)}
     return [*rows, {"design": "multiply-add, both types"} | only_points]
 

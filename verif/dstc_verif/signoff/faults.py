@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dstc_synth import tools
-from dstc_synth.programs import find_program
+from dstc_synth.tools.programs import find_program
 
 from . import MAP_BANKS
 
@@ -20,7 +20,7 @@ VERILATOR_FLAGS = "-Wno-fatal", "--no-assert"
 
 
 @dataclass(frozen=True)
-class Fault:
+class Mutant:
     """One bit of one cell's port is stuck, inverted, or XORed with another, in every instance."""
 
     module: str
@@ -40,25 +40,25 @@ class Design:
         self.modules = [name for name, body in modules if re.search(r"^ *cell \$", body, re.M)]
         """Those that hold any logic of their own."""
 
-    def faults(self, module: str, count: int, seed: int) -> list[Fault]:
+    def faults(self, module: str, count: int, seed: int) -> list[Mutant]:
         """At most `count`. The clock is left alone."""
         self._yosys(f"mutate -list {2 * count} -seed {seed} -o faults.ys {module}/t:$*")
         lines = self._read("faults.ys").splitlines()
         commands = dict.fromkeys(re.sub(r" -(wire|wirebit|src) \S+", "", line) for line in lines)
-        return [Fault(module, each) for each in commands if "-port CLK" not in each][:count]
+        return [Mutant(module, each) for each in commands if "-port CLK" not in each][:count]
 
-    def with_faults(self, faults: Sequence[Fault]) -> str:
+    def with_faults(self, faults: Sequence[Mutant]) -> str:
         """Verilog with one more input, `mutant`: 0 for no fault, and n for the nth."""
         width = len(faults).bit_length()
         commands = (f"{f.command} -ctrl mutant {width} {n}" for n, f in enumerate(faults, 1))
         self._yosys(*commands, "opt_clean -purge", "write_verilog -noattr mutants.v")
         return self._read("mutants.v")
 
-    def harmless_in_block(self, fault: Fault) -> bool:
+    def harmless_in_block(self, fault: Mutant) -> bool:
         """Whether ABC proves that no sequence of inputs shows the fault at its module's outputs."""
         return self._same_outputs(fault, fault.module)
 
-    def harmless_in_context(self, fault: Fault) -> bool:
+    def harmless_in_context(self, fault: Mutant) -> bool:
         """The same for any module around it, which is slower to prove."""
         return any(self._same_outputs(fault, scope) for scope in self._around(fault.module))
 
@@ -72,7 +72,7 @@ class Design:
             case [_, *_]:
                 yield TOP
 
-    def _same_outputs(self, fault: Fault, scope: str) -> bool:
+    def _same_outputs(self, fault: Mutant, scope: str) -> bool:
         def copy(name: str, change: str) -> str:
             # Scratchpads become ports: they may answer anything, and must be asked the same.
             flat = f"hierarchy -top {scope}; flatten; expose -evert t:$mem_v2; rename -top {name}"

@@ -8,20 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dstc_model.config import (
-    MAX_ACCELERATOR_TILE,
-    MAX_SIDE,
-    MAX_TILE,
-    MAX_WINDOW,
-    Config,
-    DType,
-    Engine,
-    Top,
-)
+from dstc_model.config import Config, Top
+from dstc_model.config.design import MAX_ACCELERATOR_TILE, MAX_SIDE, MAX_TILE, MAX_WINDOW
+from dstc_model.config.engines import CONDENSED, DECOUPLED, ENGINES
+from dstc_model.config.operand_types import DTYPES
 from dstc_synth import tools
-from dstc_synth.verilog import module_name, top_verilog
-from dstc_verif import jobs
-from dstc_verif.compiled import CompiledCore
+from dstc_synth.export.verilog import module_name, top_verilog
+from dstc_verif.sim import jobs
+from dstc_verif.sim.compiled import CompiledCore
 
 from . import Table
 from .soak import run_checked, soak_accelerator
@@ -51,8 +45,8 @@ def configs(seed: int) -> Iterator[Config]:
     """Every engine with every type in turn, and the rest at random."""
     random = np.random.default_rng(seed)
     sizes = [1 << n for n in range(1, MAX_TILE.bit_length())]
-    for dtype, engine in cycle(product(DType, Engine)):
-        largest = MAX_CONDENSED_TILE if engine is Engine.CONDENSED else MAX_TILE
+    for dtype, engine in cycle(product(DTYPES, ENGINES)):
+        largest = MAX_CONDENSED_TILE if engine == CONDENSED else MAX_TILE
         shapes = [
             (rows, cols, tile)
             for rows, cols, tile in product(sizes, repeat=3)
@@ -61,7 +55,7 @@ def configs(seed: int) -> Iterator[Config]:
             and tile <= largest
         ]
         rows, cols, tile = shapes[random.integers(len(shapes))]
-        window = int(random.integers(2, MAX_WINDOW + 1)) if engine is Engine.DECOUPLED else None
+        window = int(random.integers(2, MAX_WINDOW + 1)) if engine == DECOUPLED else None
         yield Config.of(engine=engine, dtype=dtype, array=(rows, cols), tile=tile, window=window)
 
 

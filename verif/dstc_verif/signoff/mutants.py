@@ -11,17 +11,19 @@ from pathlib import Path
 from amaranth.lib import wiring
 
 from dstc_hw.accelerator import Accelerator
-from dstc_hw.core import Core
-from dstc_hw.decoder import Decoder, Locator
+from dstc_hw.core.core import Core
+from dstc_hw.core.decoder import Decoder, Locator
 from dstc_hw.top import FlatPorts
-from dstc_model.config import Config, DType, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import CONDENSED, DECOUPLED, DENSE, INNER24, Engine
+from dstc_model.config.operand_types import INT8, DType
 from dstc_model.errors import VerificationError
-from dstc_synth.verilog import export
+from dstc_synth.export.verilog import export
 from dstc_verif.benches.observed import MultiplyAdd, Observed
 from dstc_verif.benches.suite import JOBS
 
 from . import ACCELERATOR, Table, small
-from .faults import TOP, Design, Fault
+from .faults import TOP, Design, Mutant
 from .killers import Killer, accelerator_benches, bench
 
 LEAST_KILLED = 0.98
@@ -50,10 +52,10 @@ def _core(engine: Engine) -> Target:
 
 TARGETS = (
     Target(MultiplyAdd, small(), bench("multiply_add"), 20),
-    Target(MultiplyAdd, small(dtype=DType.INT8), bench("multiply_add"), 4),
+    Target(MultiplyAdd, small(dtype=INT8), bench("multiply_add"), 4),
     Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
     Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
-    *map(_core, (Engine.DECOUPLED, Engine.CONDENSED, Engine.DENSE, Engine.INNER24)),
+    *map(_core, (DECOUPLED, CONDENSED, DENSE, INNER24)),
     Target(Accelerator, ACCELERATOR, accelerator_benches, 4),
 )
 """A block that several have is mutated in the first."""
@@ -80,7 +82,7 @@ def sign_off(seed: int = 1) -> Table:
     ]
 
 
-def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Fault, Fate]:
+def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant, Fate]:
     with tempfile.TemporaryDirectory() as scratch:
         design = Design(export(FlatPorts(target.design(target.config)), TOP), Path(scratch))
         faults = [

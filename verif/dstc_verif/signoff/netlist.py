@@ -4,17 +4,19 @@ import re
 import tempfile
 from pathlib import Path
 
-from dstc_model.config import Config, DType, Engine, Top
+from dstc_model.config import Config, Top
+from dstc_model.config.engines import ENGINES
+from dstc_model.config.operand_types import INT8
 from dstc_synth import tools
-from dstc_synth.blocks import SCRATCHPAD
-from dstc_synth.verilog import module_name, top_verilog
+from dstc_synth.area.blocks import SCRATCHPAD
+from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.benches.suite import run_accelerator, run_core
 
 from . import MAP_BANKS, Table, small
 
 CONFIGS = (
     small(),
-    *(small(engine, DType.INT8) for engine in Engine),
+    *(small(engine, INT8) for engine in ENGINES),
     Config.of(top="accelerator", dtype="int8", array="2x2", tile=4, window=3, bus=64, scratchpad=8),
 )
 

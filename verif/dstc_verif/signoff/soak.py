@@ -4,25 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dstc_model import cycles, golden
-from dstc_model.config import Config, DType, Engine
+from dstc_model.config import Config
+from dstc_model.config.engines import CONDENSED, ENGINES
+from dstc_model.config.operand_types import INT8
+from dstc_model.encoding import answers as golden
 from dstc_model.errors import VerificationError
+from dstc_model.timing import cycles
 from dstc_model.workloads import Gemm
-from dstc_verif import jobs
 from dstc_verif.accelerator import checks
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.jobs import corrupted, random_bus, random_job
-from dstc_verif.backends import check
-from dstc_verif.compiled import CompiledCore
+from dstc_verif.sim import jobs
+from dstc_verif.sim.backends import check
+from dstc_verif.sim.compiled import CompiledCore
 
 from . import ACCELERATOR, Table, small
 
 MILLIONS = {
     Config.of(): 4,
     small(): 36,
-    small(dtype=DType.INT8): 10,
-    small(Engine.CONDENSED): 20,
-    **{small(engine): 10 for engine in Engine if not engine.sparse},
+    small(dtype=INT8): 10,
+    small(CONDENSED): 20,
+    **{small(engine): 10 for engine in ENGINES if not engine.sparse},
 }
 ACCELERATOR_MILLIONS = 5
 STALL_PERCENTS = 0, 5, 20, 50, 80

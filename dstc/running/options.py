@@ -1,0 +1,23 @@
+"""The options of a run. The command line reads these, so nothing here imports a heavy library."""
+
+from enum import StrEnum
+from typing import TextIO
+
+from dstc.files.output import StrPath
+from dstc_model.config import HardwareOptions
+
+
+class BackendName(StrEnum):
+    RTL = "rtl"
+    MODEL = "model"
+
+
+class RunOptions(HardwareOptions, total=False):
+    backend: str | None
+    prune: str | float | None
+    wave: StrPath | None
+    schedule_file: StrPath | None
+    tune: bool | str | None
+    emit: StrPath | None
+    trace: TextIO | None
+    progress: bool

@@ -1,0 +1,136 @@
+"""Where a run's schedule comes from: the default, a file, or the tuner."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from tqdm import tqdm
+
+from dstc.files.output import StrPath
+from dstc.files.schedules import SavedSchedule, read_schedule, schedule_json, write_schedule
+from dstc_model.compiler import blocked_mapping, compile_workload
+from dstc_model.compiler.estimate import estimate
+from dstc_model.config import Config, Top
+from dstc_model.encoding.worklist import WorkList
+from dstc_model.errors import InputError
+from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.polyhedral import IllegalSchedule
+from dstc_model.tuning import Candidate, search
+from dstc_model.workloads import Workload, dimensions
+from dstc_verif.sim.backends import run_model
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The schedules tried for one workload on one design."""
+
+    name: str
+    config: Config
+    mnk: tuple[int, int, int]
+    ranking: list[Candidate] = field(repr=False)
+    """Best first."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def cycles(self) -> int:
+        return self.ranking[0].cycles
+
+    @property
+    def default_cycles(self) -> int:
+        return next(each.cycles for each in self.ranking if not each.changes)
+
+    @property
+    def gain(self) -> float:
+        return self.default_cycles / self.cycles
+
+    @property
+    def exact(self) -> bool:
+        """Whether the cycles are those that the RTL takes. The accelerator's are estimates."""
+        return self.config.top is Top.CORE
+
+    def save(self, path: StrPath) -> None:
+        """Write the winner, for `schedule_file`."""
+        write_schedule(path, self._winner())
+
+    def to_json(self) -> dict[str, Any]:
+        figures = "name", "mnk", "cycles", "default_cycles", "gain", "exact", "notes"
+        return {key: getattr(self, key) for key in figures} | {
+            "config": self.config.options(),
+            "ranking": [{"schedule": str(each), "cycles": each.cycles} for each in self.ranking],
+            "schedule": schedule_json(self._winner()),
+        }
+
+    def _winner(self) -> SavedSchedule:
+        return SavedSchedule(self.ranking[0].mapping, self.mnk, dict(self.config.options()))
+
+
+def default_mapping(workload: Workload, config: Config) -> Arrangement:
+    return blocked_mapping(workload, config) if config.top is Top.ACCELERATOR else Arrangement()
+
+
+def rank(
+    workload: Workload, name: str, config: Config, weights_only: bool, progress: bool
+) -> Tuning:
+    pause = 1 if sys.stderr.isatty() else 60
+    with tqdm(
+        desc=f"tuning {name}",
+        bar_format="{desc}: {n} schedules tried, {elapsed}",
+        disable=not progress,
+        leave=False,
+        delay=pause,
+        mininterval=pause,
+    ) as bar:
+
+        def cycles(plan: Plan) -> int:
+            bar.update()
+            if config.top is Top.ACCELERATOR:
+                return estimate(compile_workload(workload, plan)).cycles
+            return run_model(WorkList(workload, plan), lambda share: None).cycles
+
+        ranking = search(workload, config, default_mapping(workload, config), cycles, weights_only)
+    known = "the rows were placed for these very activations, which must be known beforehand"
+    notes = (known,) if ranking[0].mapping.rows is not None else ()
+    return Tuning(name, config, workload.mnk, ranking, notes)
+
+
+class Scheduler:
+    """Checks the options, and reads the file, once; then plans any number of workloads."""
+
+    def __init__(
+        self, config: Config, file: StrPath | None, tune: bool | str | None, progress: bool
+    ) -> None:
+        if tune not in (None, False, True, "weights"):
+            raise InputError(f"tune is {tune!r}; give True, False or 'weights'")
+        if tune and file is not None:
+            raise InputError(
+                f"{os.fsdecode(file)}: a run is either tuned or given a schedule; leave one "
+                "option out (`dstc tune -o` saves a schedule)"
+            )
+        self._config, self._file, self._tune, self._progress = config, file, tune, progress
+        self._saved = None if file is None else read_schedule(file)
+
+    def plan(self, workload: Workload, name: str) -> tuple[Plan, list[str]]:
+        """The checked schedule, and what a run should say about it."""
+        if self._saved is not None:
+            try:
+                return self._checked(self._saved, workload)
+            except (InputError, IllegalSchedule) as error:
+                raise type(error)(f"{self._file}: {error}") from None
+        if not self._tune:
+            return Plan(default_mapping(workload, self._config), self._config, workload.mnk), []
+        tuning = rank(workload, name, self._config, self._tune == "weights", self._progress)
+        winner = tuning.ranking[0]
+        untuned = f"{'' if tuning.exact else 'about '}{tuning.default_cycles:,} cycles untuned"
+        note = f"tuned to {winner}; the model gives {untuned}"
+        return Plan(winner.mapping, self._config, workload.mnk), [note, *tuning.notes]
+
+    def _checked(self, saved: SavedSchedule, workload: Workload) -> tuple[Plan, list[str]]:
+        if saved.mnk != workload.mnk:
+            raise InputError(
+                f"is for M x N x K = {dimensions(saved.mnk)}, not {dimensions(workload.mnk)}; "
+                "tune this workload again"
+            )
+        other = saved.config not in (None, self._config.options())
+        note = f"scheduled by {self._file}" + (", tuned for another design" if other else "")
+        return Plan(saved.mapping, self._config, workload.mnk), [note]

@@ -1,0 +1,135 @@
+"""The bitmap decoders: they match a piece's packed values with the set bits of its bitmap.
+
+The value of bit p sits in slot p - gaps(p), where gaps(p) counts the zeros below p. Moving every
+value by one binary digit of its gaps at a time never makes two collide, so log2(tile) ranks of
+two-way multiplexers do the work of a crossbar.
+"""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from dstc_hw.logic import Stage, named
+from dstc_model.config import Config
+
+from .streams import step_layout
+
+
+class Decoder(wiring.Component):
+    """Moves each value to the slot of its bit. Latency 1, a step every cycle.
+
+    Slots whose bit is clear hold anything.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        steps = stream.Signature(step_layout(config))
+        super().__init__({"i": In(steps), "o": Out(steps)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        tile = self._config.tile
+        planes = data.ArrayLayout(tile, exact_log2(tile))
+        m.submodules.stage = stage = Stage(
+            data.StructLayout({"step": step_layout(self._config), "a": planes, "b": planes})
+        )
+        _pass_handshake(m, self, stage)
+        m.d.comb += [stage.i.p.step.eq(self.i.p), self.o.p.eq(stage.o.p.step)]
+        for side in "ab":
+            m.d.comb += stage.i.p[side].eq(Cat(_gaps(m, self.i.p[side].bitmap)))
+            values = list(stage.o.p.step[side]["values"])
+            for digit, moves in reversed(list(enumerate(stage.o.p[side]))):
+                distance = 1 << digit
+                values[distance:] = [
+                    named(m, Mux(moves[p], values[p - distance], values[p]), f"{side}_moved")
+                    for p in range(distance, tile)
+                ]
+            m.d.comb += self.o.p[side]["values"].eq(Cat(values))
+        return m
+
+
+def located_layout(config: Config) -> data.StructLayout:
+    """Packed values with the position of each, and a mask of the slots in use."""
+    piece = data.StructLayout(
+        {
+            "values": data.ArrayLayout(config.dtype.bits, config.tile),
+            "positions": data.ArrayLayout(range(config.tile), config.tile),
+            "used": config.tile,
+        }
+    )
+    return data.StructLayout({"a": piece, "b": piece})
+
+
+class Locator(wiring.Component):
+    """Leaves the values packed and finds the position of each. Latency 1, a step every cycle."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "i": In(stream.Signature(step_layout(config))),
+                "o": Out(stream.Signature(located_layout(config))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        tile = self._config.tile
+        m.submodules.stage = stage = Stage(located_layout(self._config))
+        _pass_handshake(m, self, stage)
+        m.d.comb += self.o.p.eq(stage.o.p)
+        for side in "ab":
+            used = self.i.p[side].bitmap
+            # Plane d holds digit d of every slot's position, so that all slots move in one word.
+            planes: list[Value] = [
+                Cat(Const(p >> digit & 1, 1) for p in range(tile))
+                for digit in range(exact_log2(tile))
+            ]
+            for digit, moves in enumerate(_gaps(m, used)):
+                arrives = named(m, (used & moves) >> (1 << digit), f"{side}_arrives")
+                used = named(m, used & ~moves | arrives, f"{side}_used")
+                planes = [
+                    named(m, plane >> (1 << digit) & arrives | plane & ~arrives, f"{side}_plane")
+                    for plane in planes
+                ]
+            m.d.comb += [
+                stage.i.p[side]["values"].eq(self.i.p[side]["values"]),
+                stage.i.p[side].positions.eq(Cat(Cat(bits) for bits in zip(*planes, strict=True))),
+                stage.i.p[side].used.eq(used),
+            ]
+        return m
+
+
+def _gaps(m: Module, bitmap: Value) -> list[Value]:
+    """Plane d holds, for every position, digit d of the number of zeros below it."""
+
+    def running_sums(bits: list[Value]) -> list[Value]:
+        if len(bits) == 1:
+            return bits
+        low, high = running_sums(bits[: len(bits) // 2]), running_sums(bits[len(bits) // 2 :])
+        width = len(bits).bit_length()
+        return [*low, *(named(m, (low[-1] + each)[:width], "gaps") for each in high)]
+
+    counts = [Const(0, 1), *running_sums([~bit for bit in bitmap[:-1]])]
+    return [
+        named(m, Cat(n[digit] if digit < len(n) else Const(0, 1) for n in counts), "gap_digits")
+        for digit in range(exact_log2(len(bitmap)))
+    ]
+
+
+def _pass_handshake(m: Module, outer: Any, stage: Stage) -> None:
+    m.d.comb += [
+        stage.i.valid.eq(outer.i.valid),
+        outer.i.ready.eq(stage.i.ready),
+        outer.o.valid.eq(stage.o.valid),
+        stage.o.ready.eq(outer.o.ready),
+    ]

@@ -1,0 +1,1 @@
+"""The dense engines, against which the sparse ones are measured."""

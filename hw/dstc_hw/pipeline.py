@@ -1,0 +1,104 @@
+"""A pipeline written stage by stage, with its valid and ready bits kept in one place."""
+
+from typing import Any
+
+from amaranth import Module, Signal, Value
+from amaranth.lib import data, fifo, stream
+
+from .logic import named, split_lowest
+
+
+class Pipeline:
+    """Fields are attributes, always of the latest stage, and travel on until nothing reads them.
+
+    A stage moves whenever the next one has room, so bubbles close up.
+    """
+
+    def __init__(self, m: Module, source: stream.Interface) -> None:
+        self._m, self._stage = m, 0
+        self._valid: Value = source.valid
+        self._ready: Any = source.ready
+        self._fields: dict[str, Any] = {}
+        if isinstance(source.p, data.View):
+            self._fields = {name: source.p[name] for name, _ in source.p.shape()}
+
+    def __getattr__(self, name: str) -> Any:
+        return self._fields[name]
+
+    @property
+    def valid(self) -> Value:
+        return self._valid
+
+    def register(self, **fields: Any) -> Value:
+        """Add a stage that also holds these values, or lists of them. Return its enable."""
+        self._stage += 1
+        m, valid, ready = self._m, self._signal("valid"), self._signal("ready")
+        m.d.comb += self._ready.eq(~valid | ready)
+        with m.If(self._ready):
+            m.d.sync += valid.eq(self._valid)
+        enable = named(m, self._valid & self._ready, f"s{self._stage}_enable")
+        with m.If(enable):
+            self._fields = {k: self._hold(k, v) for k, v in (self._fields | fields).items()}
+        self._valid, self._ready = valid, ready
+        return enable
+
+    def let(self, **fields: Any) -> None:
+        """Name values within this stage, such as what a RAM has just read."""
+        self._fields |= fields
+
+    def forget(self, *names: str) -> None:
+        for name in names:
+            del self._fields[name]
+
+    def only_if(self, condition: Value) -> None:
+        """Drop the items for which this is false."""
+        ready = self._signal("kept_ready")
+        self._m.d.comb += self._ready.eq(ready | ~condition)
+        self._valid, self._ready = self._valid & condition, ready
+
+    def for_each(self, bits: Value, **fields: Any) -> tuple[Signal, Value]:
+        """Add a stage that repeats each item for each of its set bits, or once if there is none.
+
+        Return that bit alone, and whether it is the item's last.
+        """
+        m, rest = self._m, Signal(len(bits), name=f"s{self._stage + 1}_rest", reset_less=True)
+        enable, ready = self.register(**fields), self._signal("each_ready")
+        lowest, others = split_lowest(m, rest)
+        last = named(m, others == 0, f"s{self._stage}_last")
+        m.d.comb += self._ready.eq(ready & last)
+        with m.If(enable):
+            m.d.sync += rest.eq(bits)
+        with m.Elif(self._valid & ready):
+            m.d.sync += rest.eq(others)
+        self._ready = ready
+        return lowest, last
+
+    def end(self, ready: Any) -> Value:
+        """Say when the last stage may move, and return whether it holds an item."""
+        self._m.d.comb += self._ready.eq(ready)
+        return self._valid
+
+    def _signal(self, name: str) -> Signal:
+        return Signal(name=f"s{self._stage}_{name}")
+
+    def _hold(self, name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._hold(f"{name}{n}", each) for n, each in enumerate(value)]
+        held = Signal(value.shape(), name=f"s{self._stage}_{name}", reset_less=True)
+        self._m.d.sync += held.eq(value)
+        return held
+
+
+def queued(m: Module, name: str, source: Any, depth: int) -> stream.Interface:
+    """The far end of a FIFO that `source` fills."""
+    m.submodules[name] = queue = fifo.SyncFIFO(width=len(Value.cast(source.p)), depth=depth)
+    head = stream.Signature(source.p.shape()).create(path=(name,))
+    m.d.comb += [
+        queue.w_data.eq(source.p),
+        queue.w_en.eq(source.valid),
+        source.ready.eq(queue.w_rdy),
+        head.p.eq(queue.r_data),
+        head.valid.eq(queue.r_rdy),
+        queue.r_en.eq(head.ready),
+    ]
+    return head

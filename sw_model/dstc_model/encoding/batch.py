@@ -1,0 +1,75 @@
+"""The core's three streams for a run of tiles, as arrays. Every back end takes and gives these."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dstc_model.config import Config
+from dstc_model.workloads import Array
+
+from .pieces import Indices
+
+
+class Side(NamedTuple):
+    """One operand's piece for each step. What follows a piece's values is of no meaning."""
+
+    bitmap: NDArray[np.uint64]
+    offset: Indices
+    values: Array
+
+
+class Packets(NamedTuple):
+    """Beats of C or D. Tile t has those from `starts[t]` to before `starts[t + 1]`."""
+
+    starts: Indices
+    beat: Indices
+    sums: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, tiles: NDArray[np.uint32], config: Config, keep: Array | None = None) -> Self:
+        """Cut whole tiles into beats, and `keep` some: by default, those that are not all +0."""
+        (down, across), (height, width) = config.beat_grid, config.beat_shape
+        beats = tiles.reshape(-1, down, height, across, width).swapaxes(2, 3)
+        kept = beats.any(axis=(3, 4)) if keep is None else keep.reshape(-1, down, across)
+        tile, row, col = np.nonzero(kept)
+        starts = np.searchsorted(tile, np.arange(len(tiles) + 1))
+        return cls(starts, row * across + col, beats[tile, row, col].reshape(-1, height * width))
+
+    @classmethod
+    def none(cls, tiles: int, config: Config) -> Self:
+        sums = np.empty((0, config.multipliers // 2), np.uint32)
+        return cls(np.zeros(tiles + 1, np.int64), np.empty(0, np.int64), sums)
+
+    def coordinates(self, config: Config) -> tuple[Indices, Indices, Indices]:
+        """The tile, row and column of each sum, in arrays that broadcast to `sums`."""
+        height, width = config.beat_shape
+        tile = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        down, across = np.divmod(self.beat[:, None], config.beat_grid[1])
+        row, col = np.divmod(np.arange(height * width), width)
+        return tile[:, None], down * height + row, across * width + col
+
+
+class Batch(NamedTuple):
+    """Tile t has the steps from `starts[t]` to before `starts[t + 1]`, and at least one."""
+
+    starts: Indices
+    a: Side
+    b: Side
+    c: Packets
+    two_four: bool = False
+    """Whether every column of B has at most two non-zeros in each four steps."""
+
+    @property
+    def tiles(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def steps(self) -> int:
+        return int(self.starts[-1])
+
+
+class Timing(NamedTuple):
+    cycles: int
+    active: int
+    """Cycles in which the array starts products; on `condensed`, the blocks issued."""

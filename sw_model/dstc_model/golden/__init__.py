@@ -1,0 +1,1 @@
+"""Checked schedules, the golden model that they drive, and the reference."""

@@ -1,0 +1,1 @@
+"""The exact cycle models, and the counts of a run."""

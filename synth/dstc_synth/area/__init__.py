@@ -1,0 +1,1 @@
+"""Area and timing, in standard cells and on FPGAs."""

@@ -1,0 +1,1 @@
+"""The Verilog under Verilator, and the jobs that are run on it."""
