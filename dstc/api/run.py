@@ -56,6 +56,7 @@ def _run(
         ("--input", input, [_MODEL]),
         ("--output", output, [_LAYER, _MODEL]),
         ("--density", density, [_TOPOLOGY]),
+        ("--schedule", options.get("schedule"), [_LAYER]),
         ("--schedule-file", options.get("schedule_file"), [_LAYER]),
     ):
         if value is not None and kind not in takers:

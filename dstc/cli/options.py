@@ -70,7 +70,7 @@ def add_run_options(parser: Parser) -> None:
         "--backend",
         type=str.lower,
         choices=list(map(str, BackendName)),
-        help="the simulated Verilog (default), or the golden and cycle models",
+        help="the simulated Verilog (default), the cycle model, or the golden model alone",
     )
     group.add_argument("--prune", metavar="2:4|SPARSITY", help="zero the smallest of B or W")
     group.add_argument("--wave", metavar="FILE", help="write a waveform (.fst or .vcd)")
@@ -81,6 +81,7 @@ def add_run_options(parser: Parser) -> None:
         "--trace", action="store_const", const=True, help="list what the accelerator's program does"
     )
     schedule = group.add_mutually_exclusive_group()
+    schedule.add_argument("--schedule", metavar="TIME", help="of the loops, as in 'S0: j, i, k'")
     schedule.add_argument("--schedule-file", metavar="FILE", help="as saved by `dstc tune -o`")
     for flag, value, meaning in (
         ("--tune", True, "find the fastest legal schedule first, and run that"),

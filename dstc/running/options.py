@@ -10,12 +10,14 @@ from dstc_model.config import HardwareOptions
 class BackendName(StrEnum):
     RTL = "rtl"
     MODEL = "model"
+    GOLDEN = "golden"
 
 
 class RunOptions(HardwareOptions, total=False):
     backend: str | None
     prune: str | float | None
     wave: StrPath | None
+    schedule: str | None
     schedule_file: StrPath | None
     tune: bool | str | None
     emit: StrPath | None
