@@ -1,23 +1,33 @@
-"""A dual-side sparse tensor core. The names here are the whole public Python interface."""
+"""A dual-side sparse tensor core. The names here are the whole public Python interface.
 
-from dstc_model.encoding.bitmap import Bitmap, TwoLevelBitmap
+Each is imported when first used, so that a command loads only the libraries that it needs.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from dstc_model.errors import DstcError, DstcWarning, InputError, ToolError, VerificationError
 
-from .api.area import area
-from .api.compare import compare
-from .api.gemm import conv, gemm
-from .api.legal import legal
-from .api.record_layers import record_layers
-from .api.run import run
-from .api.sweep import sweep
-from .api.tools import tools
-from .api.tune import tune
-from .api.verify import verify
-from .api.verilog import verilog
-from .networks.result import NetworkRun
-from .running.result import Run
-from .running.scheduling import Tuning
-from .studies.result import Study
+if TYPE_CHECKING:
+    from dstc_model.encoding.bitmap import Bitmap, TwoLevelBitmap
+
+    from .api.area import area
+    from .api.compare import compare
+    from .api.gemm import conv, gemm
+    from .api.legal import legal
+    from .api.record_layers import record_layers
+    from .api.run import run
+    from .api.sweep import sweep
+    from .api.tools import tools
+    from .api.tune import tune
+    from .api.verify import verify
+    from .api.verilog import verilog
+    from .networks.result import NetworkRun
+    from .running.result import Run
+    from .running.scheduling import Tuning
+    from .studies.result import Study
 
 __all__ = [
     "Bitmap",
@@ -44,3 +54,32 @@ __all__ = [
     "verify",
     "verilog",
 ]
+
+_HOMES = {
+    "Bitmap": "dstc_model.encoding.bitmap",
+    "TwoLevelBitmap": "dstc_model.encoding.bitmap",
+    "NetworkRun": "dstc.networks.result",
+    "Run": "dstc.running.result",
+    "Study": "dstc.studies.result",
+    "Tuning": "dstc.running.scheduling",
+    "conv": "dstc.api.gemm",
+}
+"""Any other name has a module of its own in `api`."""
+
+
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'dstc' has no attribute {name!r}")
+        return getattr(import_module(_HOMES.get(name, f"dstc.api.{name}")), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Python binds a subpackage when it is imported, and `legal/` would hide the function.
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *__all__})
+
+
+sys.modules[__name__].__class__ = _Package

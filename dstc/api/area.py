@@ -4,14 +4,16 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from dstc.files.output import StrPath
+from dstc.studies.cells import in_cells
 from dstc_model.config import Config, HardwareOptions, choose
 from dstc_model.errors import InputError
 from dstc_synth.area import fpga
-from dstc_synth.area.cells import BlockArea, measure
-from dstc_synth.area.liberty import load_library
 from dstc_synth.export.verilog import module_name, top_verilog
 
+from .options import AREA, documented
 
+
+@documented(AREA)
 def area(
     liberty: StrPath | None = None,
     *,
@@ -38,36 +40,8 @@ def area(
         figures = _on_fpga(config, family, place_and_route)
     else:
         path = None if liberty is None else Path(liberty)
-        figures = _in_cells(config, path, clock_gating, opensta)
+        figures = in_cells(config, path, clock_gating, opensta)
     return {"hardware": config.options(), **figures}
-
-
-def _in_cells(
-    config: Config, liberty: Path | None, clock_gating: bool, opensta: bool
-) -> dict[str, Any]:
-    load_library(liberty).check(clock_gating)  # before the slow export
-    result = measure(top_verilog(config), module_name(config), liberty, clock_gating, opensta)
-
-    def figures(blocks: list[BlockArea], delay_ns: float | None) -> dict[str, Any]:
-        size = sum(block.area for block in blocks)
-        timed = {"area_um2": round(size, 1), "delay_ns": delay_ns and round(delay_ns, 3)}
-        return {
-            "gate_equivalents": round(size / result.nand2_area),
-            "flip_flops": sum(block.flip_flops for block in blocks),
-            "scratchpad_bits": sum(block.scratchpad_bits for block in blocks),
-            **(timed if liberty else {}),
-        }
-
-    return {
-        "clock_gating": clock_gating,
-        **figures(list(result.blocks.values()), result.delay_ns),
-        **({"opensta_ns": result.opensta_ns} if liberty else {}),
-        "blocks": {
-            name: {"instances": block.instances, **figures([block], block.delay_ns)}
-            for name, block in result.blocks.items()
-            if block.area or block.scratchpad_bits
-        },
-    }
 
 
 def _on_fpga(config: Config, target: fpga.Target, place_and_route: bool) -> dict[str, Any]:

@@ -11,7 +11,10 @@ from dstc.studies.resume import task_bar
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 
+from .options import COMPARE, documented
 
+
+@documented(COMPARE)
 def compare(
     *workloads: Any,
     engine: str | Sequence[str] | None = None,
@@ -27,14 +30,12 @@ def compare(
     progress: bool = False,
     **hardware: Any,
 ) -> Study:
-    """Run the workloads on each engine, all five by default, and synthesise each.
+    """Run the workloads on each engine, all by default, and synthesise each.
 
-    A workload is a file that `run` takes, two matrices that `gemm` takes, or sizes as in
-    "64x64x256". `hardware` is the other hardware options. The baselines keep their own tile, the
-    smallest at which they run at full rate, since a larger one would only add to their area.
+    The baselines keep their own tile, the smallest at which they run at full rate, since a larger
+    one would only add to their area. Matrices may be arrays.
     """
-    destinations = Destinations(report=report, csv=csv)
-    destinations.spare(*workloads)
+    destinations = Destinations(workloads, report=report, csv=csv)
     grid = Grid(
         workloads,
         _designs(engine, hardware),

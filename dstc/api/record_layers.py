@@ -30,9 +30,14 @@ def record_layers(
 ) -> list[Path]:
     """Run an `nn.Module` once, and write a layer file for each call of a Conv2d or a Linear.
 
-    `input` is a tensor, a tuple of arguments or a dict of keyword arguments. `only` lists the
-    modules to record, named as by `named_modules`. `prune` applies to the files, not to the model.
     Returns the files in the order of the calls.
+
+    Arguments:
+        model: the module, not scripted
+        input: a tensor, a tuple of arguments or a dict of keyword arguments
+        folder: where the files go
+        only: the modules to record, named as by `named_modules` (default: all)
+        prune: 2:4 or a sparsity, for the weights in the files and not in the model
     """
     require("torch", "record_layers")
     import torch

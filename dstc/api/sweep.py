@@ -10,7 +10,10 @@ from dstc.studies.resume import finish
 from dstc.studies.tasks import Simulation
 from dstc_model.errors import InputError
 
+from .options import SWEEP, documented
 
+
+@documented(SWEEP)
 def sweep(
     *workloads: StrPath,
     input: Any = None,
@@ -33,8 +36,7 @@ def sweep(
     Finished points are kept in the cache, so the same call resumes. A point that fails does not
     raise; it is among the result's `failures`.
     """
-    destinations = Destinations(report=report, csv=csv, plot=plot)
-    destinations.spare(*workloads)
+    destinations = Destinations(workloads, report=report, csv=csv, plot=plot)
     if plot is not None and not area:
         raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
     configs, left_out = cross(hardware)

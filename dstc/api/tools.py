@@ -2,9 +2,12 @@
 
 from dstc_synth import tools as eda
 
+from .options import TOOLS, documented
 
+
+@documented(TOOLS)
 def tools(install: bool = False) -> dict[str, dict[str, str]]:
-    """Each EDA tool's `path` and `version`, or its `problem`. `install` first gets any missing."""
+    """Each EDA tool's `path` and `version`, or its `problem`."""
     if install:
         eda.install()
     problems = eda.missing()

@@ -10,6 +10,7 @@ import numpy as np
 from dstc.files.arrays import read_array
 from dstc.files.layers import read_layer
 from dstc.files.output import StrPath, check_writable
+from dstc.networks.kinds import LAYER, kind_of
 from dstc.running.arguments import PerAxis, WorkloadReader
 from dstc.running.scheduling import Tuning, rank
 from dstc_model.config import Config, HardwareOptions
@@ -17,7 +18,10 @@ from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
 from dstc_model.pruning import prune as pruned
 
+from .options import TUNE, documented
 
+
+@documented(TUNE)
 def tune(
     a: Any,
     b: Any = None,
@@ -37,7 +41,7 @@ def tune(
     """Rank the legal schedules of a workload by the cycle model, and save the best as `output`.
 
     The workload is a layer file `a`, or the operands of `gemm`, or those of `conv` if `a` has four
-    axes. With `weights_only`, nothing is placed by a look at A or X.
+    axes.
     """
     config = Config.of(**hardware)
     pruning = None if prune is None else parse_pruning(prune)
@@ -52,7 +56,7 @@ def tune(
     )
     is_file = isinstance(a, str | os.PathLike)
     if b is None:
-        if not is_file or Path(a).suffix.lower() != ".npz":
+        if not is_file or kind_of(a) != LAYER:
             raise InputError(
                 f"{a if is_file else 'A'}: is not a layer file (.npz); give one, or two operands "
                 "(a network is tuned by `dstc run --tune`)"

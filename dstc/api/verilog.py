@@ -12,11 +12,16 @@ from dstc_model.isa.header import c_header
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.sim.testbench import testbench
 
+from .options import VERILOG, documented
 
-def verilog(output: StrPath, name: str = "dstc", **hardware: Unpack[HardwareOptions]) -> list[Path]:
+
+@documented(VERILOG)
+def verilog(
+    output: StrPath, name: str = VERILOG["name"].default, **hardware: Unpack[HardwareOptions]
+) -> list[Path]:
     """Write a design, its port table and its test bench into a folder, and return their paths.
 
-    `name` is the prefix of every module and file. The accelerator has a C header for a test bench.
+    The accelerator has a C header for a test bench.
     """
     config = Config.of(**hardware)
     top = module_name(config, name)

@@ -1,4 +1,4 @@
-"""The command line. Each module here parses one command and prints what `dstc.api` returns."""
+"""The command line. It parses a command, and prints what `dstc.api` returns."""
 
 import io
 import os
@@ -9,25 +9,27 @@ from importlib.metadata import version
 
 from dstc_model.errors import DstcError, DstcWarning
 
-from . import area, compare, gemm, legal, run, sweep, tools, tune, verify, verilog
+from . import commands, legal
 from .options import Parser
 
-COMMANDS = (gemm, run, verilog, area, legal, tune, compare, sweep, verify, tools)
+
+def build_parser() -> Parser:
+    parser = Parser(prog="dstc", description="A dual-side sparse tensor core.")
+    parser.add_argument("--version", action="version", version=f"dstc {version('dstc')}")
+    parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands.register(parsers)
+    legal.register(parsers)
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(prog="dstc", description="A dual-side sparse tensor core.")
-    parser.add_argument("--version", action="version", version=f"dstc {version('dstc')}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        command.register(commands)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' names, in an ASCII locale
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DstcWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            arguments = parser.parse_args(argv)
+            arguments = build_parser().parse_args(argv)
             status: int = arguments.run(arguments)
             sys.stdout.flush()
             return status

@@ -1,16 +1,13 @@
-"""What the commands share: the parser, the common options, and JSON output."""
+"""The parser, and the flags that it makes of declared options."""
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias
 
-from dstc.running.options import BackendName, RunOptions
-from dstc_model.config import HardwareOptions, Top
-from dstc_model.config.design import DEFAULT_BUS, DEFAULT_SCRATCHPAD, PRESETS
-from dstc_model.config.engines import DECOUPLED, ENGINES
-from dstc_model.config.operand_types import DTYPES
+from dstc.api.options import SCHEDULING, Option, Options
 from dstc_model.errors import InputError
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -39,71 +36,61 @@ def add_command(
     return parser
 
 
-def add_hardware_options(parser: Parser) -> None:
-    group = parser.add_argument_group("hardware")
-    for flag, choices, meaning in (
-        ("--preset", PRESETS, "paper is condensed at 8x16; fpga fits an ECP5"),
-        ("--engine", ENGINES, "default: decoupled"),
-        ("--dtype", DTYPES, "operand type (default: fp16)"),
-        ("--top", Top, "the bare core (default), or with memory ports and instructions"),
-    ):
-        group.add_argument(flag, type=str.lower, choices=list(map(str, choices)), help=meaning)
-    group.add_argument("--array", metavar="RxC", help="multipliers (default: 8x8)")
-    group.add_argument(
-        "--tile", type=int, metavar="N", help="side of the output tile (default: 32; baselines: 16)"
-    )
-    group.add_argument(
-        "--window", type=int, metavar="N", help=f"steps in flight (default: {DECOUPLED.window})"
-    )
-    for flag, unit, meaning in (
-        ("--bus", "BITS", f"the accelerator's memory port (default: {DEFAULT_BUS})"),
-        ("--scratchpad", "KIB", f"the accelerator's scratchpads (default: {DEFAULT_SCRATCHPAD})"),
-    ):
-        group.add_argument(flag, type=int, metavar=unit, help=meaning)
+def add_options(parser: Parser, options: Options) -> None:
+    groups: dict[str | None, Any] = {None: parser}
+    for name, option in options.items():
+        if option.group not in groups:
+            group = parser.add_argument_group(option.group)
+            groups[option.group] = (
+                group.add_mutually_exclusive_group() if name in SCHEDULING else group
+            )
+        if option.flags != ():
+            _add_flag(groups[option.group].add_argument, name, option)
 
 
-def add_run_options(parser: Parser) -> None:
-    """The hardware options, and those of every command that runs a workload."""
-    add_hardware_options(parser)
-    group = parser.add_argument_group("running")
-    group.add_argument(
-        "--backend",
-        type=str.lower,
-        choices=list(map(str, BackendName)),
-        help="the simulated Verilog (default), the cycle model, or the golden model alone",
-    )
-    group.add_argument("--prune", metavar="2:4|SPARSITY", help="zero the smallest of B or W")
-    group.add_argument("--wave", metavar="FILE", help="write a waveform (.fst or .vcd)")
-    group.add_argument(
-        "--emit", metavar="DIR", help="save the accelerator's program, memory and expected output"
-    )
-    group.add_argument(
-        "--trace", action="store_const", const=True, help="list what the accelerator's program does"
-    )
-    schedule = group.add_mutually_exclusive_group()
-    schedule.add_argument("--schedule", metavar="TIME", help="of the loops, as in 'S0: j, i, k'")
-    schedule.add_argument("--schedule-file", metavar="FILE", help="as saved by `dstc tune -o`")
-    for flag, value, meaning in (
-        ("--tune", True, "find the fastest legal schedule first, and run that"),
-        ("--tune-weights", "weights", "the same, but place nothing by a look at A or X"),
-    ):
-        schedule.add_argument(flag, dest="tune", action="store_const", const=value, help=meaning)
+def _add_flag(add: Callable[..., object], name: str, option: Option) -> None:
+    """What is not given stays None, and so is left to the function's own default."""
+    dashed, text = name.replace("_", "-"), str(option)
+    flags = option.flags or (f"--{dashed}",)
+    if option.metavar or option.choices:
+        add(
+            *flags,
+            action=("extend" if option.count else "append") if option.repeats else "store",
+            nargs=option.count,
+            type=str.lower if option.choices else option.parse,
+            choices=option.choices and list(map(str, option.choices)),
+            metavar=option.metavar,
+            help=text,
+            **{"required": True} if option.required else {},
+        )
+    elif flags == (name,):
+        add(name, nargs=option.count, choices=[name], help=text)
+    elif option.default:
+        add(f"--no-{dashed}", dest=name, action="store_const", const=False, help=f"do not {text}")
+    else:
+        add(*flags, action="store_const", const=True, help=text)
+    if name == "tune":
+        text = "the same, but place nothing by a look at A or X"
+        add("--tune-weights", dest=name, action="store_const", const="weights", help=text)
 
 
-def run_options(arguments: Arguments) -> RunOptions:
-    given = _given(arguments, RunOptions) | {"progress": True}
+def keywords(arguments: Arguments, options: Options) -> dict[str, Any]:
+    """What was typed, as the command's function takes it."""
+    given = {name: each for name in options if (each := vars(arguments).get(name)) is not None}
+    if "progress" in options:
+        given["progress"] = True
     if "trace" in given:
         given["trace"] = sys.stderr if arguments.json else sys.stdout
-    return cast(RunOptions, given)
+    if "input" in given:
+        given["input"] = _model_inputs(given["input"])
+    return given
 
 
-def hardware_options(arguments: Arguments) -> HardwareOptions:
-    return cast(HardwareOptions, _given(arguments, HardwareOptions))
-
-
-def _given(arguments: Arguments, options: type) -> dict[str, Any]:
-    values = {name: getattr(arguments, name, None) for name in options.__annotations__}
-    return {name: value for name, value in values.items() if value is not None}
+def _model_inputs(given: list[str]) -> list[str] | dict[str, str]:
+    named = dict(text.split("=", 1) for text in given if "=" in text and not os.path.lexists(text))
+    if named and len(named) < len(given):
+        raise InputError("--input: name each input once, as NAME=FILE, or name none of them")
+    return named or given
 
 
 def print_json(result: dict[str, Any]) -> None:

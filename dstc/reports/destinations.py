@@ -1,5 +1,6 @@
 """The files that `--report`, `--csv` and `--plot` ask for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ _SUFFIXES = {"report": (".html", ".htm"), "csv": (".csv",), "plot": (".png", ".s
 class Destinations:
     """They are checked when named, and so before a long run."""
 
+    inputs: Sequence[object]
+    """A topology is a .csv file too, and must not be replaced by its own results."""
     report: StrPath | None = None
     csv: StrPath | None = None
     plot: StrPath | None = None
@@ -28,10 +31,7 @@ class Destinations:
                         f"{path}: end the name for --{option} in {', '.join(suffixes)}"
                     )
                 check_writable(path)
-
-    def spare(self, *inputs: object) -> None:
-        """A topology is a .csv file too, and must not be replaced by its own results."""
-        paths = (each for each in inputs if isinstance(each, str | Path))
+        paths = (each for each in self.inputs if isinstance(each, str | Path))
         if self.csv is not None and any(_same(path, self.csv) for path in paths):
             raise InputError(f"{self.csv}: is an input of this run; give --csv another name")
 

@@ -2,50 +2,48 @@
 
 from collections import Counter
 
-from tabulate import tabulate
-
 from dstc.networks.result import Drift, NetworkRun
 from dstc.running.result import Run
-from dstc_model.workloads import dimensions
+from dstc.studies.result import Design, Verdict
 
-from .tables import match_text, plain_table
+from .tables import sizes
+from .text import plain_table, ruled_table
 
 
 def network_table(network: NetworkRun) -> str:
-    designs = dict.fromkeys(str(layer.config) for layer in network.layers)
-    facts = [("design", design) for design in designs]
-    facts.append(("match", match_text(network.verified) if designs else "nothing ran on the core"))
+    facts = [("design", each) for each in dict.fromkeys(str(run.config) for run in network.layers)]
+    facts.append(("match", Verdict.of(network).value))
     if network.host_nodes:
         counts = Counter(node.operator for node in network.host_nodes).most_common()
         facts.append(("on the host", ", ".join(f"{count} {kind}" for kind, count in counts)))
     if network.drift:
         facts.append(("output", _drift_text(network.drift)))
-    facts += [("note", note) for note in network.notes]
-    summary = plain_table([(label, printable(text)) for label, text in facts])
+    summary = plain_table(facts + [("note", note) for note in network.notes])
     return f"{_layer_table(network)}\n\n{summary}" if network.layers else summary
 
 
 def _layer_table(network: NetworkRun) -> str:
     rows = [
-        (
-            printable(layer.name),
-            dimensions(layer.mnk) + (f", {layer.groups} groups" if layer.groups > 1 else ""),
-            " x ".join(f"{density:.2f}" for density in layer.densities),
-            *_figures(layer),
-        )
+        {
+            "layer": layer.name,
+            "M x N x K": sizes(layer),
+            "densities": " x ".join(f"{density:.2f}" for density in layer.densities),
+            **(speed_columns(layer) if network.cycles else {}),
+        }
         for layer in network.layers
     ]
-    return tabulate(
-        [*rows, ("total", "", "", *_figures(network))],
-        ("layer", "M x N x K", "densities", "cycles", "speedup", "utilisation", "dropped steps"),
-        colalign=("left", "left", *["right"] * 5),
-        disable_numparse=True,
-    )
+    if network.cycles:
+        rows.append(dict.fromkeys(rows[0], "") | {"layer": "total"} | speed_columns(network))
+    return ruled_table(rows, "layer", "M x N x K")
 
 
-def _figures(run: Run | NetworkRun) -> tuple[str, ...]:
-    ratios = f"{run.speedup:.2f}x", f"{run.utilization:.1%}"
-    return f"{run.cycles:,}", *ratios, f"{run.dropped_steps:,}"
+def speed_columns(result: Run | NetworkRun | Design) -> dict[str, str]:
+    return {
+        "cycles": f"{result.cycles:,}",
+        "speedup": f"{result.speedup:.2f}x",
+        "utilisation": f"{result.utilization:.1%}",
+        "dropped steps": f"{result.dropped_steps:,}",
+    }
 
 
 def _drift_text(drift: Drift) -> str:
@@ -58,8 +56,3 @@ def _drift_text(drift: Drift) -> str:
         "the same" if drift.top_class == drift.float_top_class else f"was {drift.float_top_class}"
     )
     return f"{text}; top class {drift.top_class} ({kept})"
-
-
-def printable(text: str) -> str:
-    """A name from a file must not move the cursor or break a row."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

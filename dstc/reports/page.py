@@ -11,13 +11,12 @@ from dstc.running.patterns import FULL
 from dstc.running.result import Run
 from dstc.studies.result import Setting, Study
 from dstc_model.config import Config
-from dstc_model.config.engines import INNER, INNER24
+from dstc_model.config.engines import Lanes
 from dstc_model.workloads import Array, dimensions
 
 from .front import front
-from .networks import printable as printable
 from .studies import design_rows, labels
-from .tables import match_text
+from .text import filled, printable
 
 _PALEST = 0.12
 """The shade of a block with next to nothing in it, which must not look empty."""
@@ -43,8 +42,8 @@ def page(study: Study, title: str) -> str:
     return environment.get_template("page.html.jinja").render(
         study=study,
         title=title,
-        match=match_text(study.verified) if configs else "nothing ran on the core",
-        designs=design_rows(study.designs),
+        match=study.verdict.value,
+        designs=filled(design_rows(study.designs)),
         front=_front(study),
         sections=_sections(study),
         causes=list(dict.fromkeys(cause for run in runs for cause in run.breakdown)),
@@ -78,7 +77,7 @@ def _front(study: Study) -> str | None:
 
 def _lanes(run: Run) -> str | None:
     """The inner-product engines have no grid of lanes."""
-    if run.config.engine in (INNER, INNER24):
+    if run.config.engine.lanes is Lanes.NONE:
         return None
     return _picture(run.lane_products / run.cycles, "Oranges")
 

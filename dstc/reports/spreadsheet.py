@@ -16,7 +16,7 @@ COLUMNS = (
     *("backend", "verified", "cycles", "dense_cycles", "useful_macs", "speedup", "limit"),
     *("utilization", "dropped_steps"),
     *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
-    *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error"),
+    *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
 )
 
 
@@ -36,6 +36,8 @@ def spreadsheet(study: Study) -> str:
             **asdict(cost),
             "notes": point.run and "; ".join(point.run.notes),
             "error": point.error,
+            "backend": study.backend,
+            **point.verdict.to_json(),
         }
         for row in [_layer(layer, cost) for layer in point.run.layers] if point.run else [{}]:
             writer.writerow({key: _inert(cell) for key, cell in (shared | row).items()})
@@ -52,7 +54,9 @@ def _layer(layer: Run, cost: Cost) -> dict[str, Any]:
         **layer.breakdown,
         **layer.traffic,
         "limit": layer.limit,
-        "gmacs_per_mm2": cost.per_mm2(layer.config.multipliers * layer.speedup),
+        "gmacs_per_mm2": cost.per_mm2(
+            layer.config.multipliers * (layer.dense_cycles / layer.cycles)
+        ),
     }
 
 

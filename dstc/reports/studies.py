@@ -3,53 +3,43 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tabulate import tabulate
-
 from dstc.studies.result import Design, Study
 from dstc_model.config import Config
 
-from .networks import printable as printable
-from .tables import match_text, plain_table
+from .networks import speed_columns
+from .text import figure, plain_table, ruled_table
 
 
 def study_table(study: Study) -> str:
-    headings, rows = design_rows(study.designs)
-    align = ["left" if each in ("design", "operands") else "right" for each in headings]
-    table = tabulate(rows, headings, colalign=align if rows else None, disable_numparse=True)
+    table = ruled_table(design_rows(study.designs), "design", "operands")
     workloads = dict.fromkeys(point.workload for point in study.points)
     mean = "; speedup is their geometric mean" if len(workloads) > 1 else ""
     facts = [
         ("workloads", ", ".join(workloads) + mean),
         ("hardware", _shared([point.config for point in study.points])),
-        ("match", match_text(study.verified)),
+        ("match", study.verdict.value),
         ("resumed", f"{study.resumed} of {len(study.points)} points" if study.resumed else ""),
         *(("note", note) for note in study.notes),
         *(("failed", failure.message) for failure in study.failures),
     ]
-    return f"{table}\n\n" + plain_table([(key, printable(text)) for key, text in facts if text])
+    return f"{table}\n\n" + plain_table((key, text) for key, text in facts if text)
 
 
-def design_rows(designs: list[Design]) -> tuple[list[str], list[list[str]]]:
-    """Headings and rows, without the columns that no design fills."""
+def design_rows(designs: list[Design]) -> list[dict[str, str]]:
     names = labels([design.config for design in designs])
-    rows = [
+    return [
         {
             "design": names[design.config],
             "operands": str(design.setting),
-            "cycles": f"{design.cycles:,}",
-            "speedup": f"{design.speedup:.2f}x",
-            "utilisation": f"{design.utilization:.1%}",
-            "dropped steps": f"{design.dropped_steps:,}",
-            "gate equivalents": _optional(design.cost.gate_equivalents, ",.0f"),
-            "mm2": _optional(design.cost.area_um2 and design.cost.area_um2 / 1e6, ".3f"),
-            "MHz": _optional(design.cost.delay_ns and 1e3 / design.cost.delay_ns, ".0f"),
-            "GMAC/s/mm2": _optional(design.gmacs_per_mm2, ".1f"),
+            **speed_columns(design),
+            "gate equivalents": figure(design.cost.gate_equivalents, ",.0f"),
+            "mm2": figure(design.cost.area_um2 and design.cost.area_um2 / 1e6, ".3f"),
+            "MHz": figure(design.cost.delay_ns and 1e3 / design.cost.delay_ns, ".0f"),
+            "GMAC/s/mm2": figure(design.gmacs_per_mm2, ".1f"),
             "front": "*" * design.on_front,
         }
         for design in designs
     ]
-    headings = [key for key in (rows[0] if rows else ()) if any(row[key] for row in rows)]
-    return headings, [[row[key] for key in headings] for row in rows]
 
 
 def labels(configs: Sequence[Config]) -> dict[Config, str]:
@@ -81,7 +71,3 @@ def _values(configs: Sequence[Config]) -> dict[str, set[Any]]:
 
 def _option(key: str, value: object) -> str:
     return value if isinstance(value, str) else f"{key} {value}"
-
-
-def _optional(value: float | None, style: str) -> str:
-    return "" if value is None else format(value, style)

@@ -1,23 +1,20 @@
 """The tuner's ranking as plain text."""
 
-from tabulate import tabulate
-
 from dstc.running.scheduling import Tuning
 from dstc_model.workloads import dimensions
 
-from .tables import plain_table
+from .text import plain_table, ruled_table
 
 
 def ranking_table(tuning: Tuning, saved: str | None) -> str:
-    ranking = tabulate(
-        [
-            (f"{each.cycles:,}", f"{tuning.default_cycles / each.cycles:.3f}x", str(each))
-            for each in tuning.ranking
-        ],
-        headers=("cycles", "gain", "schedule"),
-        colalign=("right", "right", "left"),
-        disable_numparse=True,
-    )
+    rows = [
+        {
+            "cycles": f"{each.cycles:,}",
+            "gain": f"{tuning.default_cycles / each.cycles:.3f}x",
+            "schedule": str(each),
+        }
+        for each in tuning.ranking
+    ]
     judge = "the cycle model" if tuning.exact else "an estimate of the accelerator's cycles"
     facts = [
         ("workload", f"{tuning.name}: M x N x K = {dimensions(tuning.mnk)}"),
@@ -26,4 +23,4 @@ def ranking_table(tuning: Tuning, saved: str | None) -> str:
         ("winner", f"saved; run it with --schedule-file {saved}" if saved else "save it with -o"),
         *(("note", note) for note in tuning.notes),
     ]
-    return f"{ranking}\n\n{plain_table(facts)}"
+    return f"{ruled_table(rows, 'schedule')}\n\n{plain_table(facts)}"

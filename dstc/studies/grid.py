@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from dstc.files.output import StrPath
-from dstc.networks.topologies import parse_density as parse_density
-from dstc.running.options import BackendName
-from dstc_model.config import Config, HardwareOptions, Top, choose
-from dstc_model.config.engines import DECOUPLED, Lanes
+from dstc.networks.topologies import parse_density
+from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
 from dstc_synth.area.liberty import load_library
 
 from .result import Cost, Failure, Setting, Study
-from .single import describe
+from .single import counting_backend, describe
 from .sources import sources
 from .tasks import Record, Simulation, Synthesis, Task
 
@@ -63,7 +61,7 @@ def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
 def _applicable(options: Any) -> HardwareOptions:
     """Without the options that this engine or top does not have."""
     kind = Config.of(**{name: options.get(name) for name in ("preset", "engine", "top")})
-    absent = () if kind.engine == DECOUPLED else ("window",)
+    absent = () if kind.engine.window else ("window",)
     unwrapped = () if kind.top is Top.ACCELERATOR else ("bus", "scratchpad")
     kept = {name: each for name, each in options.items() if name not in absent + unwrapped}
     return cast(HardwareOptions, kept)
@@ -85,7 +83,7 @@ class Grid:
         liberty: StrPath | None,
         clock_gating: bool,
     ) -> None:
-        self._backend = str(choose(BackendName, backend or BackendName.RTL, "backend"))
+        self._backend = str(counting_backend(backend, "a comparison or sweep"))
         found = sources(workloads, input)
         densities = [None if each is None else parse_density(each) for each in values(density)]
         prunings = [
@@ -111,8 +109,8 @@ class Grid:
         ]
         self.tasks += [Synthesis(config, library, clock_gating) for config in configs if area]
         self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
-        if area and any(config.engine.lanes is Lanes.PACKED for config in configs):
-            self._remarks.append("condensed has a merger of our own; its area is not the paper's")
+        if area:
+            self._remarks += dict.fromkeys(filter(None, (c.engine.area_caveat for c in configs)))
         files = dict.fromkeys(describe(each) for source in found for each in source.data)
         self._arguments = {
             "files": ", ".join(files),

@@ -2,12 +2,38 @@
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from dstc.networks.result import NetworkRun
+from dstc.running.options import BackendName
+from dstc.running.result import Run
 from dstc_model.config import Config
+from dstc_model.errors import VerificationError
+
+
+class Verdict(Enum):
+    """Why a result is verified or is not, from worst to best. A whole gets its parts' worst."""
+
+    MISMATCH = "NOT verified: the RTL gave a wrong output, or got stuck"
+    FAILURE = "not verified: some of the work failed"
+    NOTHING_RAN = "nothing ran on the core"
+    GOLDEN_ONLY = "not checked: the golden model ran alone, with no RTL and no count of cycles"
+    MODEL_ONLY = "not checked: the models ran, and no RTL"
+    VERIFIED = "the RTL's output equals the reference made from your inputs, bit for bit"
+
+    @staticmethod
+    def of(run: Run | NetworkRun) -> "Verdict":
+        if isinstance(run, NetworkRun) and not run.layers:
+            return Verdict.NOTHING_RAN
+        if run.backend == BackendName.GOLDEN:
+            return Verdict.GOLDEN_ONLY
+        return Verdict.VERIFIED if run.verified else Verdict.MODEL_ONLY
+
+    def to_json(self) -> dict[str, Any]:
+        return {"verified": self is Verdict.VERIFIED, "verdict": self.name.lower()}
 
 
 class Setting(NamedTuple):
@@ -25,6 +51,11 @@ class Setting(NamedTuple):
 class Failure:
     message: str
     exit_status: int
+
+    @property
+    def verdict(self) -> Verdict:
+        mismatch = self.exit_status == VerificationError.exit_status
+        return Verdict.MISMATCH if mismatch else Verdict.FAILURE
 
 
 @dataclass(frozen=True)
@@ -50,7 +81,17 @@ class Point:
     config: Config
     setting: Setting
     run: NetworkRun | None
-    error: str | None = None
+    failure: Failure | None = None
+
+    @property
+    def error(self) -> str | None:
+        return self.failure.message if self.failure else None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failure:
+            return self.failure.verdict
+        return Verdict.of(self.run) if self.run else Verdict.NOTHING_RAN
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -59,6 +100,7 @@ class Point:
             **self.setting._asdict(),
             "run": self.run and self.run.to_json(),
             "error": self.error,
+            **self.verdict.to_json(),
         }
 
 
@@ -152,8 +194,14 @@ class Study:
         return designs
 
     @property
+    def verdict(self) -> Verdict:
+        found = {point.verdict for point in self.points} | {each.verdict for each in self.failures}
+        return next((each for each in Verdict if each in found), Verdict.NOTHING_RAN)
+
+    @property
     def verified(self) -> bool:
-        return all(point.run.verified for point in self.points if point.run)
+        """Whether every point ran on the RTL and matched, and nothing failed."""
+        return self.verdict is Verdict.VERIFIED
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -170,7 +218,8 @@ class Study:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            **{key: getattr(self, key) for key in ("backend", "verified", "notes", "resumed")},
+            **{key: getattr(self, key) for key in ("backend", "notes", "resumed")},
+            **self.verdict.to_json(),
             "failures": [failure.message for failure in self.failures],
             "designs": [design.to_json() for design in self.designs],
             "points": [point.to_json() for point in self.points],

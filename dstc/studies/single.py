@@ -7,11 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from dstc.networks.result import NetworkRun
+from dstc.running.options import BackendName
 from dstc.running.result import Run
-from dstc_model.config import HardwareOptions
+from dstc_model.config import HardwareOptions, choose
+from dstc_model.errors import InputError
 
 from .result import Point, Setting, Study
 from .versions import run_versions
+
+
+def counting_backend(given: str | None, purpose: str) -> BackendName:
+    """A study is of cycles, so its back end must count them."""
+    backend = choose(BackendName, given or BackendName.RTL, "backend")
+    if backend is BackendName.GOLDEN:
+        raise InputError(f"the golden backend counts no cycles for {purpose}; use rtl or model")
+    return backend
 
 
 def study_of(run: Run | NetworkRun, arguments: Mapping[str, Any]) -> Study:
@@ -19,7 +29,7 @@ def study_of(run: Run | NetworkRun, arguments: Mapping[str, Any]) -> Study:
         run = NetworkRun(run.name, run.config, run.backend, [run], run.notes)
     unneeded = *HardwareOptions.__annotations__, "backend", "progress", "wave", "emit", "trace"
     given = {
-        key.replace("_", " "): describe(value)
+        key.replace("_", " "): value if key == "schedule" else describe(value)
         for key, value in arguments.items()
         if value is not None and key not in unneeded
     }

@@ -7,57 +7,54 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from dstc.api.gemm import gemm
-from dstc.api.run import run
 from dstc.files.topology import TopologyRow
+from dstc.networks.kinds import LAYER, MODEL, TOPOLOGY, kind_of, run_file
 from dstc.networks.result import NetworkRun
+from dstc.running.arguments import WorkloadReader
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc.running.runner import Runner
+from dstc.running.saving import run_and_save
 from dstc_model.errors import InputError
 
 from .single import describe
 
-Kind = Literal["layer", "model", "topology", "sizes", "matrices"]
-_KINDS: dict[str, Kind] = {
-    ".npz": "layer",
-    ".onnx": "model",
-    ".csv": "topology",
-    ".tsv": "topology",
-}
+SIZES, MATRICES = "sizes", "matrices"
+"""The kinds of workload beside those that are one file."""
 _SIZES = re.compile(r"(\d{1,12})x(\d{1,12})x(\d{1,12})", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     name: str
-    kind: Kind
+    kind: str
     parts: tuple[Any, ...]
     """Absolute paths, arrays, or M, N and K."""
     input: Any = None
 
     @property
     def made_up(self) -> bool:
-        return self.kind in ("topology", "sizes")
+        return self.kind in (TOPOLOGY, SIZES)
 
     @property
     def data(self) -> list[Any]:
         """Every path or array that it reads."""
         inputs = list(self.input.values()) if isinstance(self.input, dict) else self.input or []
-        return [] if self.kind == "sizes" else [*self.parts, *inputs]
+        return [] if self.kind == SIZES else [*self.parts, *inputs]
 
     def run(self, density: tuple[float, float] | None, options: RunOptions) -> Run | NetworkRun:
-        if self.kind == "matrices":
-            return replace(gemm(*self.parts, **options), name=self.name)
-        if self.kind != "sizes":
-            result = run(self.parts[0], self.input, density=density, **options)
+        if self.kind not in (SIZES, MATRICES):
+            result = run_file(self.parts[0], self.input, None, density, options)
             return replace(result, name=self.name)
-        runner, shares = Runner(**options), density or (1, 1)
-        workload = _layer(self.parts).workload(shares, runner.config.dtype, seed=0)
-        result = runner.run(workload, self.name)
-        return replace(result, notes=("the values were made up", *result.notes))
+        runner = Runner(**options)
+        if self.kind == SIZES:
+            made = _layer(self.parts).workload(density or (1, 1), runner.config.dtype, seed=0)
+            return run_and_save(runner, made, self.name, notes=("the values were made up",))
+        reader = WorkloadReader(runner.config.dtype)
+        workload = reader.gemm(*self.parts)
+        return run_and_save(runner, workload, self.name, notes=reader.notes)
 
 
 def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
@@ -66,12 +63,12 @@ def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
     remaining = iter(workloads)
     for given in remaining:
         kind = _kind(given)
-        if kind == "sizes":
+        if kind == SIZES:
             sizes = tuple(map(int, re.findall(r"\d+", given)))
             _layer(sizes).outline()
             found.append(Source(given, kind, sizes))
-        elif kind != "matrices":
-            inputs = _inputs(input) if kind == "model" else None
+        elif kind != MATRICES:
+            inputs = _inputs(input) if kind == MODEL else None
             found.append(Source(Path(given).stem, kind, (_absolute(given),), inputs))
         elif (b := next(remaining, None)) is None or _kind(b) != kind:
             raise InputError(
@@ -83,7 +80,7 @@ def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
             found.append(Source(name, kind, (_absolute(given), _absolute(b))))
     if not found:
         raise InputError("there is no workload; give a layer, model, topology, A and B, or MxNxK")
-    if input is not None and all(source.kind != "model" for source in found):
+    if input is not None and all(source.kind != MODEL for source in found):
         raise InputError("only an ONNX model takes --input; leave that option out")
     names = [source.name for source in found]
     return [
@@ -92,16 +89,16 @@ def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
     ]
 
 
-def _kind(given: Any) -> Kind:
+def _kind(given: Any) -> str:
     if not _is_path(given):
-        return "matrices"
+        return MATRICES
     if isinstance(given, str) and _SIZES.fullmatch(given):
-        return "sizes"
-    kind = _KINDS.get(_absolute(given).suffix.lower(), "matrices")
-    if kind == "layer":
+        return SIZES
+    kind = kind_of(_absolute(given)) or MATRICES
+    if kind == LAYER:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(given) as archive:
             if "format.npy" in archive.namelist():  # SciPy's sparse matrices end in .npz too
-                return "matrices"
+                return MATRICES
     return kind
 
 

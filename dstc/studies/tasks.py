@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dstc.api.area import area
 from dstc.networks.result import NetworkRun
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc_model.config import Config
 from dstc_model.errors import DstcWarning, InputError
 
-from .result import Cost, Point, Setting
+from .result import Cost, Failure, Point, Setting
 from .sources import Source
 from .versions import run_versions, versions
 
@@ -59,7 +58,8 @@ class Simulation:
     def point(self, record: Record) -> Point:
         name = self.source.name
         if "error" in record:
-            return Point(name, self.config, self.setting, None, record["error"])
+            failure = Failure(record["error"], record["exit_status"])
+            return Point(name, self.config, self.setting, None, failure)
         layers = [self._unpack(layer) for layer in record["layers"]]
         run = NetworkRun(name, self.config, self.backend, layers, tuple(record["notes"]))
         return Point(name, self.config, self.setting, run)
@@ -93,12 +93,9 @@ class Synthesis:
         return [self.liberty] if self.liberty else []
 
     def perform(self, progress: bool = False) -> Record:
-        figures = area(
-            liberty=self.liberty,
-            clock_gating=self.clock_gating,
-            opensta=False,
-            **self.config.options(),
-        )
+        from .cells import in_cells  # a study of the models alone loads no hardware
+
+        figures = in_cells(self.config, self.liberty, self.clock_gating, opensta=False)
         cost = {each.name: figures.get(each.name) for each in fields(Cost)}
         return {"cost": cost, "versions": versions("yosys")}
 

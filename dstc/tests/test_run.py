@@ -43,7 +43,7 @@ def test_a_topologys_totals_add_up(topology):
 def test_a_topology_on_the_rtl_says_that_its_values_were_made_up(cli, topology):
     printed = cli("run", topology, "--density", "0.5,0.25").out
     assert "made up, at densities 0.5 and 0.25" in printed
-    assert "the RTL matches" in printed
+    assert "the RTL's output equals" in printed
     assert "h: the weights were pruned to the file's 2:4" in printed
     assert f" {dstc.run(topology, density=(0.5, 0.25), backend='model').cycles} " in printed
 

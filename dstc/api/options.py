@@ -1,0 +1,213 @@
+"""Every option, declared once. A command's flags and its function's help both come from here.
+
+The command line reads this to build its help, so nothing here imports a heavy library.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from inspect import Parameter, cleandoc, signature
+from typing import Any, TypeAlias, TypeVar
+
+from dstc.running.options import BackendName, RunOptions
+from dstc_model.config import Config, Top
+from dstc_model.config.design import PRESETS
+from dstc_model.config.engines import ENGINES
+from dstc_model.config.operand_types import DTYPES
+
+
+@dataclass(frozen=True)
+class Option:
+    """One with neither `metavar` nor `choices` is a switch; if on by default, it is `--no-NAME`."""
+
+    meaning: str
+    metavar: str | None = None
+    parse: Callable[[str], Any] = str
+    _: KW_ONLY
+    default: Any = None
+    """What leaving it out comes to."""
+    choices: Iterable[str] | None = None
+    flags: tuple[str, ...] | None = None
+    """If not `--NAME`. A bare name is a positional argument; with none, it is for Python alone."""
+    count: str | None = None
+    """As argparse's `nargs`."""
+    repeats: bool = False
+    required: bool = False
+    group: str | None = None
+
+    def __str__(self) -> str:
+        shown = self.default is not None and not isinstance(self.default, bool)
+        return self.meaning + (f" (default: {self.default})" if shown else "")
+
+
+Options: TypeAlias = dict[str, Option]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def documented(options: Options) -> Callable[[_Function], _Function]:
+    """Spell out a function's `**keywords` in its signature, and all its options in its help."""
+
+    def document(function: _Function) -> _Function:
+        written = signature(function)
+        named = {n: p for n, p in written.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        for name in (name for name in options if name not in named):
+            kind = Any if options[name].repeats else RunOptions.__annotations__[name]
+            unset = False if kind is bool else None
+            named[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=unset, annotation=kind)
+        lines = [cleandoc(function.__doc__ or ""), "", "Arguments:"]
+        for name in named:
+            choices = ", ".join(options[name].choices or ())
+            lines.append(f"    {name}: {options[name]}{choices and f'; one of {choices}'}")
+        function.__doc__ = "\n".join(lines)
+        vars(function)["__signature__"] = written.replace(parameters=list(named.values()))
+        return function
+
+    return document
+
+
+def whole_numbers(text: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.split(","))
+
+
+def _group(title: str, **options: Option) -> Options:
+    return {name: replace(option, group=title) for name, option in options.items()}
+
+
+def _several(options: Options, *names: str) -> Options:
+    return options | {name: replace(options[name], count="+", repeats=True) for name in names}
+
+
+def _output(meaning: str, metavar: str, required: bool = False) -> Option:
+    return Option(meaning, metavar, flags=("-o", "--output"), required=required)
+
+
+_USUAL = Config.of()
+HARDWARE = _group(
+    "hardware",
+    preset=Option("paper is condensed at 8x16; fpga fits an ECP5", choices=PRESETS),
+    engine=Option("how the products are made", choices=ENGINES, default=_USUAL.engine),
+    dtype=Option("operand type", choices=DTYPES, default=_USUAL.dtype),
+    array=Option("rows and columns of multipliers", "RxC", default=_USUAL.array),
+    tile=Option("side of the output tile", "N", int, default=f"{_USUAL.tile}; baselines: 16"),
+    window=Option("steps in flight", "N", int, default=_USUAL.window),
+    top=Option("bare, or with memory ports and instructions", choices=Top, default=_USUAL.top),
+    bus=Option("bits of the accelerator's memory port", "BITS", int, default=_USUAL.bus),
+    scratchpad=Option("KiB of the accelerator's buffers", "KIB", int, default=_USUAL.scratchpad),
+)
+_PRUNE = Option("zero the smallest of B or W, to 2:4 or to a sparsity", "2:4|SPARSITY")
+_PROGRESS = Option("show progress on standard error", flags=())
+_BACKEND = Option(
+    "the simulated Verilog, the cycle model, or the golden model alone",
+    choices=BackendName,
+    default=BackendName.RTL,
+)
+SCHEDULING = _group(
+    "scheduling",
+    schedule=Option("of a layer's loops i, j, k or g, i, j, r, s, c, as in 'S0: j, i, k'", "TIME"),
+    schedule_file=Option("a schedule saved by `dstc tune -o`", "FILE"),
+    tune=Option("find the fastest legal schedule first, and run that"),
+)
+"""These exclude each other."""
+_RUNNING = _group(
+    "running",
+    backend=_BACKEND,
+    prune=_PRUNE,
+    wave=Option("write a waveform (.fst or .vcd)", "FILE"),
+    emit=Option("save the accelerator's program, memory and expected output in a folder", "DIR"),
+    trace=Option("list what the accelerator's program does (in Python, to this open file)"),
+    progress=_PROGRESS,
+)
+_ANY_RUN = HARDWARE | _RUNNING | SCHEDULING
+_C = Option("the sums that a product starts from", "C", default="+0")
+_GEOMETRY = {
+    "bias": Option("a value for each filter", "FILE"),
+    "stride": Option("for both axes, or down and across", "S[,S]", whole_numbers),
+    "padding": Option("as the stride, or top, left, bottom and right", "P[,P]", whole_numbers),
+    "dilation": Option("the taps' spacing, given as the stride", "D[,D]", whole_numbers),
+    "groups": Option("parts of the channels, each with filters of its own", "G", int),
+}
+_FILES = {
+    "input": Option("a model's input, .npy or .pb; give one for each", "[NAME=]X", repeats=True),
+    "density": Option("of made-up activations and weights", "A,B", default="1,1"),
+    "report": Option("write one self-contained page", "OUT.html"),
+    "csv": Option("write a row for each layer", "OUT.csv"),
+}
+_CELLS = _group(
+    "area",
+    liberty=Option("a cell library, .lib or .lib.gz, for the area and the clock", "FILE"),
+    clock_gating=Option("turn enables into clock gates"),
+)
+_STUDY = {
+    "workloads": Option(
+        "a layer (.npz), model (.onnx), topology (.csv), matrices A B, or sizes MxNxK",
+        "WORKLOAD",
+        flags=("workloads",),
+        count="+",
+    ),
+    **_FILES,
+    **HARDWARE,
+    **_group(
+        "running",
+        backend=replace(_BACKEND, meaning="the simulated Verilog or the cycle model, not golden"),
+        prune=_PRUNE,
+        progress=_PROGRESS,
+    ),
+    **_group("area", area=Option("synthesise the designs", default=True), **_CELLS),
+}
+
+GEMM = {
+    "a": Option("M x K: .npy, SciPy's .npz, .mtx (.gz, .bz2) or .smtx", "A", flags=("a",)),
+    "b": Option("K x N, likewise", "B", flags=("b",)),
+    "c": _C,
+    "output": _output("write D as .npy, .npz or .mtx", "D"),
+    **_ANY_RUN,
+}
+CONV = {
+    "x": Option("the input, NCHW", "X", flags=("x",)),
+    "w": Option("the filters, OIHW", "W", flags=("w",)),
+    **_GEOMETRY,
+    "output": _output("write the result as .npy", "Y"),
+    **_ANY_RUN,
+}
+RUN = {
+    "file": Option("a layer (.npz), model (.onnx) or SCALE-Sim topology", "FILE", flags=("file",)),
+    "output": _output("write the result, or a model's first", "OUT"),
+    **_FILES,
+    **_ANY_RUN,
+}
+TUNE = {
+    "a": Option("a layer file (.npz), or the first operand", "LAYER|A|X", flags=("a",)),
+    "b": Option("the second; with four axes, they are convolved", "B|W", flags=("b",), count="?"),
+    "c": _C,
+    **_GEOMETRY,
+    "prune": _PRUNE,
+    "weights_only": Option("place nothing by a look at A or X"),
+    "output": _output("save the best schedule, for a later run", "FILE.json"),
+    "progress": _PROGRESS,
+    **HARDWARE,
+}
+COMPARE = _several(_STUDY | {"engine": replace(HARDWARE["engine"], default="all")}, "engine")
+SWEEP = {
+    **_several(_STUDY, *HARDWARE, "density", "prune"),
+    "plot": Option("draw speed against area: .png, .svg or .pdf", "FILE"),
+    "jobs": Option("worker processes", "N", int, default="one a core"),
+    "scheduler": Option("a Dask scheduler to use instead", "ADDRESS"),
+}
+AREA = {
+    **_CELLS,
+    "opensta": Option("ask OpenSTA for a second opinion on the clock", default=True, group="area"),
+    "target": Option("count an FPGA's resources", choices=("xilinx", "ecp5"), group="FPGA"),
+    "place_and_route": Option("find the clock on an ECP5", group="FPGA"),
+    **HARDWARE,
+}
+VERILOG = {
+    "output": _output("the folder to write into", "DIR", required=True),
+    "name": Option("the prefix of every module and file", "PREFIX", default="dstc"),
+    **HARDWARE,
+}
+VERIFY = {
+    "simulator": Option("to run the benches", choices=("verilator", "icarus"), default="verilator"),
+    "seed": Option("of the stimulus", "N", int, default=1),
+    "jobs": Option("random jobs in a test", "N", int, default=4),
+    **HARDWARE,
+}
+TOOLS = {"install": Option("get any missing ones from conda-forge", flags=("install",), count="?")}

@@ -1,0 +1,51 @@
+"""The kinds of file that hold a whole workload, and how each is run."""
+
+from pathlib import Path
+from typing import Any
+
+from dstc.extras import require
+from dstc.files.layers import read_layer
+from dstc.files.output import StrPath
+from dstc.running.options import RunOptions
+from dstc.running.result import Run
+from dstc.running.runner import Runner
+from dstc.running.saving import run_and_save
+from dstc_model.errors import InputError
+
+from .result import NetworkRun
+from .topologies import Density, run_topology
+
+LAYER, MODEL, TOPOLOGY = "a layer file", "an ONNX model", "a topology"
+_KINDS = {".npz": LAYER, ".onnx": MODEL, ".csv": TOPOLOGY, ".tsv": TOPOLOGY}
+
+
+def kind_of(path: StrPath) -> str | None:
+    return _KINDS.get(Path(path).suffix.lower())
+
+
+def run_file(
+    path: Path, input: Any, output: StrPath | None, density: Density | None, options: RunOptions
+) -> Run | NetworkRun:
+    if (kind := kind_of(path)) is None:
+        raise InputError(
+            f"{path}: unknown kind of file; give a layer (.npz), a model (.onnx) or a topology "
+            "(.csv), and matrices to `dstc gemm`"
+        )
+    for option, value, takers in (
+        ("--input", input, [MODEL]),
+        ("--output", output, [LAYER, MODEL]),
+        ("--density", density, [TOPOLOGY]),
+        ("--schedule", options.get("schedule"), [LAYER]),
+        ("--schedule-file", options.get("schedule_file"), [LAYER]),
+    ):
+        if value is not None and kind not in takers:
+            raise InputError(f"{path}: {kind} takes no {option}; leave that option out")
+    if kind == TOPOLOGY:
+        return run_topology(path, density, options)
+    if kind == MODEL:
+        require("onnx", f"{path}: {kind}")
+        from .models import run_model
+
+        return run_model(path, input, output, options)
+    runner = Runner(**options)
+    return run_and_save(runner, read_layer(path, runner.config.dtype), path.stem, output)
