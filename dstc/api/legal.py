@@ -10,11 +10,14 @@ from typing import Any
 
 from dstc.files.output import StrPath
 from dstc.files.reading import parsing
-from dstc_model import polyhedral
+from dstc.legal.distances import describe, distance
+from dstc.legal.reader import Program, may_wrap, parse_nest
+from dstc.legal.transform import transform, written
 from dstc_model.errors import DstcWarning, InputError
-from dstc_model.polyhedral import Dependence, Violation
+from dstc_model.polyhedral import parse_schedule, prove
+from dstc_model.polyhedral.dependence import Dependence, dependences
+from dstc_model.polyhedral.legality import Violation, violations
 from dstc_model.polyhedral.limits import MAX_CHARACTERS
-from dstc_model.polyhedral.nest import may_wrap
 
 MAX_SECONDS = 30
 
@@ -76,47 +79,47 @@ def _answer(
     plot: StrPath | None,
 ) -> tuple[dict[str, Any], list[str]]:
     """The result and its warnings."""
-    nest = polyhedral.parse_nest(source, name)
-    order = polyhedral.parse_schedule(nest, times) if times else polyhedral.transform(nest, steps)
-    verdict = polyhedral.check(order, reorder_sums)
+    nest = parse_nest(source, name)
+    order = parse_schedule(nest, times) if times else transform(nest, steps)
+    broken = violations(order, reorder_sums)
     notes = [
         f"{cell} can have a negative subscript, which is not counted from the end here"
         for cell in may_wrap(nest)
     ]
     result: dict[str, Any] = {
-        "legal": verdict.legal,
-        "violations": [_violation(violation) for violation in verdict.violations],
+        "legal": not broken,
+        "violations": [_violation(nest, violation) for violation in broken],
         "statements": {statement.name: statement.text for statement in nest.statements},
-        "dependences": [_dependence(each) for each in polyhedral.dependences(nest)],
-        "schedule": order.lines(),
+        "dependences": [_dependence(nest, each) for each in dependences(nest)],
+        "schedule": written(order),
         "code": None,
     }
-    if verdict.legal and (times or steps):
+    if not broken and (times or steps):
         try:
-            result["code"] = polyhedral.emit(polyhedral.prove(order, reorder_sums))
+            result["code"] = nest.code(prove(order, reorder_sums))
         except InputError as error:  # finding loops is harder than the proof, which stands
             notes.append(f"no code for this legal schedule: {error}")
     if plot is not None:
         from dstc.reports.iterations import draw
 
-        draw(order, verdict, plot)
+        draw(order, broken, plot)
     return result, notes
 
 
-def _dependence(dependence: Dependence) -> dict[str, Any]:
+def _dependence(nest: Program, dependence: Dependence) -> dict[str, Any]:
     return {
         "kind": dependence.kind,
         "source": dependence.source.name,
         "source_access": dependence.source_access.text,
         "sink": dependence.sink.name,
         "sink_access": dependence.sink_access.text,
-        "distance": list(dependence.distance()),
+        "distance": distance(nest, dependence),
         "reduction": dependence.is_reduction,
-        "pairs": dependence.describe(dependence.pairs),
+        "pairs": describe(nest, dependence, dependence.pairs),
     }
 
 
-def _violation(violation: Violation) -> dict[str, Any]:
+def _violation(nest: Program, violation: Violation) -> dict[str, Any]:
     source, sink = (
         asdict(end) | {"time": list(end.time)} for end in (violation.source, violation.sink)
     )
@@ -129,6 +132,6 @@ def _violation(violation: Violation) -> dict[str, Any]:
         "sizes": violation.sizes,
         "at_once": violation.at_once,
         "reduction": violation.dependence.is_reduction,
-        "pairs": violation.dependence.describe(violation.pairs),
+        "pairs": describe(nest, violation.dependence, violation.pairs),
         "message": str(violation),
     }

@@ -1,10 +1,6 @@
 from typing import Any
 
-from tabulate import tabulate
-
-from dstc.api.legal import legal
-from dstc_model.polyhedral import IllegalSchedule
-from dstc_model.polyhedral.transform import FORMS
+from dstc.legal import FORMS
 
 from .options import Arguments, Commands, add_command, print_json
 
@@ -20,7 +16,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("nest", metavar="NEST.py", help="loops in plain Python; never executed")
     for flag, metavar, meaning in (
         ("--schedule", "TIME", "one statement's time, such as 'S0: j, i'; give one for each"),
-        ("--apply", "STEP", f"a transformation; repeat to compose: {'; '.join(FORMS)}"),
+        ("--apply", "STEP", f"a transformation; repeat to compose: {FORMS}"),
     ):
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
     parser.add_argument(
@@ -32,6 +28,9 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: Arguments) -> int:
+    from dstc.api.legal import legal
+    from dstc_model.polyhedral import IllegalSchedule
+
     result = legal(
         arguments.nest,
         schedule=arguments.schedule,
@@ -55,6 +54,8 @@ def _section(title: str, lines: list[str]) -> None:
 
 
 def _table(dependences: list[dict[str, Any]]) -> list[str]:
+    from tabulate import tabulate
+
     rows = [
         [
             each["kind"],

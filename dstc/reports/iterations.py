@@ -10,9 +10,13 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from dstc.files.output import StrPath, replacing
+from dstc.legal.distances import nearest
+from dstc.legal.transform import written
 from dstc_model.errors import InputError
-from dstc_model.polyhedral import Schedule, Verdict, dependences
+from dstc_model.polyhedral import Schedule
 from dstc_model.polyhedral.affine import coordinates, sizes_in
+from dstc_model.polyhedral.dependence import dependences
+from dstc_model.polyhedral.legality import Violation
 from dstc_model.polyhedral.limits import budget
 from dstc_model.polyhedral.nest import Statement
 
@@ -27,23 +31,23 @@ STYLES = {
 Point: TypeAlias = tuple[float, float]
 
 
-def draw(schedule: Schedule, verdict: Verdict, path: StrPath) -> None:
+def draw(schedule: Schedule, broken: list[Violation], path: StrPath) -> None:
     if Path(path).suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: is not a picture's name; end it in {', '.join(SUFFIXES)}")
-    picture = figure(schedule, verdict)
+    picture = figure(schedule, broken)
     with replacing(path) as scratch:
         picture.savefig(scratch, dpi=150, format=Path(path).suffix[1:].lower())
 
 
-def figure(schedule: Schedule, verdict: Verdict) -> Figure:
+def figure(schedule: Schedule, broken: list[Violation]) -> Figure:
     nest = schedule.nest
-    depth = max(len(statement.loops) for statement in nest.statements)
+    depth = max(len(statement.scope.indices) for statement in nest.statements)
     if depth not in (1, 2):
         raise InputError(f"{nest.name}: is {depth} loops deep; only one or two can be drawn")
     with budget(nest.name):
-        view = _View(schedule, verdict)
+        view = _View(schedule, broken)
         dots = {statement.name: view.dots(statement) for statement in nest.statements}
-        arrows = view.arrows(verdict)
+        arrows = view.arrows(broken)
 
     picture = Figure(figsize=(7, 5 if depth == 2 else 3), layout="constrained")
     axes = picture.add_subplot()
@@ -64,20 +68,20 @@ def figure(schedule: Schedule, verdict: Verdict) -> Figure:
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if depth == 1:
         axes.set(yticks=[], ylim=(-0.6, 1))
-    facts = ["legal" if verdict.legal else "illegal", *(f"{n}={v}" for n, v in view.sizes.items())]
+    facts = ["illegal" if broken else "legal", *(f"{n}={v}" for n, v in view.sizes.items())]
     if view.cropped:
         facts.append(f"{SPAN} values of each index shown")
-    axes.set_title("\n".join([*schedule.lines()[:4], ", ".join(facts)]), fontsize=10)
+    axes.set_title("\n".join([*written(schedule)[:4], ", ".join(facts)]), fontsize=10)
     return picture
 
 
 class _View:
     """The part of a nest that is drawn: fixed sizes, and a box around the first witness."""
 
-    def __init__(self, schedule: Schedule, verdict: Verdict) -> None:
+    def __init__(self, schedule: Schedule, broken: list[Violation]) -> None:
         self.nest = schedule.nest
         self.sizes = dict.fromkeys(self.nest.sizes, SIZE)
-        witness = verdict.violations[0] if verdict.violations else None
+        witness = broken[0] if broken else None
         if witness and self.sized(witness.pairs.wrap()).is_empty():
             self.sizes = dict(witness.sizes)
         domains = {s.name: self.sized(s.domain) for s in self.nest.statements}
@@ -93,7 +97,7 @@ class _View:
         self.cropped = any(not domains[name].is_subset(self.shown[name]) for name in domains)
 
     def sized(self, points: isl.Set) -> isl.Set:
-        for position, name in enumerate(sizes_in(points.get_space())):
+        for position, name in enumerate(sizes_in(points)):
             points = points.fix_val(isl.dim_type.param, position, self.sizes[name])
         return points.project_out_all_params()
 
@@ -106,17 +110,19 @@ class _View:
     def dots(self, statement: Statement) -> list[Point]:
         return [self.place(statement, point) for point in _points(self.shown[statement.name])]
 
-    def arrows(self, verdict: Verdict) -> dict[str, set[tuple[Point, Point]]]:
+    def arrows(self, broken: list[Violation]) -> dict[str, set[tuple[Point, Point]]]:
         """The nearest pairs, which imply the rest, and each instance's first broken pair."""
-        groups = [("kept", each, each.nearest()) for each in dependences(self.nest)]
-        for violation in verdict.violations:
+        groups = [("kept", each, nearest(self.nest, each)) for each in dependences(self.nest)]
+        for violation in broken:
             each, pairs = violation.dependence, violation.pairs
-            groups.append(("broken", each, pairs.intersect(each.nearest()).union(pairs.lexmin())))
+            groups.append(
+                ("broken", each, pairs.intersect(nearest(self.nest, each)).union(pairs.lexmin()))
+            )
         arrows: dict[str, set[tuple[Point, Point]]] = {fate: set() for fate in STYLES}
         for fate, each, pairs in groups:
             pairs = pairs.intersect_domain(self.shown[each.source.name])
             pairs = pairs.intersect_range(self.shown[each.sink.name])
-            cut = len(each.source.loops)
+            cut = len(each.source.scope.indices)
             for both in _points(self.sized(pairs.wrap())):
                 arrows[fate].add(
                     (self.place(each.source, both[:cut]), self.place(each.sink, both[cut:]))

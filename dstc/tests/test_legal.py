@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import dstc
+from dstc.legal import reader
 from dstc.reports.iterations import SPAN, figure
 from dstc_model import polyhedral
 from dstc_model.errors import DstcWarning, InputError
@@ -91,10 +92,10 @@ def test_a_subscript_that_python_would_wrap_is_pointed_out():
 
 
 def test_the_verdict_outlives_a_failure_to_find_loops(monkeypatch):
-    def give_up(_):
+    def give_up(*_):
         raise InputError("too many operations")
 
-    monkeypatch.setattr(polyhedral, "emit", give_up)
+    monkeypatch.setattr(reader, "emit", give_up)
     with pytest.warns(DstcWarning, match="no code"):
         result = dstc.legal(NESTS / "gemm.py", schedule="k")
     assert (result["legal"], result["code"]) == (True, None)
@@ -125,8 +126,8 @@ def test_bad_input_is_one_line(cli, tmp_path):
 
 
 def drawn(source, *times):
-    order = polyhedral.parse_schedule(polyhedral.parse_nest(source), times)
-    (axes,) = figure(order, polyhedral.check(order)).axes
+    order = polyhedral.parse_schedule(reader.parse_nest(source), times)
+    (axes,) = figure(order, polyhedral.legality.violations(order)).axes
     dots = sum(len(points.get_offsets()) for points in axes.collections)
     fates = [arrow.get_label() for arrow in axes.patches]
     return dots, fates.count("kept"), fates.count("broken")

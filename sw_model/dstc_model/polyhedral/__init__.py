@@ -1,26 +1,10 @@
-"""Dependences and legality of affine loop nests, on islpy. See docs/legality.md."""
+"""Loop nests, their dependences, legal schedules and new loops, on isl. See docs/legality.md."""
 
-from .dependence import Dependence, dependences
-from .emit import emit
-from .legality import CheckedSchedule, IllegalSchedule, Verdict, Violation, check, prove
-from .nest import Nest, box_nest, parse_nest
-from .schedule import Schedule, parse_schedule
-from .transform import transform
-
-__all__ = [
-    "CheckedSchedule",
-    "Dependence",
-    "IllegalSchedule",
-    "Nest",
-    "Schedule",
-    "Verdict",
-    "Violation",
-    "box_nest",
-    "check",
-    "dependences",
-    "emit",
-    "parse_nest",
-    "parse_schedule",
-    "prove",
-    "transform",
-]
+from .emit import emit as emit
+from .legality import CheckedSchedule as CheckedSchedule
+from .legality import IllegalSchedule as IllegalSchedule
+from .legality import prove as prove
+from .nest import Nest as Nest
+from .nest import box_nest as box_nest
+from .schedule import Schedule as Schedule
+from .schedule import parse_schedule as parse_schedule

@@ -1,9 +1,10 @@
 """A checked schedule as runnable Python. isl finds the loops; this module spells them."""
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from functools import reduce
 from itertools import count
+from textwrap import indent
 from typing import Any
 
 import islpy as isl
@@ -11,116 +12,62 @@ import islpy as isl
 from .affine import parse_expression, substitute
 from .legality import CheckedSchedule
 from .limits import CONTEXT, budget
-from .nest import Statement
 
-# islpy's type stubs misdescribe these enumerations.
-_NODE: Any = isl.ast_node_type
-_EXPRESSION: Any = isl.ast_expr_type
-_OP: Any = isl.ast_expr_op_type
-_INFIX = {
-    _OP.and_: "and",
-    _OP.and_then: "and",
-    _OP.or_: "or",
-    _OP.or_else: "or",
-    _OP.add: "+",
-    _OP.sub: "-",
-    _OP.mul: "*",
-    _OP.div: "//",  # exact
-    _OP.fdiv_q: "//",
-    _OP.pdiv_q: "//",
-    _OP.pdiv_r: "%",
-    _OP.zdiv_r: "%",  # only ever compared with zero, so its sign does not matter
-    _OP.eq: "==",
-    _OP.le: "<=",
-    _OP.lt: "<",
-    _OP.ge: ">=",
-    _OP.gt: ">",
-}
-_INDENT = "    "
+# isl's operators, by their names. `zdiv_r` is only compared with zero, so its sign is no matter.
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "//", "fdiv_q": "//", "pdiv_q": "//"}
+_INFIX |= {"pdiv_r": "%", "zdiv_r": "%", "eq": "==", "le": "<=", "lt": "<", "ge": ">=", "gt": ">"}
+_INFIX |= {"and_": "and", "and_then": "and", "or_": "or", "or_else": "or"}
 
 
-def emit(checked: CheckedSchedule) -> str:
-    """The nest in its new order. Loops whose iterations are meant to run at once say so."""
+def emit(checked: CheckedSchedule, around: str = "") -> str:
+    """The nest in its new order. Its counters avoid the names in the code `around` it."""
     schedule, nest = checked.schedule, checked.schedule.nest
+    statements = {statement.name: statement for statement in nest.statements}
     length = len(schedule.levels["S0"])
-    depth = max(len(statement.loops) for statement in nest.statements)
-    fresh = (name for n in count() if (name := f"t{n}") not in nest.words)
+    depth = max(len(statement.scope.indices) for statement in nest.statements)
+    taken = re.findall(r"\w+", " ".join([around, *nest.sizes, *(s.text for s in nest.statements)]))
+    fresh = (name for n in count() if (name := f"t{n}") not in taken)
     counters = [next(fresh) for _ in range(length + 1 + depth)]
-    parallel = {
-        counters[n]
-        for time in schedule.levels.values()
-        for n, level in enumerate(time)
-        if level.parallel
-    }
-    printer = _Printer({s.name: s for s in nest.statements}, parallel | {*counters[length:]})
+    serial = set(counters[:length])
+    for levels in schedule.levels.values():
+        serial -= {counters[n] for n, level in enumerate(levels) if level.parallel}
+
+    def block(node: Any) -> str:
+        return indent(code(node), "    ")
+
+    def code(node: Any) -> str:
+        match node.get_type().name:
+            case "block":
+                children = node.block_get_children()
+                return "".join(code(children.get_at(n)) for n in range(len(children)))
+            case "for_":
+                counter = _text(node.for_get_iterator())
+                note = "" if counter in serial else "  # at once"
+                return f"for {counter} in {_range(node)}:{note}\n{block(node.for_get_body())}"
+            case "if_":
+                rest = f"else:\n{block(node.if_get_else_node())}" if node.if_has_else_node() else ""
+                return f"if {_text(node.if_get_cond())}:\n{block(node.if_get_then_node())}{rest}"
+        name, *values = _operands(node.user_get_expr())
+        indices = dict(zip(statements[name].scope.indices, values, strict=True))
+        return substitute(statements[name].text, indices) + "\n"
 
     with budget(nest.name):
         times = isl.UnionMap.empty(isl.Space.params_alloc(CONTEXT, 0))
-        for place, statement in enumerate(nest.statements):
-            time = schedule.time_map(statement).flat_range_product(_tie(statement, place, depth))
-            times = times.union(
-                time.set_tuple_name(isl.dim_type.in_, statement.name).to_union_map()
-            )
-        iterators = isl.IdList.alloc(CONTEXT, 0)
-        for counter in counters:
-            iterators = iterators.add(isl.Id(counter, context=CONTEXT))
+        for place, each in enumerate(nest.statements):
+            # Python must run instances of equal time one after another: by place, then by index.
+            tie = map(parse_expression, [str(place), *each.scope.indices, *["0"] * depth])
+            time = schedule.time_map(each).flat_range_product(each.scope.map([*tie][: 1 + depth]))
+            times = times.union(time.set_tuple_name(isl.dim_type.in_, each.name).to_union_map())
+        names = (isl.Id(counter, context=CONTEXT) for counter in counters)
+        iterators = reduce(isl.IdList.add, names, isl.IdList.alloc(CONTEXT, 0))
         build = isl.AstBuild.from_context(isl.Set.universe(times.get_space()))
-        lines = list(printer.lines(build.set_iterators(iterators).node_from_schedule_map(times)))
-
-    lines = lines or ["pass"]
-    if nest.header:
-        lines = [nest.header, *(_INDENT + line for line in lines)]
-    return "\n".join([*nest.imports, *lines, ""])
+        return code(build.set_iterators(iterators).node_from_schedule_map(times)) or "pass\n"
 
 
-def _tie(statement: Statement, place: int, depth: int) -> isl.Map:
-    """An order among instances of equal time, which Python must run one after another."""
-    scope = statement.scope
-    padding = [scope.number(0)] * (depth - len(scope.indices))
-    order = isl.Map.from_pw_aff(scope.number(place))
-    for entry in *map(scope.variable, scope.indices), *padding:
-        order = order.flat_range_product(isl.Map.from_pw_aff(entry))
-    return order
-
-
-@dataclass
-class _Printer:
-    statements: dict[str, Statement]
-    parallel: set[str]
-
-    def lines(self, node: isl.AstNode) -> Iterator[str]:
-        match node.get_type():
-            case _NODE.block:
-                children = node.block_get_children()
-                for position in range(len(children)):
-                    yield from self.lines(children.get_at(position))
-            case _NODE.for_:
-                counter = _text(node.for_get_iterator())
-                note = "  # at once" if counter in self.parallel else ""
-                yield f"for {counter} in {_range(node)}:{note}"
-                yield from self.indented(node.for_get_body())
-            case _NODE.if_:
-                yield f"if {_text(node.if_get_cond())}:"
-                yield from self.indented(node.if_get_then_node())
-                if node.if_has_else_node():
-                    yield "else:"
-                    yield from self.indented(node.if_get_else_node())
-            case _:
-                name, *values = _operands(node.user_get_expr())
-                statement = self.statements[name]
-                indices = dict(zip(statement.scope.indices, values, strict=True))
-                yield substitute(statement.text, indices)
-
-    def indented(self, node: isl.AstNode) -> list[str]:
-        return [_INDENT + line for line in self.lines(node)]
-
-
-def _range(loop: isl.AstNode) -> str:
-    condition = loop.for_get_cond()  # `counter < bound` or `counter <= bound`
-    start, stop, step = map(
-        _text, (loop.for_get_init(), condition.op_get_arg(1), loop.for_get_inc())
-    )
-    if condition.op_get_type() == _OP.le:
+def _range(loop: Any) -> str:
+    start, step = _text(loop.for_get_init()), _text(loop.for_get_inc())
+    _, stop = _operands(loop.for_get_cond())
+    if loop.for_get_cond().op_get_type().name == "le":
         stop = _successor(parse_expression(stop))
     limits = [start, stop, step] if step != "1" else [start, stop] if start != "0" else [stop]
     return f"range({', '.join(limits)})"
@@ -131,12 +78,9 @@ def _successor(bound: ast.expr) -> str:
     match bound:
         case ast.Constant(int(value)):
             return str(value + 1)
-        case ast.BinOp(left, ast.Sub(), ast.Constant(1)):
-            return ast.unparse(left)
-        case ast.BinOp(left, ast.Add(), ast.Constant(int(value))):
-            return f"{ast.unparse(left)} + {value + 1}"
-        case ast.BinOp(left, ast.Sub(), ast.Constant(int(value))):
-            return f"{ast.unparse(left)} - {value - 1}"
+        case ast.BinOp(left, ast.Add() | ast.Sub() as sign, ast.Constant(int(value))):
+            offset = f"+ {value + 1}" if isinstance(sign, ast.Add) else f"- {value - 1}"
+            return f"{ast.unparse(left)} {offset}".removesuffix(" - 0")
         case ast.Call(ast.Name("min"), operands):
             return f"min({', '.join(map(_successor, operands))})"
     return ast.unparse(ast.BinOp(bound, ast.Add(), ast.Constant(1)))
@@ -146,19 +90,14 @@ def _operands(expression: isl.AstExpr) -> list[str]:
     return [_text(expression.op_get_arg(n)) for n in range(expression.op_get_n_arg())]
 
 
-def _text(expression: isl.AstExpr) -> str:
-    if expression.get_type() == _EXPRESSION.id:
-        return str(expression.id_get_id().get_name())
-    if expression.get_type() == _EXPRESSION.int:
-        return str(expression.int_get_val())
-    op, operands = expression.op_get_type(), [f"({text})" for text in _operands(expression)]
-    match op:
-        case _OP.minus:
-            text = f"-{operands[0]}"
-        case _OP.min | _OP.max:
-            text = f"{'min' if op == _OP.min else 'max'}({', '.join(operands)})"
-        case _OP.cond | _OP.select:
-            text = "{1} if {0} else {2}".format(*operands)
-        case _:
-            text = f" {_INFIX[op]} ".join(operands)
+def _text(expression: Any) -> str:
+    if expression.get_type().name != "op":
+        return str(expression.to_C_str())  # a name or a number
+    operands = [f"({text})" for text in _operands(expression)]
+    if (op := expression.op_get_type().name) in _INFIX:
+        text = f" {_INFIX[op]} ".join(operands)
+    elif op in ("cond", "select"):
+        text = "{1} if {0} else {2}".format(*operands)
+    else:
+        text = f"{'-' if op == 'minus' else op}({', '.join(operands)})"  # or min, or max
     return ast.unparse(ast.parse(text))  # drops the needless parentheses

@@ -1,26 +1,23 @@
 """Whether a schedule keeps every dependence, and if not, two iterations that show it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import final
+from dataclasses import InitVar, dataclass
+from typing import Any
 
 import islpy as isl
 import numpy as np
-from numpy.typing import NDArray
 
-from dstc_model.errors import DstcError, InputError
+from dstc_model.errors import DstcError
 
 from .affine import coordinates, evaluate, sizes_in
 from .dependence import Dependence, dependences
 from .limits import budget
-from .nest import Statement
-from .schedule import Schedule, compare
+from .schedule import Schedule
 
 
 @dataclass(frozen=True)
 class Instance:
     statement: str
-    indices: Mapping[str, int]
+    indices: dict[str, int]
     time: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -36,115 +33,75 @@ class Violation:
     source: Instance
     sink: Instance
     subscripts: tuple[int, ...]
-    sizes: Mapping[str, int]
+    sizes: dict[str, int]
     at_once: bool  # rather than in the wrong order
-
-    @property
-    def cell(self) -> str:
-        array = self.dependence.source_access.array
-        return f"{array}{list(self.subscripts)}" if self.subscripts else array
 
     def __str__(self) -> str:
         kind = self.dependence.kind
+        cell = f"{self.dependence.source_access.array}{list(self.subscripts) or ''}"
         first = "reads" if kind == "anti" else "writes"
         second = "reads" if kind == "flow" else "overwrites"
         times = " and ".join(f"({', '.join(map(str, e.time))})" for e in (self.source, self.sink))
         return (
-            f"{kind} dependence: {self.source} {first} {self.cell} before {self.sink} {second} it, "
+            f"{kind} dependence: {self.source} {first} {cell} before {self.sink} {second} it, "
             f"but they would run {'at once' if self.at_once else 'in reverse'}, at times {times}"
             + (f", when {_bindings(self.sizes)}" if self.sizes else "")
         )
-
-
-@dataclass(frozen=True)
-class Verdict:
-    violations: tuple[Violation, ...]
-
-    @property
-    def legal(self) -> bool:
-        return not self.violations
 
 
 class IllegalSchedule(DstcError):
     """A schedule would change what its nest computes."""
 
 
-@final
+@dataclass(frozen=True, eq=False)
 class CheckedSchedule:
-    """A schedule that is legal for all sizes. Only `prove` makes one."""
+    """A schedule that is legal for all sizes. Making one of any other raises `IllegalSchedule`."""
 
-    _schedule: Schedule
+    schedule: Schedule
+    reorder_sums: InitVar[bool] = False
 
-    def __init__(self) -> None:
-        raise TypeError("a CheckedSchedule comes only from prove()")
+    def __post_init__(self, reorder_sums: bool) -> None:
+        if broken := violations(self.schedule, reorder_sums):
+            raise IllegalSchedule(f"{self.schedule.nest.name}: illegal schedule: {broken[0]}")
 
-    @property
-    def schedule(self) -> Schedule:
-        return self._schedule
-
-    def times(
-        self, statement: str, /, **indices: NDArray[np.int64] | int
-    ) -> list[NDArray[np.int64]]:
-        """A statement's time at the given loop indices and sizes, outermost entry first.
-
-        Every entry has the shape that the arguments broadcast to, so `np.lexsort(times[::-1])`
-        orders one-dimensional arguments.
-        """
-        values = {name: np.asarray(value, np.int64) for name, value in indices.items()}
-        shape = np.broadcast_shapes(*(value.shape for value in values.values()))
-        try:
-            time = [evaluate(level.expression, values) for level in self.schedule.levels[statement]]
-        except KeyError as missing:
-            raise InputError(f"times({statement!r}): {missing} is not given; give it") from None
-        return [np.broadcast_to(np.asarray(entry, np.int64), shape) for entry in time]
+    def times(self, statement: str, /, **values: Any) -> list[np.ndarray]:
+        """A statement's time, outermost entry first, broadcast over these indices and sizes."""
+        arrays = {name: np.asarray(value, np.int64) for name, value in values.items()}
+        zero = np.zeros(np.broadcast_shapes(*map(np.shape, arrays.values())), np.int64)
+        levels = self.schedule.levels[statement]
+        return [zero + evaluate(level.expression, arrays.__getitem__) for level in levels]
 
 
-def check(schedule: Schedule, reorder_sums: bool = False) -> Verdict:
-    """Decide legality for all sizes.
+prove = CheckedSchedule
 
-    With `reorder_sums`, a reduction's updates of a cell may run in any order, but never at once.
-    """
-    violations = []
+
+def violations(schedule: Schedule, reorder_sums: bool = False) -> list[Violation]:
+    """None if legal. With `reorder_sums`, a reduction may change order, but never run at once."""
+    found = []
     with budget(schedule.nest.name):
-        for dependence in dependences(schedule.nest):
-            times = (schedule.levels[end.name] for end in (dependence.source, dependence.sink))
-            _, at_once, reversed_ = compare(dependence.pairs, *times)
-            excused = reorder_sums and dependence.is_reduction
-            broken = at_once if excused else at_once.union(reversed_)
+        for each in dependences(schedule.nest):
+            _, at_once, reversed_ = schedule.compare(each.source, each.sink, each.pairs)
+            broken = at_once if reorder_sums and each.is_reduction else at_once | reversed_
             if not broken.is_empty():
-                violations.append(_violation(schedule, dependence, broken))
-    return Verdict(tuple(violations))
+                found.append(_witness(schedule, each, broken))
+    return found
 
 
-def prove(schedule: Schedule, reorder_sums: bool = False) -> CheckedSchedule:
-    """As `check`, but an illegal schedule raises `IllegalSchedule` with a witness."""
-    if violations := check(schedule, reorder_sums).violations:
-        raise IllegalSchedule(f"{schedule.nest.name}: illegal schedule: {violations[0]}")
-    checked = object.__new__(CheckedSchedule)
-    checked._schedule = schedule
-    return checked
-
-
-def _violation(schedule: Schedule, dependence: Dependence, broken: isl.Map) -> Violation:
-    names = sizes_in(broken.get_space())
+def _witness(schedule: Schedule, dependence: Dependence, broken: isl.Map) -> Violation:
     values = iter(_smallest(broken))
-    sizes = dict.fromkeys(schedule.nest.sizes, 1) | {name: next(values) for name in names}
-
-    def instance(statement: Statement) -> Instance:
+    sizes = dict.fromkeys(schedule.nest.sizes, 1) | {n: next(values) for n in sizes_in(broken)}
+    ends = []
+    for statement in dependence.source, dependence.sink:
         indices = {index: next(values) for index in statement.scope.indices}
-        levels = schedule.levels[statement.name]
-        time = tuple(evaluate(level.expression, sizes | indices) for level in levels)
-        return Instance(statement.name, indices, time)
-
-    source, sink = instance(dependence.source), instance(dependence.sink)
-    subscripts = dependence.source_access.subscripts
-    cell = tuple(evaluate(subscript, {**sizes, **source.indices}) for subscript in subscripts)
-    levels = schedule.levels[source.statement], schedule.levels[sink.statement]
-    deciding = (
-        a.parallel or b.parallel
-        for a, b, first, second in zip(*levels, source.time, sink.time, strict=True)
-        if first != second
-    )
+        value_of = (sizes | indices).__getitem__
+        time = tuple(evaluate(e.expression, value_of) for e in schedule.levels[statement.name])
+        ends.append(Instance(statement.name, indices, time))
+    source, sink = ends
+    known = sizes | source.indices
+    cell = tuple(evaluate(each, known.__getitem__) for each in dependence.source_access.subscripts)
+    levels = (schedule.levels[end.statement] for end in ends)
+    entries = zip(source.time, sink.time, *levels, strict=True)
+    deciding = (a.parallel or b.parallel for first, second, a, b in entries if first != second)
     return Violation(dependence, broken, source, sink, cell, sizes, at_once=next(deciding, True))
 
 
@@ -158,5 +115,5 @@ def _smallest(pairs: isl.Map) -> list[int]:
     return coordinates((points if natural.is_empty() else natural.lexmin()).sample_point())
 
 
-def _bindings(values: Mapping[str, int]) -> str:
+def _bindings(values: dict[str, int]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())

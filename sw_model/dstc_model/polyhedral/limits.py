@@ -1,5 +1,6 @@
-"""What is too large to analyse. Integer programming can take exponential time."""
+"""What cannot be analysed. Integer programming can take exponential time."""
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,14 +10,27 @@ from dstc_model.errors import InputError
 
 MAX_CHARACTERS = 100_000
 MAX_SYNTAX_DEPTH = 200
-MAX_STATEMENTS = 64
-MAX_LOOP_DEPTH = 16
 MAX_TIME_LENGTH = 64
-MAX_TRANSFORMATIONS = 32
 MAX_CONSTANT = 2**32
 MAX_OPERATIONS = 10_000_000  # isl's own count: allocations and simplex pivots
 
 CONTEXT = isl.Context()
+
+
+class Refusal(Exception):
+    """Text that cannot be analysed. The caller knows where it came from, and says so."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+    @classmethod
+    def of(cls, node: ast.expr | ast.stmt, cause: str) -> "Refusal":
+        return cls(f"`{shorten(ast.unparse(node).splitlines()[0])}` {cause}", node.lineno)
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 @contextmanager
@@ -30,9 +44,8 @@ def budget(name: str) -> Iterator[None]:
     try:
         yield
     except isl.Error as error:
-        raise InputError(
-            f"{name}: isl found no answer ({str(error).partition(' in /')[0]}); "
-            "use fewer statements, or fewer of //, %, min and max"
-        ) from error
+        remedy = "use fewer statements, or fewer of //, %, min and max"
+        cause = str(error).partition(" in /")[0]
+        raise InputError(f"{name}: isl found no answer ({cause}); {remedy}") from error
     finally:
         CONTEXT.set_max_operations(0)

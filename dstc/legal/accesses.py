@@ -2,11 +2,11 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import islpy as isl
-
-from .affine import Refusal, Scope, symbol
+from dstc_model.polyhedral.affine import SHAPE, Scope, evaluate
+from dstc_model.polyhedral.limits import Refusal
+from dstc_model.polyhedral.nest import Access
 
 # Functions that touch nothing, by their number of arguments: NumPy writes to one more.
 _UNARY = "abs fabs int float round floor ceil sqrt exp log log2 sin cos tan tanh erf sign"
@@ -15,26 +15,7 @@ _PURE = dict.fromkeys(_UNARY.split(), 1) | dict.fromkeys(_BINARY.split(), 2)
 MODULES = ("math", "numpy", "np")
 
 # Updates of one family commute with each other, rounding aside.
-_FAMILIES: dict[type[ast.operator], str] = {
-    ast.Add: "+",
-    ast.Sub: "+",
-    ast.Mult: "*",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.BitXor: "^",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Access:
-    """One mention of a cell. A scalar is an array without subscripts."""
-
-    text: str
-    array: str
-    subscripts: tuple[ast.expr, ...]
-    cells: isl.Map  # from loop indices to subscripts
-    writes: bool = False
-    reduction: str | None = None  # the operator's family, on both halves of a reduction's update
+_FAMILIES = {"Add": "+", "Sub": "+", "Mult": "*", "BitAnd": "&", "BitOr": "|", "BitXor": "^"}
 
 
 def accesses(node: ast.Assign | ast.AugAssign, scope: Scope) -> list[Access]:
@@ -48,7 +29,7 @@ def accesses(node: ast.Assign | ast.AugAssign, scope: Scope) -> list[Access]:
     family = _family(value)
     for term in _terms(value, family) if family else ():
         read = reads.get(term)
-        if read and read.array == write.array and _same_cells(read, write):
+        if read and read.array == write.array and _same_cells(read, write, scope):
             # Only this read belongs to the update: in `a += a`, the second `a` keeps its order.
             write, reads[term] = replace(write, reduction=family), replace(read, reduction=family)
             break
@@ -56,8 +37,9 @@ def accesses(node: ast.Assign | ast.AugAssign, scope: Scope) -> list[Access]:
     return [replace(write, writes=True), *distinct.values()]
 
 
-def _same_cells(a: Access, b: Access) -> bool:
-    return len(a.subscripts) == len(b.subscripts) and a.cells.is_equal(b.cells)
+def _same_cells(a: Access, b: Access, scope: Scope) -> bool:
+    same_rank = len(a.subscripts) == len(b.subscripts)
+    return same_rank and scope.map(a.subscripts).is_equal(scope.map(b.subscripts))
 
 
 def _access(node: ast.expr, scope: Scope) -> Access:
@@ -67,12 +49,10 @@ def _access(node: ast.expr, scope: Scope) -> Access:
         base = base.value
     if not isinstance(base, ast.Name):
         raise Refusal.of(node, "is not a cell of a named array; write `A[i, j]` or `A[i][j]`")
-    cells = isl.Map.from_domain(isl.Set.universe(scope.space))
     for subscript in subscripts:
-        if (scope.constant(subscript) or 0) < 0:
+        if isinstance(value := evaluate(subscript, scope.variable), int) and value < 0:
             raise Refusal.of(node, "counts from the end; count from the start, as in `A[N - 1]`")
-        cells = cells.flat_range_product(isl.Map.from_pw_aff(scope.value(subscript)))
-    return Access(ast.unparse(node), base.id, tuple(subscripts), cells)
+    return Access(ast.unparse(node), base.id, tuple(subscripts))
 
 
 def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
@@ -82,7 +62,7 @@ def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
             return
         case ast.Constant() | ast.Attribute(ast.Name("math" | "numpy" | "np")):
             return
-        case ast.Call() | ast.Subscript() if symbol(node):
+        case ast.Call() | ast.Subscript() if SHAPE.fullmatch(ast.unparse(node)):
             return
         case ast.Name() | ast.Subscript():
             yield node
@@ -114,7 +94,7 @@ def _is_pure(function: ast.expr, arguments: int) -> bool:
 def _family(node: ast.expr) -> str | None:
     match node:
         case ast.BinOp(op=op):
-            return _FAMILIES.get(type(op))
+            return _FAMILIES.get(type(op).__name__)
         case ast.Call(ast.Name("min" | "max" as function)):
             return function
     return None

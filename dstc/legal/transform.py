@@ -2,50 +2,49 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 
 from dstc_model.errors import InputError
+from dstc_model.polyhedral import Schedule, parse_schedule
+from dstc_model.polyhedral.affine import parse_expression, substitute
+from dstc_model.polyhedral.limits import Refusal, shorten
 
-from .affine import Refusal, parse_expression, shorten, substitute
-from .limits import MAX_TRANSFORMATIONS
-from .nest import Body, Loop, Nest, statements_in
-from .schedule import Schedule, schedule_of
+from . import FORMS
+from .reader import Program
+from .tree import Body, Loop, loops_in, order_of, statements_in
 
-FORMS = (
-    "reverse i",
-    "interchange i j",
-    "skew j by i",
-    "shift i by 1",
-    "tile i j by 32",
-    "fuse i j",
-    "distribute i",
-    "parallel i",
-)
+MAX_TRANSFORMATIONS = 32
 
 
-def transform(nest: Nest, steps: Sequence[str]) -> Schedule:
+def transform(nest: Program, steps: Sequence[str]) -> Schedule:
     """The nest's own order after steps such as `skew j by i`, or `shift i by 1 in S1`."""
     if len(steps) > MAX_TRANSFORMATIONS:
         raise InputError(f"{nest.name}: over {MAX_TRANSFORMATIONS} transformations; use fewer")
     body = nest.body
     for step in steps:
         try:
-            body = _apply(nest, body, step)
+            body = _apply(body, step)
         except Refusal as refusal:
             raise InputError(f"{nest.name}: {shorten(step)!r}: {refusal}") from None
-    return schedule_of(nest, body)
+    return parse_schedule(nest, order_of(body))
 
 
-def _apply(nest: Nest, body: Body, step: str) -> Body:
+def written(schedule: Schedule) -> list[str]:
+    """A schedule as `parse_schedule` reads it."""
+    levels = schedule.levels.items()
+    return [f"{name}: {', '.join(level.text for level in time)}" for name, time in levels]
+
+
+def _apply(body: Body, step: str) -> Body:
     command, _, where = " ".join(step.split()).partition(" in ")
     command, _, amount = command.partition(" by ")
     verb, *names = _words(command) or [""]
     chosen = set(_words(where.upper()) or statements_in(body))
     if unknown := chosen - set(statements_in(body)):
         raise Refusal(f"there is no {min(unknown)}; use {', '.join(statements_in(body))}")
-    loops = [loop.name for loop in _loops(body)]
+    loops = [loop.name for loop in loops_in(body)]
     repeated = len(set(names)) < len(names)
 
     def each(change: Callable[[Loop, Sequence[Loop]], Body]) -> Body:
@@ -55,7 +54,7 @@ def _apply(nest: Nest, body: Body, step: str) -> Body:
         case "reverse", [_], False:
             result = each(lambda loop, _: _retime(loop, chosen, lambda _, time: f"-({time})"))
         case "skew" | "shift", [_], True:
-            result = each(lambda loop, outer: _add(nest, loop, outer, chosen, amount))
+            result = each(lambda loop, outer: _add(loop, outer, chosen, amount))
         case "interchange", [_, _], False if not repeated:
             result = each(lambda loop, _: _interchange(loop, names))
         case "tile", [_, *_], True if not repeated:
@@ -68,8 +67,8 @@ def _apply(nest: Nest, body: Body, step: str) -> Body:
         case "parallel", [_], False:
             result = each(lambda loop, _: (replace(loop, parallel=True),))
         case _:
-            raise Refusal(f"is not a transformation; write one like: {'; '.join(FORMS)}")
-    if unknown := set(names) - {loop.name for loop in _loops(body) if chosen & set(loop.times)}:
+            raise Refusal(f"is not a transformation; write one like: {FORMS}")
+    if unknown := set(names) - {loop.name for loop in loops_in(body) if chosen & set(loop.times)}:
         known = ", ".join(dict.fromkeys(loops)) or "none"
         raise Refusal(f"there is no such loop as {min(unknown)}; the loops are: {known}")
     if result == body and verb.lower() == "fuse":
@@ -81,13 +80,6 @@ def _apply(nest: Nest, body: Body, step: str) -> Body:
 
 def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
-
-
-def _loops(body: Body) -> Iterator[Loop]:
-    for node in body:
-        if isinstance(node, Loop):
-            yield node
-            yield from _loops(node.body)
 
 
 def _rewrite(
@@ -122,11 +114,11 @@ def _retime(loop: Loop, chosen: set[str], change: Callable[[str, str], str]) -> 
     return (replace(loop, times=times),)
 
 
-def _add(nest: Nest, loop: Loop, outer: Sequence[Loop], chosen: set[str], amount: str) -> Body:
+def _add(loop: Loop, outer: Sequence[Loop], chosen: set[str], amount: str) -> Body:
     """Skew or shift. A loop's name in `amount` stands for what that loop counts by now."""
 
     def add(name: str, time: str) -> str:
-        around = [*outer, *_loops((loop,))]
+        around = [*outer, *loops_in((loop,))]
         counts = {other.name: other.times[name] for other in around if name in other.times}
         return f"({time}) + ({substitute(ast.unparse(parse_expression(amount)), counts)})"
 
@@ -135,7 +127,7 @@ def _add(nest: Nest, loop: Loop, outer: Sequence[Loop], chosen: set[str], amount
 
 def _band(loop: Loop, names: Sequence[str]) -> list[Loop]:
     """The loops from this one in to the last of `names`, or none if they are not all there."""
-    if not set(names) <= {inner.name for inner in _loops((loop,))}:
+    if not set(names) <= {inner.name for inner in loops_in((loop,))}:
         return []
     band = [loop]
     while not set(names) <= {member.name for member in band}:

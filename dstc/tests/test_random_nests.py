@@ -11,17 +11,14 @@ from itertools import combinations
 
 import islpy as isl
 
+from dstc.legal.distances import distance
+from dstc.legal.reader import parse_nest
+from dstc.legal.transform import transform, written
 from dstc_model.errors import InputError
-from dstc_model.polyhedral import (
-    check,
-    dependences,
-    emit,
-    parse_nest,
-    parse_schedule,
-    prove,
-    transform,
-)
+from dstc_model.polyhedral import parse_schedule, prove
 from dstc_model.polyhedral.affine import coordinates
+from dstc_model.polyhedral.dependence import dependences
+from dstc_model.polyhedral.legality import violations
 
 CASES = 2000 if os.environ.get("DSTC_FULL") == "1" else 150
 RANKS = {"s": 0, "A": 1, "B": 1, "C": 2}
@@ -137,7 +134,7 @@ class Parallel(int):
 def instances(case, schedule, sizes):
     """In the nest's own order: (statement, indices), the time, and (cell, writes, family)."""
     found = []
-    times = [f"({line.partition(':')[2]},)" for line in schedule.lines()]
+    times = [f"({line.partition(':')[2]},)" for line in written(schedule)]
 
     def due(n, indices):
         each = case.assignments[n]
@@ -178,12 +175,12 @@ def conflicts(case, schedule, sizes, reorder_sums):
 def violated(verdict, sizes):
     """The verdict's sets, listed as `conflicts` lists them."""
     found = set()
-    for violation in verdict.violations:
+    for violation in verdict:
         dependence, pairs, points = violation.dependence, violation.pairs.wrap(), []
         if pairs.dim(isl.dim_type.param):
             pairs = pairs.fix_val(isl.dim_type.param, 0, sizes["N"]).project_out_all_params()
         pairs.foreach_point(points.append)
-        source, sink, cut = dependence.source, dependence.sink, len(dependence.source.loops)
+        source, sink, cut = dependence.source, dependence.sink, len(dependence.source.scope.indices)
         for both in map(coordinates, points):
             found.add((dependence.kind, (source.name, *both[:cut]), (sink.name, *both[cut:])))
     return found
@@ -191,21 +188,22 @@ def violated(verdict, sizes):
 
 def check_distances(nest, story):
     """Against the nearest pairs, picked by Python from all pairs. For nests without sizes."""
+    original = parse_schedule(nest, nest.order)
     for each in dependences(nest):
-        points, nearest, cut = [], {}, len(each.source.loops)
+        points, nearest, cut = [], {}, len(each.source.scope.indices)
         each.pairs.wrap().foreach_point(points.append)
         pairs = [(tuple(both[:cut]), tuple(both[cut:])) for both in map(coordinates, points)]
 
-        def time(end, indices, levels=each.original.levels):
+        def time(end, indices, levels=original.levels):
             names = dict(zip(end.scope.indices, indices, strict=True))
-            return [eval(str(level), names) for level in levels[end.name]]
+            return [eval(level.text, names) for level in levels[end.name]]
 
         for a, b in sorted(pairs, key=lambda p: (time(each.source, p[0]), time(each.sink, p[1]))):
             if each.kind == "flow":
                 nearest[b] = a, b
             else:
                 nearest.setdefault(a, (a, b))
-        for level, step in enumerate(each.distance()):
+        for level, step in enumerate(distance(nest, each)):
             steps = {b[level] - a[level] for a, b in nearest.values()}
             assert step == (steps.pop() if len(steps) == 1 else None), story
 
@@ -232,27 +230,27 @@ def judge(seed):
     case = RandomNest(rng)
     nest = parse_nest(case.source)
     schedule, reorder_sums = case.schedule(nest), rng.random() < 0.5
-    story = f"seed {seed}, {reorder_sums=}, {schedule.lines()}\n{case.source}"
-    verdict = check(schedule, reorder_sums)
+    story = f"seed {seed}, {reorder_sums=}, {written(schedule)}\n{case.source}"
+    verdict = violations(schedule, reorder_sums)
 
     if not nest.sizes:
         check_distances(nest, story)
-    code = emit(prove(schedule, reorder_sums)) if verdict.legal else None
+    code = nest.code(prove(schedule, reorder_sums)) if not verdict else None
     for sizes in [{"N": n} for n in (-1, 0, 1, 2, 3, 5)] if nest.sizes else [{"N": 0}]:
         assert violated(verdict, sizes) == set(conflicts(case, schedule, sizes, reorder_sums)), (
             story
         )
         if code:
             assert run(code, sizes) == run(case.source, sizes), story + code
-    for witness in verdict.violations:
+    for witness in verdict:
         real = conflicts(case, schedule, {"N": 0} | witness.sizes, reorder_sums)
         ends = [(end.statement, *end.indices.values()) for end in (witness.source, witness.sink)]
         cell = (witness.dependence.source_access.array, *witness.subscripts)
         claim = (cell, witness.source.time, witness.sink.time, witness.at_once)
         assert claim in real.get((witness.dependence.kind, *ends), ()), story
-    if not verdict.legal:
+    if verdict:
         return "illegal"
-    return "legal" if check(schedule).legal else "legal with sums reordered"
+    return "legal" if not violations(schedule) else "legal with sums reordered"
 
 
 def test_verdicts_witnesses_and_code_agree_with_brute_force():
