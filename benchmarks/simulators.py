@@ -1,6 +1,5 @@
-"""Cycles a second of each way to run the default core, and where a layer's time goes."""
+"""Cycles a second of each way to run the default core."""
 
-import cProfile
 import resource
 import tempfile
 import time
@@ -14,9 +13,8 @@ from tabulate import tabulate
 import dstc
 from dstc.files.layers import read_layer
 from dstc_model.config import Config
-from dstc_model.encoding import answers as golden
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.plan import Plan
 from dstc_model.timing import cycles
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.benches.launch import launch
@@ -40,28 +38,18 @@ def cocotb_rate(config: Config) -> float:
 
 def rates(config: Config) -> dict[str, float]:
     layer = read_layer(LAYER, config.dtype)
-    work = WorkList(layer, Plan(Arrangement(), config, layer.mnk))
+    work = WorkList(layer, Plan(layer, config))
     batches = [part.batch for part in work.parts(drop_empty=True)]
-    results = [golden.results(batch, config) for batch in batches]
     with CompiledCore(config) as core:
         driver = rate(lambda: sum(core.run(batch)[1].cycles for batch in batches))
-    pairs = list(zip(batches, results, strict=True))
     return {
         "cocotb on Verilator": cocotb_rate(config),
         "compiled driver": driver,
-        "cycle model": rate(lambda: sum(cycles.timing(*each, config).cycles for each in pairs)),
-        "cycle model, with golden model and host": rate(
+        "cycle model": rate(lambda: sum(cycles.timing(each, config).cycles for each in batches)),
+        "cycle model, with D and the reference": rate(
             lambda: dstc.run(LAYER, backend="model").cycles
         ),
     }
-
-
-def share_in_verilator() -> float:
-    """cProfile counts a call into C as the caller's own time."""
-    with cProfile.Profile(time.process_time) as profile:
-        dstc.run(LAYER)
-    own_times = {entry.code: entry.inlinetime for entry in profile.getstats()}
-    return own_times[CompiledCore.run.__code__] / sum(own_times.values())
 
 
 def square_a_band(size: int = 100_000, diagonals: int = 10) -> str:
@@ -78,7 +66,6 @@ def main() -> None:
     measured = rates(Config.of())
     rows = [(name, n, n / measured["compiled driver"]) for name, n in measured.items()]
     print(tabulate(rows, ["", "cycles a CPU second", "ratio"], floatfmt=("", ",.0f", ".3g")))
-    print(f"Share of {LAYER.name}'s run spent in the compiled driver: {share_in_verilator():.0%}")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dstc_model.config.design import MAX_TILE
-from dstc_model.encoding.pieces import NOBODY
 from dstc_model.errors import InputError
 from dstc_model.golden.plan import Arrangement
+from dstc_model.golden.strips import NOBODY
 from dstc_model.workloads import MAX_DIMENSION
 
 from .output import StrPath, replacing

@@ -1,12 +1,9 @@
 """Collecting a network's runs as they finish."""
 
-import sys
 from collections import defaultdict
 from dataclasses import replace
-from typing import Never
 
 import numpy as np
-from tqdm import tqdm
 
 from dstc.running.result import Run
 
@@ -28,20 +25,6 @@ class Ledger:
     def notes(self) -> tuple[str, ...]:
         """Each note once, after the layers that it concerns."""
         return tuple(f"{_some(list(names))}: {note}" for note, names in self._names.items())
-
-
-def progress_bar(name: str, layers: int, shown: bool) -> "tqdm[Never]":
-    pause = 1 if sys.stderr.isatty() else 60
-    return tqdm(
-        desc=name,
-        total=layers,
-        bar_format="{desc}: {n} of {total} layers done, {elapsed}",
-        disable=not shown,
-        leave=False,
-        delay=pause,
-        mininterval=pause,
-        miniters=1,
-    )
 
 
 def _some(names: list[str]) -> str:

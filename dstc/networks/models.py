@@ -13,6 +13,7 @@ import numpy as np
 from dstc.files.arrays import check_array_destination, read_array, write_array
 from dstc.files.output import StrPath
 from dstc.running.options import RunOptions
+from dstc.running.progress import progress_bar
 from dstc.running.runner import Runner
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import DstcWarning, InputError
@@ -21,7 +22,7 @@ from dstc_model.pruning import prune
 from dstc_model.workloads import Array, Gemm, Workload
 
 from .graph import Graph, hides_products
-from .ledger import Ledger, progress_bar
+from .ledger import Ledger
 from .lowering import OPERATORS, Product
 from .offsets import shift_into_int8
 from .result import Drift, HostNode, NetworkRun
@@ -40,7 +41,7 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
         check_array_destination(output, reference.shape, sparse=False)
 
     products = sum(node.op_type in OPERATORS for node in graph.nodes)
-    with progress_bar(path.name, products, options.get("progress", False)) as bar:
+    with progress_bar(path.name, products, options.get("progress", False), "layers done") as bar:
 
         def offload(product: Product) -> Array | None:
             result = core.offload(product)

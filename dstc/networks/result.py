@@ -99,11 +99,11 @@ class NetworkRun:
     @property
     def speedup(self) -> float | None:
         """None, like the utilisation, if nothing ran on the core."""
-        return self.dense_cycles / self.cycles if self.layers else None
+        return self.dense_cycles / self.cycles if self.cycles else None
 
     @property
     def utilization(self) -> float | None:
-        return self.useful_macs / (self.cycles * self.config.multipliers) if self.layers else None
+        return self.useful_macs / (self.cycles * self.config.multipliers) if self.cycles else None
 
     def to_json(self) -> dict[str, Any]:
         totals = (

@@ -8,10 +8,11 @@ import numpy as np
 
 from dstc.files.topology import read_topology
 from dstc.running.options import RunOptions
+from dstc.running.progress import progress_bar
 from dstc.running.runner import Runner
 from dstc_model.errors import InputError
 
-from .ledger import Ledger, progress_bar
+from .ledger import Ledger
 from .result import NetworkRun
 
 Density: TypeAlias = str | Sequence[float]
@@ -27,9 +28,11 @@ def run_topology(path: Path, density: Density | None, options: RunOptions) -> Ne
         except InputError as error:
             raise InputError(f"{path}: line {layer.line}: {error}") from None
     ledger = Ledger()
-    with progress_bar(path.name, len(topology.layers), options.get("progress", False)) as bar:
-        for seed, layer in enumerate(topology.layers):
-            ledger.add(runner.run(layer.workload(shares, runner.config.dtype, seed), layer.name))
+    layers, dtype = topology.layers, runner.config.dtype
+    workloads = ((row.workload(shares, dtype, seed), row.name) for seed, row in enumerate(layers))
+    with progress_bar(path.name, len(layers), options.get("progress", False), "layers done") as bar:
+        for layer, run in zip(layers, runner.run_all(workloads), strict=True):
+            ledger.add(run)
             if layer.pattern:
                 ledger.note(layer.name, f"the weights were pruned to the file's {layer.pattern}")
             bar.update()

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dstc_model.config import Config
-from dstc_model.encoding.pieces import Indices
-from dstc_model.workloads import Array, Matrix
+from dstc_model.workloads import Array, Indices, Matrix
 
 CORE_BREAKDOWN = "multiplying", "waiting", "moving_sums"
 ACCELERATOR_BREAKDOWN = {
@@ -29,7 +28,7 @@ class Run:
     config: Config
     backend: str
     verified: bool
-    """Whether the RTL ran and every bit of it matched the golden model. A mismatch raises."""
+    """Whether the RTL ran, and `output` is the reference's in every bit. A mismatch raises."""
     mnk: tuple[int, int, int]
     groups: int
     densities: tuple[float, float]
@@ -57,18 +56,21 @@ class Run:
         return self.groups * m * n * k / self.config.multipliers
 
     @property
-    def speedup(self) -> float:
-        return self.dense_cycles / self.cycles
+    def speedup(self) -> float | None:
+        """None, like the utilisation, on the golden model, which counts no cycles."""
+        return self.dense_cycles / self.cycles if self.cycles else None
 
     @property
     def limit(self) -> float | None:
         """The speedup if every multiplier were always busy; None if there is no product to make."""
-        return self.speedup / self.utilization if self.useful_macs else None
+        if self.speedup and self.utilization:
+            return self.speedup / self.utilization
+        return None
 
     @property
-    def utilization(self) -> float:
+    def utilization(self) -> float | None:
         """The share of the multipliers' cycles spent on two non-zeros."""
-        return self.useful_macs / (self.cycles * self.config.multipliers)
+        return self.useful_macs / (self.cycles * self.config.multipliers) if self.cycles else None
 
     def to_json(self) -> dict[str, Any]:
         figures = (

@@ -1,29 +1,51 @@
-"""The one path by which every command runs a workload."""
+"""The one path of every workload: plan it, run it, and compare the result with the reference."""
 
-import sys
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import nullcontext
+from dataclasses import replace
+from itertools import count
 from math import prod
 from pathlib import Path
-from typing import Any, Unpack, cast
+from pkgutil import resolve_name
+from threading import Event
+from typing import NamedTuple, Unpack, cast
 
 import numpy as np
-from tqdm import tqdm
 
 from dstc.files.output import check_writable, replacing
 from dstc_model.config import Config, HardwareOptions, Top, choose
-from dstc_model.encoding.worklist import WorkList
-from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.errors import InputError, VerificationError
+from dstc_model.golden.plan import Plan
+from dstc_model.golden.reference import reference
 from dstc_model.pruning import parse_pruning, prune
-from dstc_model.workloads import Gemm, Matrix, Workload
-from dstc_verif.sim import backends
-from dstc_verif.sim.verilate import wave_flags
+from dstc_model.workloads import Matrix, Workload
 
-from .accelerator import AcceleratorRunner
+from .backends import Backend, Watch
 from .options import BackendName, RunOptions
+from .parallel import in_threads, processors
 from .patterns import patterns
-from .result import CORE_BREAKDOWN, Run
+from .progress import progress_bar
+from .result import Run
 from .scheduling import Scheduler
+
+BACKENDS = {
+    (BackendName.GOLDEN, Top.CORE): "backends:golden",
+    (BackendName.GOLDEN, Top.ACCELERATOR): "backends:golden",
+    (BackendName.MODEL, Top.CORE): "backends:core_model",
+    (BackendName.RTL, Top.CORE): "rtl:core_rtl",
+    (BackendName.RTL, Top.ACCELERATOR): "rtl:accelerator_rtl",
+}
+"""By name, so that the models run without importing any hardware."""
+MAX_LAYERS_AT_ONCE = 8
+
+
+class _Planned(NamedTuple):
+    workload: Workload
+    name: str
+    plan: Plan
+    notes: list[str]
 
 
 class Runner:
@@ -34,42 +56,66 @@ class Runner:
         hardware = {key: value for key, value in options.items() if key not in own}
         self.config = Config.of(**cast(HardwareOptions, hardware))
         self.backend = choose(BackendName, options.get("backend") or BackendName.RTL, "backend")
-        pruning, wave = options.get("prune"), options.get("wave")
+        if (self.backend, self.config.top) not in BACKENDS:
+            raise InputError("the accelerator has no exact cycle model; use the rtl backend")
+        pruning = options.get("prune")
         self.pruning = None if pruning is None else parse_pruning(pruning)
         self._progress = options.get("progress", False)
-        schedule = options.get("schedule_file"), options.get("tune")
-        self._scheduler = Scheduler(self.config, *schedule, self._progress)
-        emit, trace = options.get("emit"), options.get("trace")
-        self._accelerator = None
-        if self.config.top is Top.ACCELERATOR:
-            if self.backend is BackendName.MODEL:
-                raise InputError("the accelerator has no exact cycle model; use the rtl backend")
-            self._accelerator = AcceleratorRunner(emit, trace)
-        elif emit is not None or trace is not None:
-            raise InputError(
-                "the bare core runs no program to emit or trace; add --top accelerator"
-            )
-        self._wave = None if wave is None else Path(wave)
-        self._waves = 0
-        if self._wave:
-            if self.backend is not BackendName.RTL:
-                raise InputError(f"{wave}: the model has no waveform; use the rtl backend")
-            wave_flags(self._wave)
-            check_writable(self._wave)
+        self._scheduler = Scheduler(self.config, options)
+        self._watch, self._numbers = self._checked_watch(options), count(1)
+        self._run: Backend = resolve_name(
+            f"{__package__}.{BACKENDS[self.backend, self.config.top]}"
+        )
 
-    def run(self, workload: Workload, name: str, mapping: Arrangement | None = None) -> Run:
+    def run(self, workload: Workload, name: str) -> Run:
+        planned = self._plan(workload, name)
+        first = " (a design's first run builds it)" if self.backend is BackendName.RTL else ""
+        with progress_bar(f"{name} on the {self.backend}{first}", 1, self._progress) as bar:
+            return self._perform(planned, bar.update)
+
+    def run_all(self, workloads: Iterable[tuple[Workload, str]]) -> Iterator[Run]:
+        """Independent workloads with their names, on all cores. The runs come in order."""
+        stopped = Event()
+
+        def go_on(share: float) -> None:
+            if stopped.is_set():
+                raise CancelledError
+
+        # Files are numbered in the order of the runs, and isl serves one thread at a time.
+        watched = self._watch.wave or self._watch.emit or self._watch.trace
+        in_turn = watched or self.backend is BackendName.GOLDEN
+        threads = 1 if in_turn else min(processors(), MAX_LAYERS_AT_ONCE)
+        planned = (self._plan(*each) for each in workloads)
+        return in_threads(lambda each: self._perform(each, go_on), planned, threads, stopped)
+
+    def _plan(self, workload: Workload, name: str) -> _Planned:
         if self.pruning is not None:
             workload = prune(workload, self.pruning)
-        if mapping is None:
-            plan, notes = self._scheduler.plan(workload, name)
-        else:
-            plan, notes = Plan(mapping, self.config, workload.mnk), []
-        with self._bar(name) as bar, self._next_wave() as wave:
-            if self._accelerator:
-                measured = self._accelerator.run(workload, plan, bar.update, wave)
-            else:
-                measured = self._run_core(WorkList(workload, plan), bar.update, wave, notes)
-        a, b = (workload.a, workload.b) if isinstance(workload, Gemm) else (workload.x, workload.w)
+        return _Planned(workload, name, *self._scheduler.plan(workload, name))
+
+    def _perform(self, planned: _Planned, progress: Callable[[float], object]) -> Run:
+        workload, name, plan, notes = planned
+        wave, emit, number = self._watch.wave, self._watch.emit, next(self._numbers)
+        if number > 1:  # a network's later layers
+            wave, emit = (
+                wave and wave.with_stem(f"{wave.stem}.{number}"),
+                emit and emit / str(number),
+            )
+        with replacing(wave) if wave else nullcontext() as scratch:
+            watch = replace(self._watch, progress=progress, wave=scratch, emit=emit)
+            result = self._run(workload, plan, watch)
+
+        expected = reference(workload, self.config.dtype)
+        wrong = expected.difference(result.output)
+        if not wrong and result.useful_macs not in (None, expected.products):
+            wrong = f"its count of products: {result.useful_macs} instead of {expected.products}"
+        if wrong:
+            raise VerificationError(
+                f"{name}: the result of the {self.backend} backend ({self.config}) differs from "
+                f"the reference in {wrong}"
+            )
+        a, b = workload.operands
+        result = replace(result, useful_macs=expected.products, notes=(*notes, *result.notes))
         return Run(
             name=name,
             config=self.config,
@@ -78,53 +124,38 @@ class Runner:
             mnk=workload.mnk,
             groups=workload.groups,
             densities=(_density(a), _density(b)),
-            notes=tuple(notes),
             patterns=patterns(workload),
-            **measured,
+            **vars(result),
         )
 
-    def _run_core(
-        self, work: WorkList, progress: backends.Progress, wave: Path | None, notes: list[str]
-    ) -> dict[str, Any]:
-        """The fields of a `Run` that come from the core. It may add to `notes`."""
-        if self.backend is BackendName.MODEL:
-            tally = backends.run_model(work, progress)
-        else:
-            tally = backends.run_rtl(work, progress, wave)
-        if self.config.engine.two_four and not work.two_four:
-            notes.append("B does not obey 2:4, so inner24 ran dense; prune to 2:4 for its 2x")
-        active, moving = tally.active_cycles, tally.transfer_cycles
-        spent = active, tally.cycles - active - moving, moving
-        return {
-            "output": work.output(),
-            "cycles": tally.cycles,
-            "useful_macs": int(tally.lane_products.sum()),
-            "dropped_steps": work.tiles * work.depth - tally.steps,
-            "breakdown": dict(zip(CORE_BREAKDOWN, spent, strict=True)),
-            "lane_products": tally.lane_products,
-        }
-
-    def _bar(self, name: str) -> "tqdm[Any]":
-        """On a terminal at once; in a log, only for long work, and seldom."""
-        pause = 0 if sys.stderr.isatty() else 60
-        first = " (a design's first run builds it)" if self.backend is BackendName.RTL else ""
-        return tqdm(
-            desc=f"{name} on the {self.backend}{first}",
-            total=1.000001,  # the shares may add up to a rounding error over one
-            bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed}<{remaining}",
-            disable=not self._progress,
-            leave=False,
-            delay=pause,
-            mininterval=max(pause, 0.2),
+    def _checked_watch(self, options: RunOptions) -> Watch:
+        """Refuse now what could not be written after a long run."""
+        wave, emit = (
+            None if p is None else Path(p) for p in (options.get("wave"), options.get("emit"))
         )
+        trace, simulated = options.get("trace"), self.backend is BackendName.RTL
+        if (emit or trace is not None) and self.config.top is not Top.ACCELERATOR:
+            raise InputError(
+                "the bare core runs no program to emit or trace; add --top accelerator"
+            )
+        if (emit or trace is not None) and not simulated:
+            raise InputError(
+                "the golden model runs no program to emit or trace; use the rtl backend"
+            )
+        if trace is not None and not hasattr(trace, "write"):
+            raise InputError(f"trace is {trace!r}; give an open text file, such as sys.stdout")
+        if emit:
+            existing = next(each for each in (emit, *emit.parents) if each.exists())
+            if not existing.is_dir() or not os.access(existing, os.W_OK):
+                raise InputError(f"{existing}: is not a writable folder; emit into another")
+        if wave:
+            if not simulated:
+                raise InputError(f"{wave}: the model has no waveform; use the rtl backend")
+            from dstc_verif.sim.verilate import wave_flags
 
-    def _next_wave(self) -> Any:
-        """A network's layers after the first get numbered files."""
-        if self._wave is None:
-            return nullcontext()
-        self._waves += 1
-        number = f".{self._waves}" if self._waves > 1 else ""
-        return replacing(self._wave.with_stem(self._wave.stem + number))
+            wave_flags(wave)
+            check_writable(wave)
+        return Watch(wave=wave, emit=emit, trace=trace)
 
 
 def _density(values: Matrix) -> float:

@@ -1,11 +1,8 @@
 """Where a run's schedule comes from: the default, a file, or the tuner."""
 
 import os
-import sys
 from dataclasses import dataclass, field
 from typing import Any
-
-from tqdm import tqdm
 
 from dstc.files.output import StrPath
 from dstc.files.schedules import SavedSchedule, read_schedule, schedule_json, write_schedule
@@ -16,9 +13,12 @@ from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
 from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.polyhedral import IllegalSchedule
+from dstc_model.timing.cycles import count
 from dstc_model.tuning import Candidate, search
 from dstc_model.workloads import Workload, dimensions
-from dstc_verif.sim.backends import run_model
+
+from .options import RunOptions
+from .progress import progress_bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +72,13 @@ def default_mapping(workload: Workload, config: Config) -> Arrangement:
 def rank(
     workload: Workload, name: str, config: Config, weights_only: bool, progress: bool
 ) -> Tuning:
-    pause = 1 if sys.stderr.isatty() else 60
-    with tqdm(
-        desc=f"tuning {name}",
-        bar_format="{desc}: {n} schedules tried, {elapsed}",
-        disable=not progress,
-        leave=False,
-        delay=pause,
-        mininterval=pause,
-    ) as bar:
+    with progress_bar(f"tuning {name}", None, progress, "schedules tried") as bar:
 
         def cycles(plan: Plan) -> int:
             bar.update()
             if config.top is Top.ACCELERATOR:
                 return estimate(compile_workload(workload, plan)).cycles
-            return run_model(WorkList(workload, plan), lambda share: None).cycles
+            return count(WorkList(workload, plan)).cycles
 
         ranking = search(workload, config, default_mapping(workload, config), cycles, weights_only)
     known = "the rows were placed for these very activations, which must be known beforehand"
@@ -97,17 +89,20 @@ def rank(
 class Scheduler:
     """Checks the options, and reads the file, once; then plans any number of workloads."""
 
-    def __init__(
-        self, config: Config, file: StrPath | None, tune: bool | str | None, progress: bool
-    ) -> None:
+    def __init__(self, config: Config, options: RunOptions) -> None:
+        file, tune = options.get("schedule_file"), options.get("tune")
+        self._times = options.get("schedule")
+        self._progress = options.get("progress", False)
         if tune not in (None, False, True, "weights"):
             raise InputError(f"tune is {tune!r}; give True, False or 'weights'")
-        if tune and file is not None:
+        if not isinstance(self._times, str | None):
+            raise InputError(f"schedule is {self._times!r}; give text such as 'S0: k, i, j'")
+        if bool(tune) + (file is not None) + (self._times is not None) > 1:
             raise InputError(
-                f"{os.fsdecode(file)}: a run is either tuned or given a schedule; leave one "
-                "option out (`dstc tune -o` saves a schedule)"
+                f"{self._times if file is None else os.fsdecode(file)}: a run is either tuned or "
+                "given a schedule; leave one option out (`dstc tune -o` saves a schedule)"
             )
-        self._config, self._file, self._tune, self._progress = config, file, tune, progress
+        self._config, self._file, self._tune = config, file, tune
         self._saved = None if file is None else read_schedule(file)
 
     def plan(self, workload: Workload, name: str) -> tuple[Plan, list[str]]:
@@ -117,13 +112,16 @@ class Scheduler:
                 return self._checked(self._saved, workload)
             except (InputError, IllegalSchedule) as error:
                 raise type(error)(f"{self._file}: {error}") from None
+        if self._times is not None:
+            plan = Plan(workload, self._config, Arrangement(schedule=self._times))
+            return plan, [f"scheduled as {self._times}"]
         if not self._tune:
-            return Plan(default_mapping(workload, self._config), self._config, workload.mnk), []
+            return Plan(workload, self._config, default_mapping(workload, self._config)), []
         tuning = rank(workload, name, self._config, self._tune == "weights", self._progress)
         winner = tuning.ranking[0]
         untuned = f"{'' if tuning.exact else 'about '}{tuning.default_cycles:,} cycles untuned"
         note = f"tuned to {winner}; the model gives {untuned}"
-        return Plan(winner.mapping, self._config, workload.mnk), [note, *tuning.notes]
+        return Plan(workload, self._config, winner.mapping), [note, *tuning.notes]
 
     def _checked(self, saved: SavedSchedule, workload: Workload) -> tuple[Plan, list[str]]:
         if saved.mnk != workload.mnk:
@@ -133,4 +131,4 @@ class Scheduler:
             )
         other = saved.config not in (None, self._config.options())
         note = f"scheduled by {self._file}" + (", tuned for another design" if other else "")
-        return Plan(saved.mapping, self._config, workload.mnk), [note]
+        return Plan(workload, self._config, saved.mapping), [note]

@@ -17,7 +17,7 @@ def as_operand(values: object, dtype: DType, name: str) -> Matrix:
         return _convert(_dense(values, name), dtype.operand, name)
     matrix = _summed(values, name)
     data = _convert(matrix.data, dtype.operand, name, matrix.coords)
-    if dtype.floating:
+    if dtype.floating:  # SciPy has no float narrower than this
         data = data.astype(np.float32)
     return _select(matrix, data, data != 0)
 

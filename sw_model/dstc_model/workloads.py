@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from .errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.int64]
 Matrix: TypeAlias = "Array | sparse.coo_array[Any, Any]"
-"""Dense, or sparse without duplicates. SciPy has no float16, so it holds FP16 values as float32."""
+"""Dense, or sparse with no duplicate and no +0. SciPy has no float16, and holds it as float32."""
 
 MAX_DIMENSION = 1 << 26
 MAX_DENSE_ELEMENTS = 1 << 31
@@ -42,6 +44,10 @@ class Gemm:
         _check_size(self.mnk, () if self.sparse_output else self.output_shape)
 
     @property
+    def operands(self) -> tuple[Matrix, Matrix]:
+        return self.a, self.b
+
+    @property
     def groups(self) -> int:
         return 1
 
@@ -54,8 +60,12 @@ class Gemm:
         return self.mnk[:2]
 
     @property
+    def sparse_operands(self) -> bool:
+        return all(map(sparse.issparse, self.operands))
+
+    @property
     def sparse_output(self) -> bool:
-        return all(sparse.issparse(each) for each in (self.a, self.b, self.c) if each is not None)
+        return self.sparse_operands and not isinstance(self.c, np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +113,10 @@ class Conv:
         _check_size(self.mnk, self.output_shape)
 
     @property
+    def operands(self) -> tuple[Array, Array]:
+        return self.x, self.w
+
+    @property
     def mnk(self) -> tuple[int, int, int]:
         """The sizes of one group's product."""
         batch, filters, height, width = self.output_shape
@@ -117,12 +131,26 @@ class Conv:
 
         return self.x.shape[0], self.w.shape[0], extent(0), extent(1)
 
-    @property
-    def sparse_output(self) -> bool:
-        return False
+    sparse_operands = sparse_output = False
 
 
 Workload: TypeAlias = Gemm | Conv
+
+
+def to_dense(values: Matrix) -> Array:
+    if isinstance(values, np.ndarray):
+        return values
+    dense = np.zeros(values.shape, values.dtype)
+    dense[values.coords] = values.data  # toarray() adds, which would turn -0 into +0
+    return dense
+
+
+def to_sparse(values: Matrix) -> "sparse.coo_array[Any, Any]":
+    if not isinstance(values, np.ndarray):
+        return values
+    stored = np.nonzero((values != 0) | np.signbit(values))
+    data = values[stored].astype(np.float32 if values.dtype == np.float16 else values.dtype)
+    return sparse.coo_array((data, stored), shape=values.shape)
 
 
 def dimensions(shape: tuple[int, ...]) -> str:

@@ -1,5 +1,9 @@
-"""The work list and the golden model, against plain NumPy."""
+"""The golden model, the reference and the encoded path, against plain NumPy."""
 
+from dataclasses import replace
+from itertools import groupby
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,12 +11,15 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from dstc_model.config import Config
-from dstc_model.encoding import answers as golden
-from dstc_model.encoding import worklist
-from dstc_model.encoding.pieces import NOBODY
+from dstc_model.encoding import answers, worklist
+from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
+from dstc_model.golden import reference as references
+from dstc_model.golden.model import evaluate, run_loops
 from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.reference import reference
+from dstc_model.golden.strips import NOBODY
 from dstc_model.polyhedral import IllegalSchedule
 from dstc_model.workloads import Conv, Gemm
 from dstc_verif.sim.jobs import operand, sums
@@ -26,10 +33,16 @@ generators = st.integers(0, 1 << 32).map(np.random.default_rng)
 
 
 def run(workload, config, mapping=None, drop_empty=True):
-    work = WorkList(workload, Plan(mapping or Arrangement(), config, workload.mnk))
-    for part in work.parts(drop_empty=drop_empty):
-        part.store(golden.results(part.batch, config))
-    return work.output()
+    """The encoded path's output, which must be the reference's."""
+    plan = Plan(workload, config, mapping)
+    output, products = Output(workload, plan), 0
+    for batch, group, tiles, _ in WorkList(workload, plan).parts(drop_empty=drop_empty):
+        output.store(tiles, answers.results(batch, config), group)
+        a, b = (np.bitwise_count(side.bitmap).astype(int) for side in (batch.a, batch.b))
+        products += a @ b
+    expected = reference(workload, config.dtype)
+    assert not expected.difference(output.finished()) and products == expected.products
+    return output.finished()
 
 
 def oracle(a, b, c, dtype):
@@ -81,8 +94,11 @@ def test_gemm_equals_numpy_under_any_mapping_and_storage(config, random, choices
         as_sparse(each) if wanted and each is not None else each
         for each, wanted in zip((a, b, c), stored_sparse, strict=True)
     ]
-    d = run(Gemm(*stored), config, random_mapping(random, m, n), drop_empty)
-    assert np.array_equal(bits(d), bits(oracle(a, b, c, config.dtype)))
+    gemm, mapping = Gemm(*stored), random_mapping(random, m, n)
+    expected = bits(oracle(a, b, c, config.dtype))
+    assert np.array_equal(bits(run(gemm, config, mapping, drop_empty)), expected)
+    golden = evaluate(gemm, Plan(gemm, config, replace(mapping, schedule="k, i, j")))
+    assert np.array_equal(bits(golden), expected)
 
 
 @given(configs, generators)
@@ -95,7 +111,10 @@ def test_conv_equals_numpy_on_the_lowered_matrix(config, random):
     w = operand(random, (groups * filters, channels, *kernel), config.dtype, 0.6)
     bias = sums(random, (len(w),), config.dtype)
     conv = Conv(x, w, bias, stride, padding, dilation, groups)
-    y = run(conv, config, random_mapping(random, *conv.mnk[:2]))
+    mapping = random_mapping(random, *conv.mnk[:2])
+    y = run(conv, config, mapping)
+    golden = evaluate(conv, Plan(conv, config, replace(mapping, schedule="r, s, c")))
+    assert np.array_equal(bits(golden), bits(y))
 
     padded = np.pad(x, ((0, 0), (0, 0), padding[::2], padding[1::2]))
     span = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilation, strict=True)]
@@ -123,10 +142,9 @@ def test_the_size_of_batches_changes_nothing(monkeypatch):
     job = Gemm(*(operand(random, shape, config.dtype, 0.2) for shape in ((30, 9), (9, 21))))
     whole = run(job, config)
     monkeypatch.setattr(worklist, "BATCH_STEPS", 20)
-    shares = [
-        p.progress
-        for p in WorkList(job, Plan(Arrangement(), config, job.mnk)).parts(drop_empty=False)
-    ]
+    monkeypatch.setattr(references, "ELEMENTS_AT_ONCE", 100)
+    monkeypatch.setattr("dstc_model.encoding.pieces.ELEMENTS_AT_ONCE", 16)
+    shares = [p.progress for p in WorkList(job, Plan(job, config)).parts(drop_empty=False)]
     assert len(shares) > 10 and sum(shares) == pytest.approx(1)
     assert np.array_equal(run(job, config), whole)
 
@@ -143,14 +161,14 @@ def test_tiles_run_in_the_schedules_order(mapping, order):
     config = Config.of(dtype="int8", array="2x2", tile=4)
     c = np.arange(1, 7, dtype=np.int32).reshape(2, 3).repeat(4, 0).repeat(4, 1)
     job = Gemm(np.ones((8, 1), np.int8), np.ones((1, 12), np.int8), c)
-    (part,) = WorkList(job, Plan(mapping, config, job.mnk)).parts(drop_empty=True)
+    (part,) = WorkList(job, Plan(job, config, mapping)).parts(drop_empty=True)
     assert part.batch.c.sums[part.batch.c.starts[:-1], 0].tolist() == order
 
 
 @pytest.mark.parametrize("drop_empty", [True, False])
 def test_steps_run_in_the_schedules_order(drop_empty):
     job = Gemm(np.int8([[1, 2, 3]]), np.ones((3, 1), np.int8))
-    plan = Plan(Arrangement(reverse_k=True), Config.of(dtype="int8"), job.mnk)
+    plan = Plan(job, Config.of(dtype="int8"), Arrangement(reverse_k=True))
     (part,) = WorkList(job, plan).parts(drop_empty=drop_empty)
     assert part.batch.a.values[part.batch.a.offset].tolist() == [3, 2, 1]
 
@@ -158,11 +176,11 @@ def test_steps_run_in_the_schedules_order(drop_empty):
 def test_no_unchecked_schedule_orders_work():
     job = Gemm(np.ones((2, 2), np.float16), np.ones((2, 2), np.float16))
     with pytest.raises(IllegalSchedule):
-        Plan(Arrangement(reverse_k=True), Config.of(), job.mnk)
+        Plan(job, Config.of(), Arrangement(reverse_k=True))
     with pytest.raises(InputError, match="exactly once"):
-        Plan(Arrangement(rows=np.array([1, 1])), Config.of(), job.mnk)
+        Plan(job, Config.of(), Arrangement(rows=np.array([1, 1])))
     with pytest.raises(TypeError):
-        WorkList(job, Arrangement())
+        WorkList(Gemm(job.a[:1], job.b), Plan(job, Config.of()))
 
 
 def test_a_huge_sparse_product_stays_sparse():
@@ -170,3 +188,84 @@ def test_a_huge_sparse_product_stays_sparse():
     a = sparse.coo_array((np.float32([2, 3]), ([0, size - 1], [size - 1, 7])), shape=(size, size))
     d = run(Gemm(a, a), Config.of())
     assert (d.row.tolist(), d.col.tolist(), d.data.tolist()) == ([0], [7], [6])
+
+
+@numba.njit
+def note(visits, *indices):
+    visits.append(indices)
+
+
+def visits(workload, config, mapping):
+    plan = Plan(workload, config, mapping)
+    seen = numba.typed.List([(0,) * len(plan.sizes)])
+    run_loops(plan, note, seen)
+    return list(seen)[1:]
+
+
+SMALL = Config.of(array="2x2", tile=4)
+
+
+def test_schedules_drive_the_golden_model_and_keep_its_bits():
+    random = np.random.default_rng(0)
+    job = Gemm(*(operand(random, shape, SMALL.dtype) for shape in ((5, 7), (7, 6))))
+    orders = {
+        "i, j, k": lambda i, j, k: (i, j, k),
+        "k, -j, i": lambda i, j, k: (k, -j, i),
+        "j//4, i + k, i, j": lambda i, j, k: (j // 4, i + k, i, j),
+    }
+    for schedule, time in orders.items():
+        mapping = Arrangement(schedule=schedule)
+        assert visits(job, SMALL, mapping) == sorted(np.ndindex(5, 6, 7), key=lambda at: time(*at))
+        d = evaluate(job, Plan(job, SMALL, mapping))
+        assert np.array_equal(bits(d), bits(oracle(job.a, job.b, None, SMALL.dtype)))
+    with pytest.raises(IllegalSchedule, match=r"S0\(i=0, j=0, k=0\).*S0\(i=0, j=0, k=1\)"):
+        Plan(job, SMALL, Arrangement(schedule="i, j, -k"))
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        Arrangement(order="columns", block=(1, 2), reverse_k=True),
+        Arrangement(schedule="-g, -(j//4), i//4, c, s, r, i, j"),
+    ],
+)
+def test_the_hardwares_steps_come_in_the_golden_models_order(mapping):
+    config = Config.of(dtype="int8", array="2x2", tile=4)
+    names = np.arange(1, 9, dtype=np.int8).reshape(2, 2, 2)  # each weight tells its c, r and s
+    conv = Conv(np.ones((1, 4, 4, 3), np.int8), np.tile(names, (18, 1, 1, 1)), groups=2)
+    golden = [
+        (g, i // 4, j // 4, names[c, r, s]) for g, i, j, r, s, c in visits(conv, config, mapping)
+    ]
+    sent = [
+        (part.group, *tile, part.batch.b.values[offset])
+        for part in WorkList(conv, Plan(conv, config, mapping)).parts(drop_empty=True)
+        for tile, offset in zip(part.tiles.T.repeat(8, axis=0), part.batch.b.offset, strict=True)
+    ]
+    assert sent == [step for step, _ in groupby(golden)]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "reason"),
+    [
+        ("k, i, j", "finishes each 4x4 tile"),
+        ("i//8, j//8, k", "finishes each 4x4 tile"),
+        ("i//4, j//4, i, j, k", "one .k. at a time"),
+        ("i//4, j//4, i + k", "one .k. at a time"),
+    ],
+)
+def test_what_the_hardware_cannot_follow_is_refused(schedule, reason):
+    job = Gemm(np.ones((9, 9), np.float16), np.ones((9, 9), np.float16))
+    with pytest.raises(InputError, match=reason):
+        WorkList(job, Plan(job, SMALL, Arrangement(schedule=schedule)))
+
+
+@pytest.mark.parametrize("form", [np.asarray, as_sparse])
+def test_the_reference_tells_every_bit(form):
+    a = np.float16([[1, 0], [0, 0]])
+    expected = reference(Gemm(form(a), form(a)), SMALL.dtype)
+    assert not expected.difference(form(np.float32(a)))
+    assert "[1, 0]: 0x80000000 instead" in expected.difference(
+        form(np.float32([[1, 0], [-0.0, 0]]))
+    )
+    assert "[0, 0]: 0x00000000 instead" in expected.difference(form(np.zeros((2, 2), np.float32)))
+    assert "shape" in expected.difference(form(np.float32(a[:1])))

@@ -34,7 +34,7 @@ def integers(*shape, density=0.5):
 
 
 def compiled(workload, mapping=None, config=SMALL):
-    return compile_workload(workload, Plan(mapping or Arrangement(), config, workload.mnk))
+    return compile_workload(workload, Plan(workload, config, mapping))
 
 
 def result(job):

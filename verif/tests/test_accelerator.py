@@ -16,13 +16,13 @@ import dstc
 from dstc_model.compiler import Layer, compile_chain
 from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
-from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import VerificationError
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.plan import Arrangement
+from dstc_model.golden.reference import reference
 from dstc_model.isa.registers import Fault
 from dstc_model.workloads import Conv, Gemm
 from dstc_verif.accelerator import directed, jobs
-from dstc_verif.accelerator.checks import check_output, compare, run_checked, run_job
+from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches.suite import run_accelerator
 from dstc_verif.signoff import ACCELERATOR as SMALL
@@ -50,9 +50,7 @@ def run(accelerator, workload, mapping=None, **bus):
     config = accelerator.config
     job = jobs.compiled(workload, config, mapping)
     outcome, report = run_job(accelerator, job, **bus)
-    check_output(
-        job.output(outcome.memory), WorkList(workload, Plan(Arrangement(), config, workload.mnk))
-    )
+    assert not reference(workload, config.dtype).difference(job.output(outcome.memory))
     return job, report
 
 
@@ -187,8 +185,7 @@ def test_the_checks_can_fail(accelerator):
     memory[job.launch.output_start] ^= 1
     with pytest.raises(VerificationError, match="in 1 bytes"):
         compare(config, outcome, memory, report)
-    with pytest.raises(VerificationError, match="golden model"):
-        check_output(job.output(memory), WorkList(gemm, Plan(Arrangement(), config, gemm.mnk)))
+    assert "1 sum" in reference(gemm, config.dtype).difference(job.output(memory))
 
 
 @pytest.mark.parametrize(

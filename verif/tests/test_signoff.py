@@ -152,4 +152,4 @@ def test_the_runner_keeps_passes_and_reports_failures(tmp_path, monkeypatch):
 )
 def test_a_result_rests_on_the_sources_that_it_uses(part, has, lacks):
     names = {file.name for file in runner.sources(runner.PARTS[part])}
-    assert {"lane.py", "golden.py", has} <= names and lacks not in names
+    assert {"lane.py", "operand_types.py", has} <= names and lacks not in names

@@ -90,7 +90,7 @@ def test_inner24_doubles_only_when_b_obeys_two_four():
 
 @pytest.mark.parametrize(
     ("right", "wrong", "complaint"),
-    [(" * ", " + ", "differs from the golden model"), ("d_valid = ", "d_valid = 0 & ", "nothing")],
+    [(" * ", " + ", "differs from the reference"), ("d_valid = ", "d_valid = 0 & ", "nothing")],
 )
 def test_a_wrong_or_stuck_design_is_caught(monkeypatch, right, wrong, complaint):
     monkeypatch.setattr(compiled, "top_verilog", lambda c: top_verilog(c).replace(right, wrong))

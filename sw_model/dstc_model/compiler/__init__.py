@@ -13,9 +13,8 @@ __all__ = ["Job", "Layer", "blocked_mapping", "compile_chain", "compile_workload
 
 
 def compile_workload(workload: Workload, plan: Plan) -> Job:
-    if not isinstance(plan, Plan) or plan.mnk != workload.mnk:
-        raise TypeError("work is ordered only by a Plan for the workload's own sizes")
-    if plan.mapping.reverse_k:
+    plan.check_followable(workload)
+    if plan.turns is not None:
         raise InputError("the accelerator takes k upwards only; use a schedule that does")
     if isinstance(workload, Gemm):
         return compile_gemm(workload, plan)

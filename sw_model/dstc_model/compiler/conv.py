@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.encoding.pieces import NOBODY, DenseOperand, Strips
+from dstc_model.encoding.pieces import MatrixOperand
 from dstc_model.errors import InputError
 from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.strips import NOBODY, Strips
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps, dense_size
@@ -84,9 +85,7 @@ def compile_chain(x: Array, layers: Sequence[Layer], config: Config) -> Job:
         convs.append(layer.on(x))
         x = np.broadcast_to(x.dtype.type(0), convs[-1].output_shape)  # only its shape is known
     # A stored slab has a piece for each row of the tile, so the rows must be the filters.
-    return _compile(
-        layers, convs, [Plan(Arrangement(swap=True), config, conv.mnk) for conv in convs]
-    )
+    return _compile(layers, convs, [Plan(conv, config, Arrangement(swap=True)) for conv in convs])
 
 
 def _compile(layers: Sequence[Layer], convs: Sequence[Conv], plans: Sequence[Plan]) -> Job:
@@ -137,7 +136,7 @@ def _input(image: Image, grid: PixelGrid, conv: Conv, phases: list[Pair]) -> Fea
         plane = grid.lay_out(conv.x, phase)
         for first in range(0, conv.x.shape[1], per_group):
             channels = range(first, first + per_group)
-            group = DenseOperand(plane[:, first : channels.stop].copy(), words, config.dtype)
+            group = MatrixOperand(plane[:, first : channels.stop], words, config.dtype)
             for word, slabs in enumerate(image.slabs(group, depth)):
                 for number, slab in slabs.items():
                     x[channels[number * depth :][:depth]][phase, word] = slab
@@ -167,9 +166,10 @@ class _LayerIssuer:
         plan, bias = self._plan, self._conv.bias
         words, strips = np.meshgrid(np.flatnonzero(outputs), np.arange(plan.columns.count))
         order = plan.tile_order(words.ravel(), strips.ravel())
-        lines = plan.columns.lines(np.arange(plan.columns.count))
-        for group, weights in enumerate(self._weights):
-            filters = np.where(lines == NOBODY, NOBODY, lines + group * plan.mnk[1])
+        fibres = plan.columns.fibres(np.arange(plan.columns.count))
+        for group in plan.group_order():
+            weights = self._weights[group]
+            filters = np.where(fibres == NOBODY, NOBODY, fibres + group * plan.mnk[1])
             for word, strip in zip(words.flat[order].tolist(), strips.flat[order], strict=True):
                 if bias is not None:
                     row = np.where(
@@ -202,23 +202,20 @@ class _LayerIssuer:
 
     def _place_weights(self, group: int, runs: list[range]) -> _Weights:
         """Each run starts on a block, and lies within one slab. The gaps are zeros."""
-        config, (_, filters, _), per_group = (
-            self._plan.config,
-            self._plan.mnk,
-            self._conv.w.shape[1],
-        )
+        config, filters, per_group = self._plan.config, self._plan.mnk[1], self._conv.w.shape[1]
         depth, block = slab_steps(config, Pad.B), block_steps(config)
         w = self._conv.w[group * filters :][:filters].reshape(filters, per_group, -1)
         starts, end = {}, 0
         for tap in range(w.shape[2]):
             for run in runs:
-                end += -end % (block if -end % depth >= len(run) + -end % block else depth)
-                starts[tap, run], end = end, end + len(run)
+                next_block, next_slab = end + -end % block, end + -end % depth
+                start = next_block if next_block + len(run) <= next_slab else next_slab
+                starts[tap, run], end = start, start + len(run)
         by_k = np.zeros((filters, end), w.dtype)
         for (tap, run), start in starts.items():
             channels = np.array(run) - group * per_group
             own = np.flatnonzero((channels >= 0) & (channels < per_group))
             by_k[:, start + own] = w[:, channels[own], tap]
-        slabs = self._image.slabs(DenseOperand(by_k, self._plan.columns, config.dtype), depth)
+        slabs = self._image.slabs(MatrixOperand(by_k, self._plan.columns, config.dtype), depth)
         places = {key: (start // depth, start % depth // block) for key, start in starts.items()}
         return _Weights(runs, places, slabs)

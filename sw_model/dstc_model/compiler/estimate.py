@@ -63,7 +63,7 @@ def _with_core_cycles(job: Job) -> Iterator[tuple[Effect, float]]:
             continue
         batch, results = effect.tile
         drain = len(results.beat)
-        per_step = (cycles.timing(batch, results, job.config).cycles - drain) / batch.steps
+        per_step = (cycles.timing(batch, job.config).cycles - drain) / batch.steps
         for each in tile:
             yield each, 0 if each.steps is None else max(len(each.steps[0]) * per_step, 1)
         yield effect, drain + per_step

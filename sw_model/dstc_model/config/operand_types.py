@@ -8,6 +8,8 @@ from .record import Record
 if TYPE_CHECKING:
     import numpy as np
 
+QUIET_NAN = 0x7FC00000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType(Record):
@@ -30,6 +32,16 @@ class DType(Record):
     @property
     def sum(self) -> "np.dtype[Any]":
         return _numpy_type(self.numpy_types[1])
+
+    @property
+    def exact(self) -> "np.dtype[Any]":
+        """Holds any product. A total made in it, and stored as a sum, is as if rounded once."""
+        return _numpy_type(f"{self.sum.kind}8")
+
+    @property
+    def nan(self) -> Any:
+        """The sum that stands for every NaN."""
+        return _numpy_type("uint32").type(QUIET_NAN).view(self.sum)
 
     @property
     def floating(self) -> bool:

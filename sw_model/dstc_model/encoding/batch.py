@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.config import Config
-from dstc_model.workloads import Array
-
-from .pieces import Indices
+from dstc_model.workloads import Array, Indices
 
 
 class Side(NamedTuple):
@@ -58,7 +56,7 @@ class Batch(NamedTuple):
     b: Side
     c: Packets
     two_four: bool = False
-    """Whether every column of B has at most two non-zeros in each four steps."""
+    """The promise that every column of B has at most two non-zeros in each four steps."""
 
     @property
     def tiles(self) -> int:

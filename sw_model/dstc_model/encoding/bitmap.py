@@ -1,4 +1,4 @@
-"""One- and two-level bitmap encodings of whole matrices."""
+"""The bitmap encoder, and the one- and two-level encodings of whole matrices."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -8,9 +8,26 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dstc_model.errors import InputError
-from dstc_model.workloads import Array
+from dstc_model.workloads import Array, Indices
 
 Order = Literal["rows", "columns"]
+
+
+def encode(places: Indices, width: int) -> tuple[Indices, NDArray[np.uint64]]:
+    """Cut a long bitmap, given as the ascending places of its set bits, into words of `width`.
+
+    Return the numbers of the words that hold anything, and those words.
+    """
+    number, bit = np.divmod(places, width)
+    starts = np.flatnonzero(np.diff(number, prepend=-1))
+    return number[starts], np.add.reduceat(np.uint64(1) << bit.astype(np.uint64), starts)
+
+
+def nonzeros(array: Array) -> tuple[Indices, Array]:
+    """Their places, with the last axis counting fastest, and their values."""
+    flat = array.ravel()
+    places = np.flatnonzero(flat != 0)
+    return places, flat[places]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +44,10 @@ class Bitmap:
 
     @classmethod
     def encode(cls, matrix: Any, by: Order = "rows") -> Self:
-        shape, major, minor, values = _nonzeros(matrix, by)
-        place = major * _oriented(shape, by)[1] + minor
-        return cls(shape, by, _pack(place, shape[0] * shape[1]), values[np.argsort(place)])
+        matrix = _checked(matrix, by)
+        places, values = _ascending(matrix)
+        shape = _oriented(matrix.shape, by)
+        return cls(shape, by, _pack(places, shape[0] * shape[1]), values)
 
     @property
     def nbytes(self) -> int:
@@ -65,12 +83,15 @@ class TwoLevelBitmap:
     def encode(cls, matrix: Any, by: Order = "rows", tile: int = 32) -> Self:
         if tile < 1:
             raise InputError(f"tile is {tile}; give 1 or more")
-        shape, k, line, values = _nonzeros(matrix, by)
-        depth, strips = (-(-side // tile) for side in _oriented(shape, by))
-        tiles, rank = np.unique(line // tile * depth + k // tile, return_inverse=True)
-        place = (rank * tile + k % tile) * tile + line % tile
-        levels = _pack(tiles, strips * depth), _pack(place, len(tiles) * tile**2)
-        return cls(shape, by, tile, *levels, values[np.argsort(place)])
+        matrix = _checked(matrix, by)
+        places, values = _ascending(matrix)
+        k, fibre = np.divmod(places, max(matrix.shape[1], 1))
+        depth, strips = (-(-side // tile) for side in matrix.shape)
+        tiles, rank = np.unique(fibre // tile * depth + k // tile, return_inverse=True)
+        places = (rank * tile + k % tile) * tile + fibre % tile
+        order = np.argsort(places)
+        levels = _pack(tiles, strips * depth), _pack(places[order], len(tiles) * tile**2)
+        return cls(_oriented(matrix.shape, by), by, tile, *levels, values[order])
 
     @property
     def nbytes(self) -> int:
@@ -95,26 +116,31 @@ def _oriented(pair: tuple[Any, Any], by: Order) -> tuple[Any, Any]:
     return pair if by == "rows" else (pair[1], pair[0])
 
 
-def _nonzeros(matrix: Any, by: Order) -> tuple[tuple[int, int], Array, Array, Array]:
-    """The shape, and each non-zero's major index, minor index and value."""
+def _checked(matrix: Any, by: Order) -> Any:
+    """The matrix, turned so that it is to be stored by rows."""
     if by not in ("rows", "columns"):
         raise InputError(f"cannot store a matrix by {by!r}; use 'rows' or 'columns'")
     is_sparse = bool(sparse.issparse(matrix))
     matrix = sparse.coo_array(matrix, copy=True) if is_sparse else np.asarray(matrix)
     if matrix.ndim != 2:
         raise InputError(f"the array has {matrix.ndim} dimensions; give a matrix")
-    if is_sparse:
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-    rows, cols = matrix.nonzero()
-    values = matrix.data if is_sparse else matrix[rows, cols]
-    major, minor = _oriented((rows.astype(np.int64), cols.astype(np.int64)), by)
-    return matrix.shape, major, minor, values
+    return matrix if by == "rows" else matrix.T
 
 
-def _pack(places: Array, length: int) -> NDArray[np.uint8]:
+def _ascending(matrix: Any) -> tuple[Indices, Array]:
+    if isinstance(matrix, np.ndarray):
+        return nonzeros(matrix)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    places = matrix.row.astype(np.int64) * matrix.shape[1] + matrix.col
+    order = np.argsort(places)
+    return places[order], matrix.data[order]
+
+
+def _pack(places: Indices, length: int) -> NDArray[np.uint8]:
     bits = np.zeros(-(-length // 8), np.uint8)
-    np.bitwise_or.at(bits, places >> 3, (1 << (places & 7)).astype(np.uint8))
+    used, filled = encode(places, 8)
+    bits[used] = filled
     return bits
 
 

@@ -11,11 +11,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from dstc_model.config.operand_types import DType
-from dstc_model.workloads import Array, Conv
+from dstc_model.golden.strips import NOBODY, Strips
+from dstc_model.workloads import Array, Conv, Indices
 
+from .bitmap import Bitmap
 from .bits import low_bits, popcount
-from .pieces import NOBODY, Indices, Pieces, Strips, bits_of, gather_pieces, magnitude_mask
+from .pieces import ELEMENTS_AT_ONCE, Pieces, bits_of, value_offsets
 
 
 class FeatureMap(NamedTuple):
@@ -26,17 +27,18 @@ class FeatureMap(NamedTuple):
     values: Array
 
     @classmethod
-    def encode(cls, x: Array, dtype: DType) -> Self:
-        bits = bits_of(np.ravel(x))
-        present = bits & magnitude_mask(dtype) != 0
-        packed = np.packbits(present, bitorder="little")
-        words = np.pad(packed, (0, -len(packed) % 8 + 8)).view(np.uint64)
-        counts = np.bitwise_count(words).astype(np.int64)
-        return cls(words.view(np.int64), np.cumsum(counts) - counts, bits[present])
+    def encode(cls, x: Array) -> Self:
+        starts = range(0, x.size, ELEMENTS_AT_ONCE)
+        flat = x.reshape(1, -1)
+        parts = [Bitmap.encode(flat[:, start : start + ELEMENTS_AT_ONCE]) for start in starts]
+        bits = np.concatenate([part.bits for part in parts])
+        words = np.pad(bits, (0, -len(bits) % 8 + 8)).view(np.uint64)
+        values = bits_of(np.concatenate([part.values for part in parts]))
+        return cls(words.view(np.int64), value_offsets(words), values)
 
 
 class LoweredOperand:
-    """One group's lowered input: a line is an output pixel, and k is (kernel tap, channel)."""
+    """One group's lowered input: a fibre is an output pixel, and k is (kernel tap, channel)."""
 
     def __init__(self, conv: Conv, x: FeatureMap, group: int, strips: Strips) -> None:
         self.strips, self._conv, self._x, self._group = strips, conv, x, group
@@ -46,16 +48,17 @@ class LoweredOperand:
         channels, *kernel = conv.w.shape[1:]
         bitmaps, values = _lower(
             self._x,
-            self.strips.lines(strips),
+            self.strips.fibres(strips),
             conv.x.shape[1:],
             conv.output_shape[2:],
             (self._group * channels, channels, *kernel),
             (*conv.stride, *conv.padding[:2], *conv.dilation),
         )
-        return gather_pieces(bitmaps, values)
+        filled = np.flatnonzero(bitmaps)
+        return Pieces.of(filled, bitmaps.flat[filled], values, *bitmaps.shape)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _lower(
     x: FeatureMap,
     pixels: Indices,

@@ -1,35 +1,39 @@
-"""Pairing the pieces of A and B into steps. `when` gives each k's turn within a tile."""
+"""Pairing the pieces of A and B into steps, in the order of a plan."""
 
 import numba
 import numpy as np
 
+from dstc_model.golden.plan import Plan
+from dstc_model.workloads import Indices
+
 from .batch import Side
-from .pieces import Indices, Operand, Pieces
+from .pieces import Operand, Pieces
 from .sums import Tiles
 
 _EMPTY = -1
 
 
 def pair_steps(
-    a: Operand, b: Operand, tiles: Tiles, room: int, when: Indices, drop_empty: bool
+    a: Operand, b: Operand, tiles: Tiles, room: int, plan: Plan, drop_empty: bool
 ) -> tuple[Indices, list[Side]]:
     """How many steps each tile has, `room` at most in all, and both sides' pieces for them."""
     (a_strips, a_of), (b_strips, b_of) = (np.unique(each, return_inverse=True) for each in tiles)
-    pieces = a.pieces(a_strips), b.pieces(b_strips)
+    pieces, depth = (a.pieces(a_strips), b.pieces(b_strips)), plan.mnk[2]
     if drop_empty:
         counts, chosen = _common(*pieces, a_of, b_of, room)
-        turns = np.repeat(np.arange(len(counts)), counts) * len(when) + when[pieces[0].k[chosen[0]]]
-        indices = list(chosen[:, np.argsort(turns, kind="stable")])
     else:
-        counts = np.full(len(a_of), len(when))
-        indices = [_every(pieces[0], a_of, when), _every(pieces[1], b_of, when)]
-    return counts, [_side(*each) for each in zip(pieces, indices, strict=True)]
+        counts = np.full(len(a_of), depth)
+        chosen = np.array([_every(pieces[0], a_of, depth), _every(pieces[1], b_of, depth)])
+    if plan.turns is not None:
+        k = pieces[0].k[chosen[0]] if drop_empty else np.arange(room) % depth
+        chosen = chosen[:, np.lexsort((plan.turns[k], np.repeat(np.arange(len(counts)), counts)))]
+    return counts, [_side(*each) for each in zip(pieces, chosen, strict=True)]
 
 
-def obeys_two_four(strip: Pieces, when: Indices) -> bool:
-    """Whether no line of one strip has three non-zeros in any four steps."""
+def obeys_two_four(strip: Pieces, plan: Plan) -> bool:
+    """Whether no fibre of one strip has three non-zeros in any four steps."""
     own = slice(strip.first[0], strip.end[0])
-    quad, within = np.divmod(when[strip.k[own]], 4)
+    quad, within = np.divmod(strip.k[own] if plan.turns is None else plan.turns[strip.k[own]], 4)
     quads, column = np.unique(quad, return_inverse=True)
     bitmaps = np.zeros((4, len(quads)), np.uint64)
     bitmaps[within, column] = strip.bitmap[own]
@@ -65,10 +69,10 @@ def _common(
 
 
 @numba.njit(cache=True)
-def _every(pieces: Pieces, strip_of: Indices, when: Indices) -> Indices:
+def _every(pieces: Pieces, strip_of: Indices, depth: int) -> Indices:
     """One side's piece at every k of each tile."""
-    chosen = np.full(len(strip_of) * len(when), _EMPTY)
+    chosen = np.full(len(strip_of) * depth, _EMPTY)
     for tile, strip in enumerate(strip_of):
         for piece in range(pieces.first[strip], pieces.end[strip]):
-            chosen[tile * len(when) + when[pieces.k[piece]]] = piece
+            chosen[tile * depth + pieces.k[piece]] = piece
     return chosen

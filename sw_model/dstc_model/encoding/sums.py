@@ -1,97 +1,101 @@
-"""C on its way into tiles, and D on its way back into the user's order. Both are kept as bits."""
-
-from typing import Any
+"""C on its way into tiles, and D on its way back into the user's order. Both move as bits."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from dstc_model.golden.plan import Plan
-from dstc_model.workloads import Array, Matrix
+from dstc_model.golden.strips import NOBODY
+from dstc_model.workloads import Array, Gemm, Indices, Matrix, Workload, to_dense
 
 from .batch import Packets
-from .pieces import NOBODY, Indices, bits_of
+from .pieces import bits_of
 
 Tiles = Indices
 """Some tiles of D, as two rows: the row strip of each, and its column strip."""
 
 
-class DenseSums:
-    """One product's D in a dense array, which holds C to begin with."""
+class InitialSums:
+    """C, or a bias, by tile."""
 
-    def __init__(self, plan: Plan, d: Array, has_c: bool) -> None:
-        self._plan, self._bits, self._has_c = plan, bits_of(d), has_c
+    def __init__(self, workload: Workload, plan: Plan) -> None:
+        self._plan, self.c = plan, _initial(workload)
+        if isinstance(c := self.c, sparse.coo_array):
+            (row_strip, row), (col_strip, col) = plan.rows.locate(c.row), plan.columns.locate(c.col)
+            tile, keys = plan.config.tile, _keys(plan, np.array([row_strip, col_strip]))
+            self._keys, tile_of_entry = np.unique(np.append(keys, -1), return_inverse=True)
+            # Row 0 stays empty, for the tiles in which C has no entry.
+            entries = bits_of(c.data), (tile_of_entry[:-1], row * tile + col)
+            self._tiles = sparse.csr_array(entries, shape=(len(self._keys), tile**2))
 
-    def load(self, tiles: Tiles) -> Packets:
-        if not self._has_c:
-            return Packets.none(len(tiles[0]), self._plan.config)
-        rows = self._plan.rows.lines(tiles[0])[:, :, None]
-        cols = self._plan.columns.lines(tiles[1])[:, None, :]
-        inside = (rows != NOBODY) & (cols != NOBODY)
-        return _packets(self._plan, np.where(inside, self._bits[rows, cols], np.uint32(0)))
+    def load(self, tiles: Tiles, group: int = 0) -> Packets:
+        plan, tile = self._plan, self._plan.config.tile
+        if self.c is None:
+            return Packets.none(len(tiles[0]), plan.config)
+        if isinstance(self.c, np.ndarray):
+            rows = plan.rows.fibres(tiles[0])[:, :, None]
+            cols = plan.columns.fibres(tiles[1])[:, None, :]
+            inside = (rows != NOBODY) & (cols != NOBODY)
+            sums = np.where(inside, bits_of(self.c)[rows, cols + group * plan.mnk[1]], np.uint32(0))
+        else:
+            keys = _keys(plan, tiles)
+            found = np.searchsorted(self._keys, keys, "right") - 1
+            found[self._keys[found] != keys] = 0
+            sums = self._tiles[found].toarray().reshape(-1, tile, tile)
+        return Packets.of(sums.swapaxes(1, 2) if plan.mapping.swap else sums, plan.config)
 
-    def store(self, tiles: Tiles, results: Packets) -> None:
-        rows, cols, sums = _entries(self._plan, tiles, results)
-        self._bits[rows, cols] = sums
 
+class Output:
+    """Gathers the results of tiles. Where a tile gave none, C passes into D as it is."""
 
-class SparseSums:
-    """A sparse D. Tiles of C that are never loaded pass into it as they are."""
+    def __init__(self, workload: Workload, plan: Plan) -> None:
+        self._workload, self._plan, self._c = workload, plan, _initial(workload)
+        self._entries: list[tuple[Array, Array, Array]] = []
+        self._stored = [np.empty(0, np.int64)]
+        if not workload.sparse_output:
+            self._dense = np.zeros((plan.mnk[0], plan.mnk[1] * plan.groups), plan.config.dtype.sum)
+            if self._c is not None:
+                self._dense[:] = to_dense(self._c)
 
-    def __init__(self, plan: Plan, c: "sparse.coo_array[Any, Any] | None") -> None:
-        self._plan = plan
-        if c is None:
-            c = sparse.coo_array(plan.mnk[:2], dtype=plan.config.dtype.sum)
-        self._c = c.row, c.col, bits_of(c.data)
-        (row_strip, row), (col_strip, col) = plan.rows.locate(c.row), plan.columns.locate(c.col)
-        tile = plan.config.tile
-        self._keys, self._tile_of_entry = np.unique(
-            self._key(np.array([row_strip, col_strip])), return_inverse=True
-        )
-        # A row for each tile that C has entries in, and an empty one for all other tiles.
-        self._c_tiles = sparse.csr_array(
-            (self._c[2], (self._tile_of_entry, row * tile + col)),
-            shape=(len(self._keys) + 1, tile**2),
-        )
-        self._loaded = np.zeros(len(self._keys) + 1, np.bool_)
-        self._results: list[tuple[Array, Array, Array]] = []
+    def store(self, tiles: Tiles, results: Packets, group: int = 0) -> None:
+        plan = self._plan
+        tile, row, col = results.coordinates(plan.config)
+        if plan.mapping.swap:
+            row, col = col, row
+        rows, cols = plan.rows.fibres(tiles[0])[tile, row], plan.columns.fibres(tiles[1])[tile, col]
+        kept = (rows != NOBODY) & (cols != NOBODY)
+        if self._workload.sparse_output:
+            kept &= results.sums != 0
+            where = rows[kept].astype(np.int32), cols[kept].astype(np.int32)
+            self._entries.append((*where, results.sums[kept]))
+            self._stored.append(_keys(plan, tiles))
+        else:
+            bits_of(self._dense)[rows[kept], cols[kept] + group * plan.mnk[1]] = results.sums[kept]
 
-    def load(self, tiles: Tiles) -> Packets:
-        if not len(self._keys):
-            return Packets.none(len(tiles[0]), self._plan.config)
-        keys = self._key(tiles)
-        found = np.searchsorted(self._keys, keys)
-        found[self._keys.take(found, mode="clip") != keys] = len(self._keys)
-        self._loaded[found] = True
-        tile = self._plan.config.tile
-        return _packets(self._plan, self._c_tiles[found].toarray().reshape(-1, tile, tile))
-
-    def store(self, tiles: Tiles, results: Packets) -> None:
-        rows, cols, sums = _entries(self._plan, tiles, results)
-        kept = sums != 0
-        self._results.append((rows[kept].astype(np.int32), cols[kept].astype(np.int32), sums[kept]))
-
-    def matrix(self) -> Matrix:
-        passed = ~self._loaded[self._tile_of_entry]
-        parts = [*self._results, tuple(each[passed] for each in self._c)]
+    def finished(self) -> Matrix:
+        workload, plan = self._workload, self._plan
+        if not isinstance(workload, Gemm):
+            images, filters, height, width = workload.output_shape
+            by_pixel = self._dense.reshape(images, height, width, filters)
+            return np.ascontiguousarray(by_pixel.transpose(0, 3, 1, 2))
+        if not workload.sparse_output:
+            return self._dense
+        kind = plan.config.dtype.sum
+        c = sparse.coo_array(plan.mnk[:2] if self._c is None else self._c, dtype=kind)
+        tiles = np.array([plan.rows.locate(c.row)[0], plan.columns.locate(c.col)[0]])
+        passed = ~np.isin(_keys(plan, tiles), np.concatenate(self._stored))
+        parts = [*self._entries, (c.row[passed], c.col[passed], bits_of(c.data)[passed])]
         rows, cols, sums = map(np.concatenate, zip(*parts, strict=True))
-        values = sums.view(self._plan.config.dtype.sum)
-        return sparse.coo_array((values, (rows, cols)), shape=self._plan.mnk[:2])
-
-    def _key(self, tiles: Tiles) -> Indices:
-        keys: Indices = tiles[0] * self._plan.columns.count + tiles[1]
-        return keys
+        return sparse.coo_array((sums.view(kind), (rows, cols)), shape=c.shape)
 
 
-def _packets(plan: Plan, tiles: NDArray[np.uint32]) -> Packets:
-    return Packets.of(tiles.swapaxes(1, 2) if plan.mapping.swap else tiles, plan.config)
+def _initial(workload: Workload) -> "Matrix | None":
+    """With the groups' columns side by side."""
+    if isinstance(workload, Gemm):
+        return workload.c
+    bias = workload.bias
+    return None if bias is None else np.broadcast_to(bias, (workload.mnk[0], len(bias)))
 
 
-def _entries(plan: Plan, tiles: Tiles, results: Packets) -> tuple[Array, Array, Array]:
-    """The user's row and column of each sum in these beats that lies within D, and its bits."""
-    tile, row, col = results.coordinates(plan.config)
-    if plan.mapping.swap:
-        row, col = col, row
-    rows, cols = plan.rows.lines(tiles[0])[tile, row], plan.columns.lines(tiles[1])[tile, col]
-    inside = (rows != NOBODY) & (cols != NOBODY)
-    return rows[inside], cols[inside], results.sums[inside]
+def _keys(plan: Plan, tiles: Tiles) -> Indices:
+    keys: Indices = tiles[0] * plan.columns.count + tiles[1]
+    return keys

@@ -1,21 +1,22 @@
-"""How a product is laid over the core, and the proof that this keeps its result.
+"""How a workload is laid over the core, and the proof that this keeps its result.
 
-An `Arrangement` is what a user or the tuner asks for. Only a `Plan` of it can order work.
+An `Arrangement` is what a user or the tuner asks for. Only its checked form, a `Plan`, orders work.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, final
 
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.encoding.pieces import NOBODY, Indices, Strips
 from dstc_model.errors import InputError
-from dstc_model.polyhedral import CheckedSchedule, box_nest, parse_schedule, prove
-from dstc_model.workloads import MAX_DIMENSION
+from dstc_model.polyhedral import CheckedSchedule, Nest, parse_schedule, prove
+from dstc_model.polyhedral.limits import budget
+from dstc_model.workloads import MAX_DIMENSION, Indices, Workload
 
-GEMM = box_nest("the product", {"i": "M", "j": "N", "k": "K"}, "pass", "D[i, j]")
+from .nests import nest_of
+from .strips import NOBODY, Strips
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,54 +33,115 @@ class Arrangement:
     """The row for each slot of each strip in turn, or NOBODY. Without it, rows are in order."""
     columns: Indices | None = None
     reverse_k: bool = False
-
-    def times(self, config: Config) -> str:
-        """The schedule of `GEMM`, where i and j count slots. Equal times fill the array."""
-        tile = config.tile
-        levels = [(f"i//{tile}", f"j//{tile}")]
-        if self.block:
-            levels.insert(0, (f"i//{tile * self.block[0]}", f"j//{tile * self.block[1]}"))
-        tiles = [each for level in levels for each in level[:: 1 if self.order == "rows" else -1]]
-        down, across = "ji" if self.swap else "ij"
-        blocks = f"{down}%{tile}//{config.rows}", f"{across}%{tile}//{config.cols}"
-        return "S0: " + ", ".join([*tiles, "-k" if self.reverse_k else "k", *blocks])
+    schedule: str | None = None
+    """Any schedule of the workload's nest, in the place of `order`, `block` and `reverse_k`."""
 
 
 @final
 class Plan:
-    """A mapping of an M x N x K product that is proved legal, or else `IllegalSchedule`."""
+    """An arrangement that is proved legal for a workload's nest, or else `IllegalSchedule`.
 
-    def __init__(self, mapping: Arrangement, config: Config, mnk: tuple[int, int, int]) -> None:
-        if mapping.order not in ("rows", "columns"):
-            raise InputError(f"the tile order is {mapping.order!r}; use 'rows' or 'columns'")
-        if mapping.block and not all(1 <= side <= MAX_DIMENSION for side in mapping.block):
-            raise InputError(
-                f"the block is {mapping.block}; give 1 to {MAX_DIMENSION} tiles a side"
-            )
+    In its schedule, i and j count slots.
+    """
+
+    def __init__(
+        self, workload: Workload, config: Config, mapping: Arrangement | None = None
+    ) -> None:
+        self.mapping = mapping = mapping or Arrangement()
+        self.config, self.mnk, self.groups = config, workload.mnk, workload.groups
+        self.nest, outer, self._depths = nest_of(workload)
+        self.sizes = outer | self._depths
+        self._g = ["g"] * ("G" in outer)
+        self._k = [size.lower() for size in self._depths]
+        times = self._own_times() if mapping.schedule is None else mapping.schedule
         # Wrapping integer sums are the same in any order; rounded ones are not.
-        self._schedule = _proved(mapping.times(config), not config.dtype.floating)
+        self.schedule = _proved(self.nest, times, not config.dtype.floating)
         if mapping.rows is not None or mapping.columns is not None:
-            _proved("S0: k", False)  # if all (i, j) may run at once, they may be renumbered
-        self.mapping, self.config, self.mnk = mapping, config, mnk
-        self.rows = _strips(mnk[0], config.tile, mapping.rows, "row")
-        self.columns = _strips(mnk[1], config.tile, mapping.columns, "column")
+            _proved(self.nest, ", ".join(self._k), False)  # what may run at once may be renumbered
+        self.rows = _strips(self.mnk[0], config.tile, mapping.rows, "row")
+        self.columns = _strips(self.mnk[1], config.tile, mapping.columns, "column")
+
+    def check_followable(self, workload: Workload) -> None:
+        """Refuse a schedule that the hardware cannot keep to. Within a step it keeps no order."""
+        if (self.nest, self.mnk) != (nest_of(workload)[0], workload.mnk):
+            raise TypeError("work is ordered only by a Plan for the workload's own sizes")
+        if self.mapping.schedule is None:
+            return
+        tile, k = self.config.tile, ", ".join(self._k)
+        rules = {"g": "finishes each group before it starts another"} if self._g else {}
+        rules[f"i//{tile}, j//{tile}"] = (
+            f"finishes each {tile}x{tile} tile before it starts another"
+        )
+        rules[k] = f"takes one ({k}) at a time for a whole tile, in the same order for every tile"
+        if broken := _first_interleaved(self.schedule, tuple(rules)):
+            raise InputError(
+                f"the schedule {self.mapping.schedule!r} is legal, but the hardware "
+                f"{rules[broken]}; use one such as '{', '.join(rules)}', or --backend golden"
+            )
+
+    def group_order(self) -> Indices:
+        return self._sort(self.groups, g=np.arange(self.groups))
 
     def tile_order(self, row_strips: Indices, column_strips: Indices) -> Indices:
         """The order in which these tiles of D run."""
         tile = self.config.tile
-        return self._sort(i=row_strips * tile, j=column_strips * tile, k=0)
+        return self._sort(len(row_strips), i=row_strips * tile, j=column_strips * tile)
 
-    def k_order(self) -> Indices:
-        """Every k, in the order in which a tile takes them."""
-        return self._sort(i=0, j=0, k=np.arange(self.mnk[2]))
+    @cached_property
+    def turns(self) -> Indices | None:
+        """Each k's turn within a tile; None if k ascends, since K may be very long."""
+        if self.mapping.schedule is None and not self.mapping.reverse_k:
+            return None
+        every = np.arange(self.mnk[2])
+        parts = np.unravel_index(every, tuple(self._depths.values()))
+        order = self._sort(len(every), **dict(zip(self._k, parts, strict=True)))
+        return None if np.array_equal(order, every) else np.argsort(order)
 
-    def _sort(self, **indices: Indices | int) -> Indices:
-        return np.lexsort(self._schedule.times("S0", **indices)[::-1])
+    def _sort(self, count: int, **indices: Indices) -> Indices:
+        others = dict.fromkeys(self.nest.statements[0].scope.indices, np.broadcast_to(0, count))
+        return np.lexsort(self.schedule.times("S0", **self.sizes, **others | indices)[::-1])
+
+    def _own_times(self) -> str:
+        """Equal times fill the array."""
+        mapping, config, tile = self.mapping, self.config, self.config.tile
+        if mapping.order not in ("rows", "columns"):
+            raise InputError(f"the tile order is {mapping.order!r}; use 'rows' or 'columns'")
+        levels = [(f"i//{tile}", f"j//{tile}")]
+        if block := mapping.block:
+            if not all(1 <= side <= MAX_DIMENSION for side in block):
+                raise InputError(f"the block is {block}; give 1 to {MAX_DIMENSION} tiles a side")
+            levels.insert(0, (f"i//{tile * block[0]}", f"j//{tile * block[1]}"))
+        tiles = [
+            each for level in levels for each in level[:: 1 if mapping.order == "rows" else -1]
+        ]
+        steps = [f"-{index}" if mapping.reverse_k else index for index in self._k]
+        down, across = "ji" if mapping.swap else "ij"
+        blocks = f"{down}%{tile}//{config.rows}", f"{across}%{tile}//{config.cols}"
+        return ", ".join([*self._g, *tiles, *steps, *blocks])
 
 
 @lru_cache
-def _proved(times: str, reorder_sums: bool) -> CheckedSchedule:
-    return prove(parse_schedule(GEMM, [times]), reorder_sums)
+def _proved(nest: Nest, times: str, reorder_sums: bool) -> CheckedSchedule:
+    return prove(parse_schedule(nest, [times]), reorder_sums)
+
+
+@lru_cache
+def _first_interleaved(checked: CheckedSchedule, levels: tuple[str, ...]) -> str | None:
+    """The first level with two values of which each, somewhere, comes no later than the other.
+
+    Iterations are compared at a level if they agree on the levels before it.
+    """
+    nest = checked.schedule.nest
+    with budget(nest.name):
+        time = checked.schedule.time_map(nest.statements[0])
+        pairs = time.lex_le_map(time)
+        for level in levels:
+            value = parse_schedule(nest, [level]).time_map(nest.statements[0])
+            order = pairs.apply_domain(value).apply_range(value)
+            if not order.intersect(order.reverse()).is_identity():
+                return level
+            pairs = pairs.intersect(value.apply_range(value.reverse()))
+    return None
 
 
 def _strips(length: int, tile: int, placement: Indices | None, name: str) -> Strips:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.config import Config
-from dstc_model.encoding import answers as golden
+from dstc_model.encoding import answers
 from dstc_model.encoding.batch import Batch, Packets, Side
-from dstc_model.encoding.pieces import magnitude_mask
+from dstc_model.encoding.pieces import value_offsets
 from dstc_model.errors import DstcError
 from dstc_model.workloads import Array
 
@@ -171,7 +171,7 @@ class _Machine:
         values = self.read(load.address + LINE_BYTES + len(stored), len(lines))
         pieces = np.zeros(bitmaps.shape, self.nothing.dtype)
         pieces[bitmaps] = values.view(pieces.dtype)[:count]
-        if np.count_nonzero(pieces & magnitude_mask(config.dtype)) != count:
+        if np.count_nonzero(pieces.view(config.dtype.operand) != 0) != count:
             raise Undefined("a slab has a zero among its values")
 
         slabs = self.slabs[Pad(load.pad)]
@@ -214,7 +214,7 @@ class _Machine:
         if store.address < launch.output_start or store.address + most > launch.output_end:
             raise Faulted(Fault.OUTPUT)
         batch = self.end_tile()
-        results = golden.results(batch, config)
+        results = answers.results(batch, config)
         bits = np.zeros((1, config.tile, config.tile), np.uint32)
         bits[results.coordinates(config)] = results.sums
         sums = bits[0].view(config.dtype.sum)
@@ -232,8 +232,7 @@ class _Machine:
         config, sides = self.config, []
         for pieces in zip(*self.pieces, (self.nothing, self.nothing), strict=True):
             bitmaps, values = condense(config, np.concatenate(pieces))
-            counts = np.bitwise_count(bitmaps).astype(np.int64)
-            sides.append(Side(bitmaps, np.cumsum(counts) - counts, values))
+            sides.append(Side(bitmaps, value_offsets(bitmaps), values))
         c = Packets.none(1, config)
         if self.c is not None:
             c = Packets.of(self.c, config, keep=np.ones(config.beats, np.bool_))

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
-from dstc_model.encoding.pieces import Indices, bits_of, magnitude_mask
-from dstc_model.workloads import Array
+from dstc_model.encoding.bitmap import encode, nonzeros
+from dstc_model.encoding.pieces import bits_of
+from dstc_model.workloads import Array, Indices
 
 from .instructions import Pad
 
@@ -86,6 +87,8 @@ def pack_slab(config: Config, steps: Indices, bitmaps: NDArray[np.uint64], value
 
 def condense(config: Config, pieces: Array) -> tuple[NDArray[np.uint64], Array]:
     """The bitmap of each row of operands, and the bits of all the non-zeros."""
-    bits = bits_of(pieces)
-    present = bits & magnitude_mask(config.dtype) != 0
-    return present @ (np.uint64(1) << np.arange(config.tile, dtype=np.uint64)), bits[present]
+    places, values = nonzeros(pieces.view(config.dtype.operand))
+    bitmaps = np.zeros(len(pieces), np.uint64)
+    filled, bitmaps_of_filled = encode(places, config.tile)
+    bitmaps[filled] = bitmaps_of_filled
+    return bitmaps, bits_of(values)

@@ -1,131 +1,93 @@
-"""The cycle models: each engine's RTL count, exactly, from the positions of the non-zeros alone.
+"""The core's cycles and counts, exactly, from the positions of the non-zeros alone."""
 
-Within a tile, time 0 is the cycle in which the core takes the first step. An engine's model gives
-the first cycle in which it is no longer busy; the drain starts in the next.
-"""
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any
 
-import numba
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.design import ADD_LATENCY, DOT_LENGTH
-from dstc_model.config.engines import DECOUPLED, DENSE, Lanes, group_of
-from dstc_model.encoding.batch import Batch, Packets, Timing
-from dstc_model.encoding.bits import set_bits
-from dstc_model.encoding.pieces import Indices
+from dstc_model.config.engines import Lanes, group_of
+from dstc_model.encoding.answers import drained
+from dstc_model.encoding.batch import Batch, Timing
+from dstc_model.encoding.worklist import Part, WorkList
+from dstc_model.workloads import Array, Indices
 
-ISSUE_TO_IDLE = 1 + ADD_LATENCY
-"""From choosing two operands until the sum is written: the multiplier, then the adder."""
-
-LONG_AGO = -(1 << 30)
+from .engines import CycleModel
 
 
-def timing(batch: Batch, results: Packets, config: Config) -> Timing:
+def timing(batch: Batch, config: Config) -> Timing:
     """What the core takes for a batch when no stream ever keeps it waiting."""
-    a, b = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
-    if config.engine == DECOUPLED:
-        slots = np.arange(config.tile)
-        lanes = group_of(slots, config.rows) * config.cols, group_of(slots, config.cols)
-        busy, active = _decoupled(batch.starts, a, b, *lanes, config.slots, ADD_LATENCY)
-    elif config.engine.lanes is Lanes.PACKED:
-        busy, active = _condensed(batch.starts, a, b, config.rows, config.cols, ADD_LATENCY)
-    else:
-        each = baseline_tile(np.diff(batch.starts), config, batch.two_four)
-        busy, active = (int(part.sum()) for part in each)
-    return Timing(busy + batch.tiles + transfer_cycles(batch.c, results), active)
+    busy, active = _cycle_model(config)(batch, config)
+    return Timing(busy + batch.tiles + _transfer_cycles(batch, config), active)
 
 
-def transfer_cycles(c: Packets, results: Packets) -> int:
+@dataclass
+class Counts:
+    """What a run adds up as its batches go by."""
+
+    config: Config
+    cycles: int = 0
+    active_cycles: int = 0
+    transfer_cycles: int = 0
+    tiles: int = 0
+    steps: int = 0
+    lane_products: Indices = field(init=False)
+    """How many products each multiplier made."""
+
+    def __post_init__(self) -> None:
+        self.lane_products = np.zeros((self.config.rows, self.config.cols), np.int64)
+
+    def add(self, batch: Batch, taken: Timing) -> None:
+        config = self.config
+        self.cycles += taken.cycles
+        self.active_cycles += taken.active
+        self.transfer_cycles += _transfer_cycles(batch, config)
+        self.tiles += batch.tiles
+        self.steps += batch.steps
+        a = _per_lane(batch.a.bitmap, config.rows, config)
+        b = _per_lane(batch.b.bitmap, config.cols, config)
+        self.lane_products += np.einsum("is,js->ij", a, b)
+
+
+def count(work: WorkList, visit: Callable[[Part], object] = lambda part: None) -> Counts:
+    """The counts of a whole run. `visit` sees every part that has a product."""
+    config, counts = work.config, Counts(work.config)
+    # A baseline's time depends on no operand, so its empty steps need not be made.
+    shortcut = not config.engine.sparse and work.initial.c is None
+    for part in work.parts(drop_empty=config.engine.sparse or shortcut):
+        counts.add(part.batch, Timing(0, 0) if shortcut else timing(part.batch, config))
+        visit(part)
+    if shortcut:
+        depth = work.plan.mnk[2]
+        busy, active = _cycle_model(config)(
+            part.batch._replace(starts=np.array([0, depth])), config
+        )
+        counts.transfer_cycles += work.tiles - counts.tiles  # an untouched tile drains one beat
+        counts.tiles, counts.steps = work.tiles, work.tiles * depth
+        counts.cycles = work.tiles * (busy + 1) + counts.transfer_cycles
+        counts.active_cycles = work.tiles * active
+    return counts
+
+
+def _cycle_model(config: Config) -> CycleModel:
+    model: CycleModel = resolve_name(config.engine.cycle_model)
+    return model
+
+
+def _transfer_cycles(batch: Batch, config: Config) -> int:
     """A cycle for each beat, and one to turn to C."""
-    return len(c.beat) + int(np.count_nonzero(np.diff(c.starts))) + len(results.beat)
+    turns = np.count_nonzero(np.diff(batch.c.starts))
+    return len(batch.c.beat) + int(turns + drained(batch, config).sum())
 
 
-def baseline_tile(steps: Indices, config: Config, two_four: bool) -> tuple[Indices, Indices]:
-    """Busy and active cycles of tiles with so many steps. The baselines look at no bitmap."""
-    blocks = config.tile**2 // config.multipliers
-    if config.engine == DENSE:
-        return steps * blocks + ISSUE_TO_IDLE, steps * blocks
-    span = DOT_LENGTH * (2 if two_four and config.engine.two_four else 1)
-    active = -(-steps // span) * DOT_LENGTH * blocks
-    gathering = np.minimum(steps, span) + 1
-    return gathering + active + 1 + DOT_LENGTH * ADD_LATENCY, active
-
-
-@numba.njit(cache=True)
-def _decoupled(
-    starts: Indices,
-    a: Indices,
-    b: Indices,
-    row_lane: Indices,
-    col_lane: Indices,
-    window: int,
-    latency: int,
-) -> tuple[int, int]:
-    side = len(row_lane)
-    rows, cols = np.empty(side, np.uint8), np.empty(side, np.uint8)
-    lane_issued = np.empty(row_lane.max() + col_lane.max() + 1, np.int64)
-    sum_issued = np.empty((side, side), np.int64)
-    slot_needed = np.empty(window, np.int64)
-    lanes = np.empty(side, np.uint8)
-    # A ring over time, longer than any lane can run ahead of the step that is entering.
-    ring = 1 << int(np.log2(window * side * side * latency + 8) + 1)
-    active_at = np.full(ring, LONG_AGO)
-    now = active = 0  # time runs on from tile to tile, so that old entries stay in the past
-    lane_issued[:], sum_issued[:], slot_needed[:] = LONG_AGO, LONG_AGO, LONG_AGO
-    for tile in range(len(starts) - 1):
-        entered, last_issue = now, LONG_AGO
-        for step in range(starts[tile], starts[tile + 1]):
-            entered = max(entered, slot_needed[step % window]) + 1
-            a_count, b_count = set_bits(a[step], rows), set_bits(b[step], cols)
-            for j in range(b_count):
-                lanes[j] = col_lane[cols[j]]
-            needed = LONG_AGO
-            for row in rows[:a_count]:
-                row_sums, row_lanes = sum_issued[row], lane_issued[row_lane[row] :]
-                for j in range(b_count):
-                    # A lane takes a step in the cycle after it enters, and issues in the next.
-                    issue = max(entered + 2, row_lanes[lanes[j]] + 1, row_sums[cols[j]] + latency)
-                    row_lanes[lanes[j]] = row_sums[cols[j]] = issue
-                    needed = max(needed, issue)
-                    active += active_at[np.uint64(issue & ring - 1)] != issue
-                    active_at[np.uint64(issue & ring - 1)] = issue
-            slot_needed[step % window] = needed
-            last_issue = max(last_issue, needed)
-        now = max(entered + 1, last_issue + 1 + latency)
-    return now, active
-
-
-@numba.njit(cache=True)
-def _condensed(
-    starts: Indices, a: Indices, b: Indices, height: int, width: int, latency: int
-) -> tuple[int, int]:
-    recent = np.full((latency, 3), LONG_AGO)  # time, rows and columns of the last blocks
-    now = blocks = 0
-    for tile in range(len(starts) - 1):
-        last_issue = LONG_AGO
-        for step in range(starts[tile], starts[tile + 1]):
-            now += a[step] == 0 or b[step] == 0
-            rows_left = a[step] if b[step] else 0
-            while rows_left:
-                rows, rows_left = _split(rows_left, height)
-                cols_left = b[step]
-                while cols_left:
-                    cols, cols_left = _split(cols_left, width)
-                    now += 1
-                    for age in range(latency):
-                        if rows & recent[age, 1] and cols & recent[age, 2]:
-                            now = max(now, recent[age, 0] + latency)
-                    recent[blocks % latency] = now, rows, cols
-                    blocks += 1
-                    last_issue = now
-        now = max(now + 1, last_issue + 1 + latency)
-    return now, blocks
-
-
-@numba.njit(cache=True)
-def _split(bitmap: int, count: int) -> tuple[int, int]:
-    """The lowest `count` set bits, and the others."""
-    others = bitmap
-    for _ in range(count):
-        others &= others - 1
-    return bitmap ^ others, others
+def _per_lane(bitmaps: Array, lanes: int, config: Config) -> Any:
+    """For each row or column of the array, how many non-zeros of each piece it takes."""
+    lane: Indices = np.arange(lanes)[:, None]
+    if config.engine.lanes is Lanes.PACKED:
+        return (np.bitwise_count(bitmaps).astype(np.int64) - lane + lanes - 1) // lanes
+    slots = np.arange(config.tile)
+    owned = group_of(slots, lanes, config.engine.lanes) == lane
+    masks = (owned * (np.uint64(1) << slots.astype(np.uint64))).sum(axis=1)
+    return np.bitwise_count(bitmaps & masks[:, None]).astype(np.int64)

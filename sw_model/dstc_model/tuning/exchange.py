@@ -1,28 +1,28 @@
-"""Dealing lines to slots by exchanging pairs, in whole numbers, so that every machine agrees."""
+"""Dealing fibres to slots by exchanging pairs, in whole numbers, so that every machine agrees."""
 
 import numba
 import numpy as np
 
-from dstc_model.encoding.pieces import Indices
+from dstc_model.workloads import Indices
 
 MAX_PASSES = 8
 
 
 @numba.njit(cache=True)
 def deal(costs: Indices, owners: Indices) -> Indices:
-    """The line for each slot, once no exchange of two lowers the cost, or after MAX_PASSES.
+    """The fibre for each slot, once no exchange of two lowers the cost, or after MAX_PASSES.
 
-    At each level, slot s belongs to `owners[level, s]`, and lines a and b cost
-    `costs[level, a, b]` if their slots belong to the same. Line s starts in slot s.
+    At each level, slot s belongs to `owners[level, s]`, and fibres a and b cost
+    `costs[level, a, b]` if their slots belong to the same. Fibre s starts in slot s.
     """
     levels, count = owners.shape
-    slot, owner = np.arange(count), owners.astype(np.uint32)  # of each line
-    # What each line costs beside each owner's lines, and beside the others of its own.
+    slot, owner = np.arange(count), owners.astype(np.uint32)  # of each fibre
+    # What each fibre costs beside each owner's fibres, and beside the others of its own.
     beside = np.zeros((levels, owners.max() + 1, count), np.int64)
     at_home, savings = np.empty((levels, count), np.int64), np.empty(count, np.int64)
     for level in range(levels):
-        for line in range(count):
-            beside[level, owner[level, line]] += costs[level, line]
+        for fibre in range(count):
+            beside[level, owner[level, fibre]] += costs[level, fibre]
     stale = True
     for _ in range(MAX_PASSES):
         settled = True

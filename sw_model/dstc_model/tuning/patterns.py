@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from dstc_model.config import Config
-from dstc_model.encoding.pieces import Operand, SparseOperand
-from dstc_model.encoding.worklist import operands
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.encoding.pieces import MatrixOperand, Operand
+from dstc_model.encoding.worklist import WorkList
+from dstc_model.golden.plan import Plan
 from dstc_model.workloads import Workload
 
 Pattern: TypeAlias = "sparse.csr_array[Any, Any]"
-"""The bitmap of each strip at each k, with the lines in order. Groups follow each other along k."""
+"""The bitmap of each strip at each k, with fibres in order. Groups follow each other along k."""
 
 ELEMENTS_AT_ONCE = 1 << 24
 
@@ -21,7 +21,7 @@ ELEMENTS_AT_ONCE = 1 << 24
 def patterns(workload: Workload, config: Config) -> tuple[Pattern, Pattern]:
     """Of A's rows and of B's columns."""
     depth = workload.mnk[2]
-    sides = zip(*operands(workload, Plan(Arrangement(), config, workload.mnk)), strict=True)
+    sides = zip(*WorkList(workload, Plan(workload, config)).operands, strict=True)
     a, b = (
         sparse.hstack([sparse.vstack(list(_parts(group, depth))) for group in side], "csr")
         for side in sides
@@ -31,7 +31,7 @@ def patterns(workload: Workload, config: Config) -> tuple[Pattern, Pattern]:
 
 def _parts(operand: Operand, depth: int) -> Iterator[Pattern]:
     count, tile = operand.strips.count, operand.strips.tile
-    encoded = isinstance(operand, SparseOperand)
+    encoded = isinstance(operand, MatrixOperand)
     step = count if encoded else max(1, ELEMENTS_AT_ONCE // (tile * depth))
     for start in range(0, count, step):
         pieces = operand.pieces(np.arange(start, min(start + step, count)))

@@ -1,7 +1,7 @@
-"""Choosing which lines share a strip, and which share a row or column of lanes.
+"""Choosing which fibres share a strip, and which share a row or column of lanes.
 
-Two lines are alike when their non-zeros fall at the same k, or close by. Alike lines belong in one
-strip, which then has more empty steps to drop, but on different lanes, which then finish together.
+Two fibres are alike when their non-zeros fall at the same k, or close by. Alike fibres belong in
+one strip, which then drops more empty steps, but on different lanes, which then finish together.
 """
 
 from typing import NamedTuple
@@ -10,18 +10,19 @@ import numpy as np
 from scipy import ndimage
 
 from dstc_model.config.engines import group_of
-from dstc_model.encoding.pieces import NOBODY, Indices
+from dstc_model.golden.strips import NOBODY
+from dstc_model.workloads import Indices
 
 from .exchange import deal
 from .patterns import Pattern
 
 WEIGHT_LEVELS = 16
 MAX_POOL = 512
-"""Lines are exchanged within pools of neighbours, so that time is linear in their number."""
+"""Fibres are exchanged within pools of neighbours, so that time is linear in their number."""
 POOL_WORK = 1 << 33
 """The multiplications that one placement may take before its pools shrink."""
 PAIR_WORK = 1024
-"""What trying to exchange two lines costs, in such multiplications."""
+"""What trying to exchange two fibres costs, in such multiplications."""
 STEPS_AT_ONCE = 4096
 
 
@@ -46,14 +47,14 @@ def step_weights(other: Pattern) -> Indices:
 def place(
     pattern: Pattern, length: int, weights: Indices, tile: int, lanes: int, aim: Aim
 ) -> Indices:
-    """The line for each slot, or NOBODY."""
+    """The fibre for each slot, or NOBODY."""
     strips = _pool_strips(pattern, tile)
     pools = [
         start * tile + _place_pool(pattern[start : start + strips], weights, tile, lanes, aim)
         for start in range(0, pattern.shape[0], strips)
     ]
-    lines = np.concatenate(pools)
-    return np.where(lines < length, lines, NOBODY)
+    fibres = np.concatenate(pools)
+    return np.where(fibres < length, fibres, NOBODY)
 
 
 def _pool_strips(pattern: Pattern, tile: int) -> int:
@@ -79,7 +80,7 @@ def _place_pool(pool: Pattern, weights: Indices, tile: int, lanes: int, aim: Aim
 
 
 def _likeness(pool: Pattern, weights: Indices, tile: int, span: int) -> Indices:
-    """For each two lines, the sum of the products of their loads: by step, and by `span` steps.
+    """For each two fibres, the sum of the products of their loads: by step, and by `span` steps.
 
     The floats here hold whole numbers below 2^53, so their sums are exact in any order.
     """
@@ -88,11 +89,11 @@ def _likeness(pool: Pattern, weights: Indices, tile: int, span: int) -> Indices:
     ks, step = np.unique(pieces.col[kept], return_inverse=True)
     bitmaps = np.zeros((pool.shape[0], 1, len(ks)), np.uint64)
     bitmaps[pieces.row[kept], 0, step] = pieces.data[kept]
-    lines, slots = len(bitmaps) * tile, np.arange(tile, dtype=np.uint64)[:, None]
-    likeness = np.zeros((2, lines, lines))
+    fibres, slots = len(bitmaps) * tile, np.arange(tile, dtype=np.uint64)[:, None]
+    likeness = np.zeros((2, fibres, fibres))
     for start in range(0, len(ks), STEPS_AT_ONCE):
         some = slice(start, start + STEPS_AT_ONCE)
-        present = (bitmaps[..., some] >> slots & 1).reshape(lines, -1)
+        present = (bitmaps[..., some] >> slots & 1).reshape(fibres, -1)
         loads = np.multiply(present, weights[ks[some]], dtype=np.float64)
         likeness[0] += loads @ loads.T
         if span:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.engines import DECOUPLED
 from dstc_model.errors import InputError
 from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.polyhedral import IllegalSchedule
@@ -17,7 +16,7 @@ from .patterns import patterns
 from .placement import Aim, place, step_weights
 
 MAX_PLACED = 1 << 18
-"""A side with more lines than this keeps their order."""
+"""A side with more fibres than this keeps their order."""
 CYCLE_BUDGET = 100_000_000
 LEAST_CANDIDATES = 4
 """The search ends early once it has so many candidates, and has modelled that many cycles."""
@@ -53,7 +52,7 @@ def search(
     `cycles` may raise InputError for a plan that the design cannot run. With `weights_only`, rows
     keep their order and columns are placed without a look at A.
     """
-    tried = [Candidate(default, cycles(Plan(default, config, workload.mnk)), {})]
+    tried = [Candidate(default, cycles(Plan(workload, config, default)), {})]
 
     def best() -> Candidate:
         return min(tried, key=lambda each: each.cycles)
@@ -62,7 +61,7 @@ def search(
         mapping = replace(best().mapping, **move.fields)
         changes = best().changes | {move.choice: move.words}
         try:
-            tried.append(Candidate(mapping, cycles(Plan(mapping, config, workload.mnk)), changes))
+            tried.append(Candidate(mapping, cycles(Plan(workload, config, mapping)), changes))
         except (IllegalSchedule, InputError):
             continue
         if len(tried) >= LEAST_CANDIDATES and sum(each.cycles for each in tried) > CYCLE_BUDGET:
@@ -111,7 +110,7 @@ def _placements(
 
 def _aims(config: Config) -> list[Aim]:
     clustered = Aim(0, 1)
-    if config.engine != DECOUPLED:
+    if config.engine.window is None:
         return [clustered]
     window = config.slots
     return [Aim(window, 2), Aim(2 * window, 1), Aim(4 * window, 0), Aim(window, 8), clustered]

@@ -1,4 +1,4 @@
-"""Holding the RTL to the golden executor, and a compiled job to the golden model."""
+"""Holding the RTL to the golden executor."""
 
 from typing import Any, NamedTuple
 
@@ -7,16 +7,12 @@ import numpy as np
 from dstc_model.compiler import Job
 from dstc_model.config import Config
 from dstc_model.encoding.batch import Timing
-from dstc_model.encoding.pieces import bits_of
-from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Faulted, Memory, Undefined, effects
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, Store
 from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.isa.registers import CAUSES, Fault, Launch
-from dstc_model.timing.counts import Counts
-from dstc_model.workloads import Array, Matrix
-from dstc_verif.sim.backends import run_model
+from dstc_model.timing.cycles import Counts
 
 from .compiled import CompiledAccelerator, Report
 
@@ -27,12 +23,12 @@ class Expected(NamedTuple):
     memory: Memory
     counters: dict[str, int]
     """Those that do not depend on timing."""
-    tally: Counts
+    counts: Counts
     """Of the core's steps, without their cycles."""
 
 
 def expect(config: Config, image: Memory, launch: Launch) -> Expected:
-    memory, tally = image.copy(), Counts(config)
+    memory, counts = image.copy(), Counts(config)
     counters = dict.fromkeys(("products", "steps", "bytes_read", "bytes_written"), 0)
     counters["bytes_read"] = LINE_BYTES * lines_for(8 * INSTRUCTION_BYTES * launch.length)
     try:
@@ -40,16 +36,16 @@ def expect(config: Config, image: Memory, launch: Launch) -> Expected:
             direction = "bytes_written" if isinstance(instruction, Store) else "bytes_read"
             counters[direction] += LINE_BYTES * lines
             if tile is not None:
-                tally.add(*tile, Timing(0, 0))
+                counts.add(tile[0], Timing(0, 0))
             if steps is not None:
                 a, b = (np.bitwise_count(bitmaps).astype(np.int64) for bitmaps in steps[1:])
                 counters["steps"] += len(a)
                 counters["products"] += int(a @ b)
     except Faulted as error:
-        return Expected(error.fault, memory, {}, tally)
+        return Expected(error.fault, memory, {}, counts)
     except Undefined:
-        return Expected(None, memory, {}, tally)
-    return Expected(Fault.NONE, memory, counters, tally)
+        return Expected(None, memory, {}, counts)
+    return Expected(Fault.NONE, memory, counters, counts)
 
 
 def compare(config: Config, expected: Expected, memory: Memory, report: Report) -> None:
@@ -85,18 +81,3 @@ def run_job(accelerator: CompiledAccelerator, job: Job, **bus: Any) -> tuple[Exp
         )
         raise VerificationError(f"the program compiled for {job.config} {ending}")
     return outcome, report
-
-
-def check_output(output: Matrix, work: WorkList) -> None:
-    """Against the core's own golden path, which shares no program, slab or im2col with this one."""
-    run_model(work, lambda share: None)
-    if not all(map(np.array_equal, _entries(output), _entries(work.output()))):
-        raise VerificationError(f"the result on {work.config} differs from the golden model")
-
-
-def _entries(values: Matrix) -> list[Array]:
-    if isinstance(values, np.ndarray):
-        return [bits_of(values)]
-    kept = np.flatnonzero(bits_of(values.data))
-    kept = kept[np.lexsort((values.col[kept], values.row[kept]))]
-    return [values.row[kept], values.col[kept], bits_of(values.data)[kept]]

@@ -8,20 +8,19 @@ from numpy.random import Generator
 
 from dstc_model.compiler import Job, Layer, compile_chain, compile_workload
 from dstc_model.config import Config
-from dstc_model.encoding.worklist import WorkList
 from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.reference import reference
 from dstc_model.isa import activation
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Launch
 from dstc_model.workloads import Array, Conv, Workload
-from dstc_verif.sim.backends import run_model
 from dstc_verif.sim.jobs import operand, random_gemm, sums
 
 
 def compiled(workload: Workload, config: Config, mapping: Arrangement | None = None) -> Job:
-    return compile_workload(workload, Plan(mapping or Arrangement(), config, workload.mnk))
+    return compile_workload(workload, Plan(workload, config, mapping))
 
 
 def random_layer(random: Generator, config: Config, shape: tuple[int, ...], groups: int) -> Layer:
@@ -64,12 +63,10 @@ def random_chain(random: Generator, config: Config, length: int = 2) -> tuple[Ar
 
 
 def chain_result(x: Array, layers: list[Layer], config: Config) -> Array:
-    """Layer by layer on the golden model, with the host between them."""
+    """Layer by layer by the reference, with the host between them."""
     for layer in layers:
         conv = layer.on(x)
-        work = WorkList(conv, Plan(Arrangement(), config, conv.mnk))
-        run_model(work, lambda share: None)
-        y = np.asarray(work.output())
+        y = np.asarray(reference(conv, config.dtype).output)
         y = activation.relu(y) if layer.relu else y
         x = activation.narrow(y, config.dtype, layer.shift)
     return y

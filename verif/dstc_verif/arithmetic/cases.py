@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dstc_model.encoding.answers import QUIET_NAN
+from dstc_model.config.operand_types import QUIET_NAN
 from dstc_model.workloads import Array
 
 _SPECIAL_SUMS = [0, 1, 0x007FFFFF, 0x00800000, 0x7F7FFFFF, 0x7F800000, 0x7F800001, QUIET_NAN]

@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Const, Mux, Value
 
 from dstc_hw.arithmetic.formats import FP32_BIAS
-from dstc_model.encoding.answers import QUIET_NAN
+from dstc_model.config.operand_types import QUIET_NAN
 
 INFINITY = 0x7F800000
 

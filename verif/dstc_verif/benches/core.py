@@ -52,7 +52,7 @@ class Bench:
         """Check batches sent back to back. Returns the cycles taken, and the model's."""
         results = [golden.results(batch, self.config) for batch in batches]
         expected = [beat for packets in results for beat in beat_payloads(packets)]
-        timings = [cycles.timing(*each, self.config) for each in zip(batches, results, strict=True)]
+        timings = [cycles.timing(batch, self.config) for batch in batches]
         modelled = Timing(*map(sum, zip(*timings, strict=True)))
         monitor = PortWatcher(self.dut, self.config)
         watching = cocotb.start_soon(monitor.watch())
@@ -100,7 +100,7 @@ async def reset_in_mid_job_leaves_nothing_behind(dut: Any) -> None:
     await bench.reset()
     directed = jobs.directed_gemms(bench.random, bench.config)
     broken, beats = bench.batches([directed["dense"]]), bench.config.beats
-    whole = cycles.timing(broken[0], golden.results(broken[0], bench.config), bench.config).cycles
+    whole = cycles.timing(broken[0], bench.config).cycles
     # While loading C, early and late among the products, and while draining.
     for moment in beats // 2, beats + 7, whole - beats - 4, whole - beats // 2:
         senders = bench.send(broken)

@@ -10,11 +10,10 @@ from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.encoding.batch import Packets
 from dstc_model.encoding.pieces import bits_of
-from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.model import evaluate
+from dstc_model.golden.plan import Plan
 from dstc_model.workloads import Array, Gemm
 from dstc_verif.sim import jobs
-from dstc_verif.sim.backends import run_model
 from dstc_verif.sim.payloads import pack
 
 from .launch import settings
@@ -24,9 +23,7 @@ CYCLES = 200
 
 
 def _golden(job: Gemm, config: Config) -> Array:
-    work = WorkList(job, Plan(Arrangement(), config, job.mnk))
-    run_model(work, lambda _: None)
-    return bits_of(np.asarray(work.output()))
+    return bits_of(np.asarray(evaluate(job, Plan(job, config))))
 
 
 def _non_zeros(random: np.random.Generator, shape: tuple[int, int], config: Config) -> Array:

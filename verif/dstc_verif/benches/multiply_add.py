@@ -9,8 +9,7 @@ from cocotb.triggers import RisingEdge
 from numpy.random import Generator
 
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.operand_types import DType
-from dstc_model.encoding.answers import QUIET_NAN
+from dstc_model.config.operand_types import QUIET_NAN, DType
 from dstc_model.workloads import Array
 from dstc_verif.arithmetic.cases import random_cases
 from dstc_verif.sim import jobs

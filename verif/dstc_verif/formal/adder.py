@@ -14,7 +14,7 @@ from dstc_hw.arithmetic.formats import FP32
 from dstc_hw.logic import named
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
-from dstc_model.encoding.answers import QUIET_NAN
+from dstc_model.config.operand_types import QUIET_NAN
 from dstc_verif.arithmetic.products import INFINITY, as_fp32
 
 from .monitor import Monitor

@@ -15,7 +15,6 @@ from dstc_verif.accelerator import checks
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.jobs import corrupted, random_bus, random_job
 from dstc_verif.sim import jobs
-from dstc_verif.sim.backends import check
 from dstc_verif.sim.compiled import CompiledCore
 
 from . import ACCELERATOR, Table, small
@@ -80,8 +79,9 @@ def run_checked(
     elapsed = sums = 0
     for batch in jobs.batches(job, config, drop_empty=bool(number % 4)):
         results, timing = core.run(batch, stall_percent, seed=number + 1)
-        check(results, golden.results(batch, config), config)
-        if not stall_percent and timing != (modelled := cycles.timing(batch, results, config)):
+        if not np.array_equal(results.sums, golden.results(batch, config).sums):
+            raise VerificationError(f"the RTL ({config}) differs from the golden model")
+        if not stall_percent and timing != (modelled := cycles.timing(batch, config)):
             raise VerificationError(f"the RTL ({config}) took {timing}, and its model {modelled}")
         elapsed, sums = elapsed + timing.cycles, sums + results.sums.size
     return elapsed, sums

@@ -10,11 +10,9 @@ from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
 from dstc_model.encoding.batch import Batch
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.golden.plan import Plan
 from dstc_model.pruning import parse_pruning, prune
 from dstc_model.workloads import Array, Gemm
-
-from .backends import promise
 
 _FP16_CORNERS = 0x0001, 0x03FF, 0x0400, 0x3C00, 0x3C01, 0x7BFF, 0x7C00, 0x7E00, 0x7C01, 0x0000
 _FP32_CORNERS = 0, 1, 0x007FFFFF, 0x00800000, 0x3F800000, 0x7F7FFFFF, 0x7F800000, 0x7FA12345
@@ -111,6 +109,6 @@ def scattered_c(random: Generator, config: Config, tiles: int) -> Gemm:
 
 def batches(job: Gemm, config: Config, *, drop_empty: bool) -> Iterator[Batch]:
     """The job's streams. A piece's unused slots hold its neighbours' values, as garbage."""
-    work = WorkList(job, Plan(Arrangement(), config, job.mnk))
-    for part in work.parts(drop_empty=drop_empty and config.engine.sparse, two_four=promise(work)):
+    work = WorkList(job, Plan(job, config))
+    for part in work.parts(drop_empty=drop_empty and config.engine.sparse):
         yield part.batch

@@ -27,7 +27,7 @@ def testbench(config: Config, top: str) -> str:
             vectors["step"] += step_payloads(batch, config)
             vectors["c"] += beat_payloads(batch.c)
             vectors["d"] += beat_payloads(results)
-            expected_cycles += cycles.timing(batch, results, config).cycles
+            expected_cycles += cycles.timing(batch, config).cycles
     text = Path(__file__).with_name("testbench.v.jinja").read_text()
     template: jinja2.Template = jinja2.Template(
         text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined

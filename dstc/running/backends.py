@@ -1,0 +1,77 @@
+"""What every back end is, and the two that need no hardware."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, Self, TextIO
+
+import numpy as np
+
+from dstc_model.encoding import answers
+from dstc_model.encoding.sums import Output
+from dstc_model.encoding.worklist import Part, WorkList
+from dstc_model.golden.model import evaluate
+from dstc_model.golden.plan import Plan
+from dstc_model.timing.cycles import Counts, count
+from dstc_model.workloads import Indices, Matrix, Workload
+
+from .result import CORE_BREAKDOWN
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What a user wants to see of one run, beside its result."""
+
+    progress: Callable[[float], object] = lambda share: None
+    """Takes the share of the job that was just finished."""
+    wave: Path | None = None
+    emit: Path | None = None
+    trace: TextIO | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The fields of a `Run` that come from a back end. Nothing has checked them yet."""
+
+    output: Matrix
+    cycles: int = 0
+    useful_macs: int | None = None
+    """None if nothing counted them."""
+    dropped_steps: int = 0
+    breakdown: dict[str, int] = field(default_factory=dict)
+    lane_products: Indices = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    traffic: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_core(cls, work: WorkList, output: Output, counts: Counts) -> Self:
+        active, moving, engine = counts.active_cycles, counts.transfer_cycles, work.config.engine
+        spent = active, counts.cycles - active - moving, moving
+        ran_dense = f"B does not obey 2:4, so {engine} ran dense; prune to 2:4 for its 2x"
+        return cls(
+            output=output.finished(),
+            cycles=counts.cycles,
+            useful_macs=int(counts.lane_products.sum()),
+            dropped_steps=work.tiles * work.plan.mnk[2] - counts.steps,
+            breakdown=dict(zip(CORE_BREAKDOWN, spent, strict=True)),
+            lane_products=counts.lane_products,
+            notes=(ran_dense,) if engine.two_four and not work.two_four else (),
+        )
+
+
+class Backend(Protocol):
+    def __call__(self, workload: Workload, plan: Plan, watch: Watch) -> Result: ...
+
+
+def golden(workload: Workload, plan: Plan, watch: Watch) -> Result:
+    return Result(evaluate(workload, plan))
+
+
+def core_model(workload: Workload, plan: Plan, watch: Watch) -> Result:
+    work, output = WorkList(workload, plan), Output(workload, plan)
+
+    def answer(part: Part) -> None:
+        output.store(part.tiles, answers.results(part.batch, plan.config), part.group)
+        watch.progress(part.progress)
+
+    return Result.of_core(work, output, count(work, answer))

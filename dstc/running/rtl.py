@@ -1,0 +1,91 @@
+"""The back ends that simulate Verilog."""
+
+import json
+import warnings
+from contextlib import ExitStack
+from queue import Empty, SimpleQueue
+
+from dstc.files.output import write_folder
+from dstc_model.compiler import Job, compile_workload
+from dstc_model.encoding.batch import Packets, Timing
+from dstc_model.encoding.sums import Output
+from dstc_model.encoding.worklist import Part, WorkList
+from dstc_model.errors import DstcWarning
+from dstc_model.golden.plan import Plan
+from dstc_model.isa.assembly import disassemble
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.instructions import VERSION
+from dstc_model.isa.registers import CAUSES
+from dstc_model.isa.trace import trace
+from dstc_model.timing.cycles import Counts, timing
+from dstc_model.workloads import Workload
+from dstc_verif.accelerator.checks import run_job
+from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.sim.compiled import CompiledCore
+
+from .backends import Result, Watch
+from .parallel import in_threads, processors
+from .result import ACCELERATOR_BREAKDOWN, TRAFFIC
+
+
+def core_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
+    """A tile finds the core idle and leaves it so. Several copies therefore count as one would."""
+    config, work, output = plan.config, WorkList(workload, plan), Output(workload, plan)
+    counts, idle = Counts(config), SimpleQueue[CompiledCore]()
+    with ExitStack() as cores, ExitStack() as threads:  # which must end before their cores do
+        idle.put(cores.enter_context(CompiledCore(config, watch.wave)))  # which builds it
+
+        def simulate(part: Part) -> tuple[Part, Packets, Timing]:
+            try:
+                core = idle.get_nowait()
+            except Empty:
+                core = cores.enter_context(CompiledCore(config))
+            results, taken = core.run(part.batch)
+            idle.put(core)
+            return part, results, taken
+
+        parts = work.parts(drop_empty=config.engine.sparse)
+        finished = in_threads(simulate, parts, 1 if watch.wave else processors())
+        threads.callback(finished.close)
+        for part, results, taken in finished:
+            if taken != (modelled := timing(part.batch, config)):
+                message = f"the RTL took {taken}, but the cycle model says {modelled}"
+                warnings.warn(f"{message}; please report this", DstcWarning, stacklevel=2)
+            output.store(part.tiles, results, part.group)
+            counts.add(part.batch, taken)
+            watch.progress(part.progress)
+    return Result.of_core(work, output, counts)
+
+
+def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
+    """Its counts are the RTL's own counters."""
+    job = compile_workload(workload, plan)
+    with CompiledAccelerator(plan.config, watch.wave) as accelerator:
+        outcome, report = run_job(accelerator, job, progress=watch.progress)
+    if watch.emit:
+        write_folder(watch.emit, job_files(job, outcome.memory))
+    for line in trace(job.config, job.image, job.launch) if watch.trace else ():
+        print(line, file=watch.trace)
+    # A convolution's grid can have more tiles than its lowered matrix.
+    tiles = max(WorkList(workload, plan).tiles, outcome.counts.tiles)
+    counters = report.counters
+    return Result(
+        output=job.output(outcome.memory),
+        cycles=counters["cycles"],
+        useful_macs=counters["products"],
+        dropped_steps=tiles * plan.mnk[2] - counters["steps"],
+        breakdown={ACCELERATOR_BREAKDOWN[cause]: counters[f"{cause}_cycles"] for cause in CAUSES},
+        lane_products=outcome.counts.lane_products,
+        traffic={name: counters[name] for name in TRAFFIC},
+    )
+
+
+def job_files(job: Job, memory_after: Memory) -> dict[str, str | bytes]:
+    """What a test bench needs to run a job and check it."""
+    facts = {"version": VERSION, "config": job.config.options(), "registers": job.launch._asdict()}
+    return {
+        "job.json": json.dumps(facts, indent=2) + "\n",
+        "image.bin": job.image.tobytes(),
+        "program.s": disassemble(job.program),
+        "expected.bin": memory_after[job.output_region].tobytes(),
+    }
