@@ -41,18 +41,18 @@ def curves() -> dict[str, Curves]:
     # A baseline's time does not depend on its operands, so one run gives its whole line.
     dense = operands(1, 1)
     flat = {
-        engine: dstc.gemm(*dense, engine=engine, backend="model").speedup
+        engine: dstc.gemm(*dense, engine=engine, backend="model").speedup or 0
         for engine in CONFIGS
         if engine not in SPARSE
     }
-    flat[TWO_FOUR] = dstc.gemm(*dense, engine="inner24", prune="2:4", backend="model").speedup
+    flat[TWO_FOUR] = dstc.gemm(*dense, engine="inner24", prune="2:4", backend="model").speedup or 0
     lines = {engine: [speedup] * len(DENSITIES) for engine, speedup in flat.items()}
     result = {}
     for case, a_density in CASES.items():
         pairs = [operands(a_density or density, density) for density in DENSITIES]
         runs = {e: [dstc.gemm(*pair, engine=e, backend="model") for pair in pairs] for e in SPARSE}
         result[case] = Curves(
-            {engine: [run.speedup for run in each] for engine, each in runs.items()} | lines,
+            {engine: [run.speedup or 0 for run in each] for engine, each in runs.items()} | lines,
             [block_rule(*pair, CONFIGS["condensed"]) for pair in pairs],
             [run.limit or np.inf for run in runs["condensed"]],
         )

@@ -25,7 +25,7 @@ class Reference(NamedTuple):
         if (output.shape, output.dtype) != (self.output.shape, self.output.dtype):
             return f"its shape and type, which are {output.shape} and {output.dtype}"
         got, wanted = _bits(output), _bits(self.output)
-        if sparse.issparse(got):
+        if not isinstance(output, np.ndarray):
             got, wanted = got.tocsr(), wanted.tocsr()
         wrong = (got != wanted).nonzero()
         if not len(wrong[0]):
