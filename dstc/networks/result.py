@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dstc.running.result import Run
+from dstc.running.result import LAYER_KEYS, Figures, Run
 from dstc_model.config import Config
 from dstc_model.workloads import Array
 
@@ -46,7 +46,7 @@ class Drift:
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkRun:
+class NetworkRun(Figures):
     """Layers run one after another. Its figures are a `Run`'s, summed over the layers."""
 
     name: str
@@ -63,10 +63,6 @@ class NetworkRun:
     def output(self) -> Any:
         """The model's first output. A topology has none."""
         return next(iter(self.outputs.values()), None)
-
-    @property
-    def engine(self) -> str:
-        return str(self.config.engine)
 
     @property
     def verified(self) -> bool:
@@ -96,23 +92,9 @@ class NetworkRun:
     def traffic(self) -> dict[str, int]:
         return _totals([layer.traffic for layer in self.layers])
 
-    @property
-    def speedup(self) -> float | None:
-        """None, like the utilisation, if nothing ran on the core."""
-        return self.dense_cycles / self.cycles if self.cycles else None
-
-    @property
-    def utilization(self) -> float | None:
-        return self.useful_macs / (self.cycles * self.config.multipliers) if self.cycles else None
-
     def to_json(self) -> dict[str, Any]:
-        totals = (
-            *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
-            *("speedup", "utilization", "dropped_steps", "breakdown", "traffic", "notes"),
-        )
-        return {key: getattr(self, key) for key in totals} | {
-            **dict.fromkeys(("mnk", "groups", "densities")),  # only a layer has these
-            "config": self.config.options(),
+        return super().to_json() | {
+            **dict.fromkeys(LAYER_KEYS),
             "layers": [layer.to_json() for layer in self.layers],
             "host_nodes": [asdict(node) for node in self.host_nodes],
             "drift": asdict(self.drift) if self.drift else None,

@@ -17,10 +17,45 @@ ACCELERATOR_BREAKDOWN = {
 }
 """By the name of the counter."""
 TRAFFIC = "bytes_read", "bytes_written"
+LAYER_KEYS = "mnk", "groups", "densities"
+
+
+class Figures:
+    """What follows from the counts of a layer or a network. A ratio is None without cycles."""
+
+    config: Config
+    cycles: Any
+    dense_cycles: Any
+    useful_macs: Any
+
+    @property
+    def engine(self) -> str:
+        return str(self.config.engine)
+
+    @property
+    def speedup(self) -> float | None:
+        return self.dense_cycles / self.cycles if self.cycles else None
+
+    @property
+    def utilization(self) -> float | None:
+        """The share of the multipliers' cycles spent on two non-zeros."""
+        return self.useful_macs / (self.cycles * self.config.multipliers) if self.cycles else None
+
+    @property
+    def limit(self) -> float | None:
+        """The speedup if every multiplier were always busy; None if there is no product to make."""
+        return self.speedup / self.utilization if self.speedup and self.utilization else None
+
+    def to_json(self) -> dict[str, Any]:
+        figures = (
+            *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
+            *("speedup", "utilization", "dropped_steps", "breakdown", "traffic", "notes"),
+        )
+        return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(Figures):
     """One product or convolution on one design."""
 
     name: str
@@ -46,36 +81,10 @@ class Run:
     """The accelerator's `bytes_read` and `bytes_written`; empty for the bare core."""
 
     @property
-    def engine(self) -> str:
-        return str(self.config.engine)
-
-    @property
     def dense_cycles(self) -> float:
         """What an ideal dense array with as many multipliers would take."""
         m, n, k = self.mnk
         return self.groups * m * n * k / self.config.multipliers
 
-    @property
-    def speedup(self) -> float | None:
-        """None, like the utilisation, on the golden model, which counts no cycles."""
-        return self.dense_cycles / self.cycles if self.cycles else None
-
-    @property
-    def limit(self) -> float | None:
-        """The speedup if every multiplier were always busy; None if there is no product to make."""
-        if self.speedup and self.utilization:
-            return self.speedup / self.utilization
-        return None
-
-    @property
-    def utilization(self) -> float | None:
-        """The share of the multipliers' cycles spent on two non-zeros."""
-        return self.useful_macs / (self.cycles * self.config.multipliers) if self.cycles else None
-
     def to_json(self) -> dict[str, Any]:
-        figures = (
-            *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
-            *("speedup", "utilization", "dropped_steps", "mnk", "groups", "densities"),
-            *("breakdown", "traffic", "notes"),
-        )
-        return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}
+        return super().to_json() | {key: getattr(self, key) for key in LAYER_KEYS}

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .config.operand_types import DType
 from .errors import DstcWarning, InputError
-from .workloads import Array, Matrix
+from .workloads import Array, Matrix, for_scipy
 
 
 def as_operand(values: object, dtype: DType, name: str) -> Matrix:
@@ -16,9 +16,7 @@ def as_operand(values: object, dtype: DType, name: str) -> Matrix:
     if not sparse.issparse(values):
         return _convert(_dense(values, name), dtype.operand, name)
     matrix = _summed(values, name)
-    data = _convert(matrix.data, dtype.operand, name, matrix.coords)
-    if dtype.floating:  # SciPy has no float narrower than this
-        data = data.astype(np.float32)
+    data = for_scipy(_convert(matrix.data, dtype.operand, name, matrix.coords))
     return _select(matrix, data, data != 0)
 
 

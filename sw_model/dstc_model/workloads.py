@@ -16,7 +16,7 @@ from .errors import InputError
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.int64]
 Matrix: TypeAlias = "Array | sparse.coo_array[Any, Any]"
-"""Dense, or sparse with no duplicate and no +0. SciPy has no float16, and holds it as float32."""
+"""Dense, or sparse with no duplicate and no +0."""
 
 MAX_DIMENSION = 1 << 26
 MAX_DENSE_ELEMENTS = 1 << 31
@@ -149,8 +149,12 @@ def to_sparse(values: Matrix) -> "sparse.coo_array[Any, Any]":
     if not isinstance(values, np.ndarray):
         return values
     stored = np.nonzero((values != 0) | np.signbit(values))
-    data = values[stored].astype(np.float32 if values.dtype == np.float16 else values.dtype)
-    return sparse.coo_array((data, stored), shape=values.shape)
+    return sparse.coo_array((for_scipy(values[stored]), stored), shape=values.shape)
+
+
+def for_scipy(values: Array) -> Array:
+    """SciPy has no float narrower than float32."""
+    return values.astype(np.float32) if values.dtype == np.float16 else values
 
 
 def dimensions(shape: tuple[int, ...]) -> str:

@@ -1,5 +1,6 @@
 """The bitmap encoder, and the one- and two-level encodings of whole matrices."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dstc_model.errors import InputError
-from dstc_model.workloads import Array, Indices
+from dstc_model.workloads import Array, Indices, for_scipy
 
 Order = Literal["rows", "columns"]
 
@@ -30,8 +31,24 @@ def nonzeros(array: Array) -> tuple[Indices, Array]:
     return places, flat[places]
 
 
+class _Encoded(ABC):
+    shape: tuple[int, int]
+    values: Array
+
+    def to_numpy(self) -> Array:
+        matrix = np.zeros(self.shape, self.values.dtype)
+        matrix[self._coordinates()] = self.values
+        return matrix
+
+    def to_scipy(self) -> "sparse.coo_array[Any, Any]":
+        return sparse.coo_array((for_scipy(self.values), self._coordinates()), shape=self.shape)
+
+    @abstractmethod
+    def _coordinates(self) -> tuple[Array, Array]: ...
+
+
 @dataclass(frozen=True, eq=False)
-class Bitmap:
+class Bitmap(_Encoded):
     """A bit for each element, lowest bit first, and the non-zeros in the same order.
 
     The core wants A `by` columns and B `by` rows.
@@ -53,19 +70,13 @@ class Bitmap:
     def nbytes(self) -> int:
         return self.bits.nbytes + self.values.nbytes
 
-    def to_numpy(self) -> Array:
-        return _dense(self.shape, self._coordinates(), self.values)
-
-    def to_scipy(self) -> "sparse.coo_array[Any, Any]":
-        return _sparse(self.shape, self._coordinates(), self.values)
-
     def _coordinates(self) -> tuple[Array, Array]:
         major, minor = np.divmod(_unpack(self.bits), _oriented(self.shape, self.by)[1])
         return _oriented((major, minor), self.by)
 
 
 @dataclass(frozen=True, eq=False)
-class TwoLevelBitmap:
+class TwoLevelBitmap(_Encoded):
     """A bit for each tile, then a bitmap for each tile that holds anything, then the non-zeros.
 
     `by` columns, tiles go along the matrix's rows and each is stored column by column; `by` rows is
@@ -96,12 +107,6 @@ class TwoLevelBitmap:
     @property
     def nbytes(self) -> int:
         return self.tile_bits.nbytes + self.bits.nbytes + self.values.nbytes
-
-    def to_numpy(self) -> Array:
-        return _dense(self.shape, self._coordinates(), self.values)
-
-    def to_scipy(self) -> "sparse.coo_array[Any, Any]":
-        return _sparse(self.shape, self._coordinates(), self.values)
 
     def _coordinates(self) -> tuple[Array, Array]:
         tile = self.tile
@@ -150,17 +155,3 @@ def _unpack(bits: NDArray[np.uint8]) -> Array:
     byte, bit = np.nonzero(np.unpackbits(bits[used, None], axis=1, bitorder="little"))
     places: Array = used[byte] * 8 + bit
     return places
-
-
-def _dense(shape: tuple[int, int], coordinates: tuple[Array, Array], values: Array) -> Array:
-    matrix = np.zeros(shape, values.dtype)
-    matrix[coordinates] = values
-    return matrix
-
-
-def _sparse(
-    shape: tuple[int, int], coordinates: tuple[Array, Array], values: Array
-) -> "sparse.coo_array[Any, Any]":
-    if values.dtype == np.float16:  # which SciPy does not have
-        values = values.astype(np.float32)
-    return sparse.coo_array((values, coordinates), shape=shape)
