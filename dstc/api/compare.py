@@ -36,17 +36,8 @@ def compare(
     one would only add to their area. Matrices may be arrays.
     """
     destinations = Destinations(workloads, report=report, csv=csv)
-    grid = Grid(
-        workloads,
-        _designs(engine, hardware),
-        input=input,
-        density=[density],
-        prune=[prune],
-        backend=backend,
-        area=area,
-        liberty=liberty,
-        clock_gating=clock_gating,
-    )
+    configs = _designs(engine, hardware)
+    grid = Grid(workloads, configs, input, [density], [prune], backend, area, liberty, clock_gating)
     grid.check_library()
     records = {}
     with task_bar(len(grid.tasks), progress) as bar:

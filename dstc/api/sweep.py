@@ -40,17 +40,7 @@ def sweep(
     if plot is not None and not area:
         raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
     configs, left_out = cross(hardware)
-    grid = Grid(
-        workloads,
-        configs,
-        input=input,
-        density=density,
-        prune=prune,
-        backend=backend,
-        area=area,
-        liberty=liberty,
-        clock_gating=clock_gating,
-    )
+    grid = Grid(workloads, configs, input, density, prune, backend, area, liberty, clock_gating)
     if scheduler is None:
         grid.check_library()
     records, kept = finish(grid.tasks, jobs, scheduler, progress)

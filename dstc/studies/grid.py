@@ -74,7 +74,6 @@ class Grid:
         self,
         workloads: Sequence[Any],
         configs: list[Config],
-        *,
         input: Any,
         density: Any,
         prune: Any,

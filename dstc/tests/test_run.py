@@ -93,3 +93,13 @@ def test_a_missing_library_is_named_with_its_install_command(cli, monkeypatch):
     assert cli("run", "model.onnx").refused("pip install onnx")
     with pytest.raises(dstc.ToolError, match="pip install torch"):
         dstc.record_layers(None, None, "layers")
+
+
+def test_the_golden_model_alone_prints_no_speed(cli, topology, tmp_path):
+    np.savez(layer := tmp_path / "layer.npz", a=np.eye(4), b=np.eye(4))
+    for file in layer, topology:
+        outcome = cli("run", file, "--backend", "golden")
+        assert outcome.status == 0 and "the golden model ran alone" in outcome.out
+        assert "M x N x K" in outcome.out and "speedup" not in outcome.out
+        assert json.loads(cli("run", file, "--backend", "golden", "--json").out)["speedup"] is None
+    assert cli("run", topology, "--schedule", "S0: i, j, k").refused("takes no --schedule")

@@ -1,3 +1,4 @@
+import csv
 import json
 import signal
 import socket
@@ -190,3 +191,50 @@ def test_a_worker_that_sees_other_files_refuses(tmp_path):
 )
 def test_refusals(cli, arguments, word):
     assert cli("sweep", "8x8x8", *FLAGS, *arguments).refused(word)
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "verdict", "words"),
+    [
+        (None, 0, "verified", "equals the reference"),
+        (dstc.VerificationError, 1, "mismatch", "the RTL gave a wrong output"),
+        (dstc.ToolError, 2, "failure", "some of the work failed"),
+    ],
+)
+def test_a_sweep_is_verified_only_if_every_point_is(
+    cli, performed, monkeypatch, tmp_path, error, status, verdict, words
+):
+    perform = Simulation.perform
+
+    def spoilt(task):
+        if error and task.source.name == "4x4x4":
+            raise error("spoilt")
+        return perform(task)
+
+    monkeypatch.setattr(Simulation, "perform", spoilt)
+    page, sheet = tmp_path / "out.html", tmp_path / "out.csv"
+    command = "sweep", "8x8x8", "4x4x4", "--array", "2x2", "--tile", 8, "--no-area"
+    outcome = cli(*command, "--report", page, "--csv", sheet)
+    assert outcome.status == status and words in outcome.out and words in page.read_text()
+    assert ('<p class="verified">' in page.read_text()) == (not error)
+    result = json.loads(cli(*command, "--json").out)
+    assert (result["verified"], result["verdict"]) == (not error, verdict)
+    assert [point["verdict"] for point in result["points"]] == ["verified", verdict]
+    rows = [(r["verified"], r["verdict"]) for r in csv.DictReader(sheet.read_text().splitlines())]
+    assert rows == [("True", "verified"), (str(not error), verdict)]
+
+
+def test_a_sweep_of_the_models_or_of_nothing_but_failures_is_not_verified(performed, tmp_path):
+    modelled = dstc.sweep("8x8x8", **QUICK).to_json()
+    assert (modelled["verified"], modelled["verdict"]) == (False, "model_only")
+    failed = dstc.sweep(layer(tmp_path / "halves.npz", 0.5), dtype="int8", area=False).to_json()
+    assert (failed["verified"], failed["verdict"]) == (False, "failure")
+
+
+@pytest.mark.parametrize(
+    "command", [["compare"], ["sweep"], ["run", "--csv", "o.csv"], ["run", "--report", "o.html"]]
+)
+def test_what_reports_cycles_refuses_the_golden_backend(cli, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli(*command, layer(tmp_path / "layer.npz"), "--backend", "golden")
+    assert outcome.refused("golden", "no cycles")
