@@ -5,9 +5,9 @@ from typing import Any
 
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
+from dstc.running.progress import progress_bar
 from dstc.studies.grid import Grid, cross, values
 from dstc.studies.result import Study
-from dstc.studies.resume import task_bar
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 
@@ -40,7 +40,7 @@ def compare(
     grid = Grid(workloads, configs, input, [density], [prune], backend, area, liberty, clock_gating)
     grid.check_library()
     records = {}
-    with task_bar(len(grid.tasks), progress) as bar:
+    with progress_bar("compare", len(grid.tasks), progress, "runs and syntheses") as bar:
         for task in grid.tasks:
             records[task] = task.perform(progress)
             bar.update()
