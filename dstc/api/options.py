@@ -3,6 +3,7 @@
 The command line reads this to build its help, so nothing here imports a heavy library.
 """
 
+from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from inspect import Parameter, cleandoc, signature
@@ -64,8 +65,11 @@ def documented(options: Options) -> Callable[[_Function], _Function]:
     return document
 
 
-def whole_numbers(text: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in text.split(","))
+def _numbers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.split(","))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not whole numbers with commas") from None
 
 
 def _group(title: str, **options: Option) -> Options:
@@ -120,9 +124,9 @@ _ANY_RUN = HARDWARE | _RUNNING | SCHEDULING
 _C = Option("the sums that a product starts from", "C", default="+0")
 _GEOMETRY = {
     "bias": Option("a value for each filter", "FILE"),
-    "stride": Option("for both axes, or down and across", "S[,S]", whole_numbers),
-    "padding": Option("as the stride, or top, left, bottom and right", "P[,P]", whole_numbers),
-    "dilation": Option("the taps' spacing, given as the stride", "D[,D]", whole_numbers),
+    "stride": Option("for both axes, or down and across", "S[,S]", _numbers),
+    "padding": Option("as the stride, or top, left, bottom and right", "P[,P]", _numbers),
+    "dilation": Option("the taps' spacing, given as the stride", "D[,D]", _numbers),
     "groups": Option("parts of the channels, each with filters of its own", "G", int),
 }
 _FILES = {

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.io
@@ -12,7 +11,7 @@ from scipy import sparse as sp
 
 from dstc.extras import require
 from dstc_model.errors import InputError
-from dstc_model.workloads import Array, Matrix, dimensions
+from dstc_model.workloads import Array, Matrix, dimensions, to_dense, to_sparse
 
 from .matrix_market import read_matrix_market
 from .output import StrPath, check_writable, replacing
@@ -69,30 +68,14 @@ def write_array(path: StrPath, values: Matrix) -> None:
     with replacing(path) as scratch, scratch.open("wb") as file:
         match Path(path).suffix.lower():
             case ".npy":
-                np.save(file, _to_dense(values), allow_pickle=False)
+                np.save(file, to_dense(values), allow_pickle=False)
             case ".npz":
-                sp.save_npz(file, _to_sparse(values))
+                sp.save_npz(file, to_sparse(values))
             case _:
                 # A double's digits give every reader the exact value.
                 wide = np.float64 if values.dtype.kind == "f" else np.int64
                 with np.errstate(invalid="ignore"):
                     scipy.io.mmwrite(file, values.astype(wide), symmetry="general")
-
-
-def _to_dense(values: Matrix) -> Array:
-    if isinstance(values, np.ndarray):
-        return values
-    dense = np.zeros(values.shape, values.dtype)
-    dense[values.coords] = values.data  # toarray() adds, which would turn -0 into +0
-    return dense
-
-
-def _to_sparse(values: Matrix) -> "sp.coo_array[Any, Any]":
-    if not isinstance(values, np.ndarray):
-        return values
-    stored = np.nonzero((values != 0) | np.signbit(values))
-    data = values[stored].astype(np.float32 if values.dtype == np.float16 else values.dtype)
-    return sp.coo_array((data, stored), shape=values.shape)
 
 
 def _read_npy(path: Path) -> Matrix:
