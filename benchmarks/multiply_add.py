@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 from pathlib import Path
 
 from amaranth import Module, Signal
@@ -11,9 +10,9 @@ from amaranth.lib.wiring import In, Out
 
 from dstc_hw.arithmetic import Adder, Multiplier
 from dstc_model.config.operand_types import FP16
-from dstc_synth import tools
 from dstc_synth.area.liberty import load_library
 from dstc_synth.export.verilog import export
+from dstc_synth.tools.programs import run_cached
 
 HARDFLOAT_UM2 = 22_339
 FILES = {
@@ -53,13 +52,9 @@ class MultiplyAdd(wiring.Component):
 
 
 def main(liberty: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        load_library(Path(liberty)).enter(folder)
-        for name, text in (FILES | {"top.v": export(MultiplyAdd(), "top")}).items():
-            (folder / name).write_text(text)
-        tools.run("yosys", ["-q", "-p", SCRIPT], folder)
-        area = json.loads((folder / "stat.json").read_text())["design"]["area"]
+    files = {**load_library(Path(liberty)).files, **FILES, "top.v": export(MultiplyAdd(), "top")}
+    folder = run_cached("blocks", "yosys", ["-q", "-p", SCRIPT], files)
+    area = json.loads((folder / "stat.json").read_text())["design"]["area"]
     print(f"{area:,.0f} um2, {area / HARDFLOAT_UM2:.3f} of HardFloat's")
 
 

@@ -1,24 +1,19 @@
 """Finished tasks, kept in the cache under the content of all that decides their records."""
 
-import hashlib
 import json
 from functools import cache
 from pathlib import Path
 
-import dstc
-import dstc_hw
-import dstc_model
-import dstc_synth
-import dstc_verif
 from dstc.extras import require
 from dstc.files.output import write_folder
 from dstc.files.reading import parsing
 from dstc_model.errors import InputError
-from dstc_synth.tools.cache import cache_root
+from dstc_synth.tools.cache import cache_root, digest, source_files
 
 from .tasks import Record, Task
 
 VERSION = 1
+_PACKAGES = "dstc", "dstc_hw", "dstc_model", "dstc_synth", "dstc_verif"
 
 
 class Store:
@@ -26,14 +21,13 @@ class Store:
 
     def __init__(self) -> None:
         self._folder = cache_root() / "sweeps"
-        self._digest = cache(_digest)
-        self._code = [self._digest(file) for file in _code()]
+        self._digest = cache(lambda path: digest(path, *_weight_files(path)))
+        self._code = digest(*(file for package in _PACKAGES for file in source_files(package)))
 
     def key(self, task: Task) -> str:
         if not all(isinstance(each, Path) for each in task.data):
             raise InputError("a sweep's workers read files; save the arrays and give their paths")
-        facts = VERSION, task, [self._digest(path) for path in task.data], self._code
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+        return digest(repr((VERSION, task)), self._code, *map(self._digest, task.data))
 
     def load(self, task: Task) -> Record | None:
         try:
@@ -45,24 +39,6 @@ class Store:
     def save(self, task: Task, record: Record) -> None:
         text = json.dumps({"version": VERSION, **record})
         write_folder(self._folder, {f"{self.key(task)}.json": text})
-
-
-def _code() -> list[Path]:
-    folders = [
-        Path(each.__path__[0]) for each in (dstc, dstc_hw, dstc_model, dstc_synth, dstc_verif)
-    ]
-    return [
-        file
-        for folder in folders
-        for file in sorted(folder.rglob("*"))
-        if file.suffix in (".py", ".cpp", ".h") and "tests" not in file.relative_to(folder).parts
-    ]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest + "".join(map(_digest, _weight_files(path)))
 
 
 def _weight_files(path: Path) -> list[Path]:

@@ -14,7 +14,7 @@ from dstc_hw.engines.decoupled.lane import Lane
 from dstc_model.config import Config
 from dstc_synth.area import fpga
 from dstc_synth.area.blocks import SCRATCHPAD
-from dstc_synth.area.cells import measure, measure_component
+from dstc_synth.area.cells import measure
 from dstc_synth.export.verilog import export
 from dstc_synth.tools.programs import find_program
 
@@ -57,6 +57,10 @@ index_1 ("0.001, 1"); index_2 ("0.001, 0.5, 1"); }}
 /* cell (ghost) {{ area : 1; }} */
 {gate("inv", 3, "!A")}{gate("buffer", 5, "A")}{NAND}{gate("nor2", 6, "!(A|B)")}{FLIP_FLOP}}}
 """
+
+
+def measure_component(component, liberty=None, clock_gating=False):
+    return measure(export(component, "top"), "top", liberty, clock_gating)
 
 
 @pytest.fixture

@@ -2,12 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from dstc_model.errors import ToolError
-from dstc_synth import tools
-from dstc_synth.tools.cache import cached
+from dstc_synth.tools.programs import run_cached
 
 from .liberty import DONT_USE, Cell, Library
 from .word_lines import MUX, Gate, with_word_lines
@@ -53,15 +51,9 @@ class Block:
 def synthesise(verilog: str, top: str, library: Library, clock_gating: bool) -> dict[str, Block]:
     """Each distinct module of a design, by name."""
     library.check(clock_gating)
-    script = _script(top, clock_gating)
-
-    def build(folder: Path) -> None:
-        library.enter(folder)
-        (folder / "design.v").write_text(verilog)
-        tools.run("yosys", ["-q", "-p", script], folder)
-
-    inputs = [verilog, script, library.folder.name, tools.find("yosys").version]
-    modules = json.loads((cached("blocks", inputs, build) / "design.json").read_text())["modules"]
+    arguments = ["-q", "-p", _script(top, clock_gating)]
+    folder = run_cached("blocks", "yosys", arguments, {"design.v": verilog, **library.files})
+    modules = json.loads((folder / "design.json").read_text())["modules"]
     return {name: _block(name, modules, library) for name in modules}
 
 

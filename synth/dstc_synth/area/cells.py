@@ -9,10 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from amaranth.lib import wiring
-
-from dstc_synth.export.verilog import export
-
 from .blocks import Block, synthesise
 from .liberty import Library, load_library
 from .mapping import MappedLogic, map_logic
@@ -35,9 +31,6 @@ class BlockArea:
     scratchpad_bits: int = 0
     delay_ns: float | None = None
     """The longest path that ends at these flip-flops, wherever it starts."""
-    logic_delay_ns: float | None = None
-    """The longest path through this block's logic alone."""
-    script: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,12 +43,6 @@ class Area:
     @property
     def area(self) -> float:
         return sum(block.area for block in self.blocks.values())
-
-
-def measure_component(
-    component: wiring.Component, liberty: Path | None = None, clock_gating: bool = False
-) -> Area:
-    return measure(export(component, "top"), "top", liberty, clock_gating)
 
 
 def measure(
@@ -86,8 +73,6 @@ def measure(
             flip_flops=count * sum(cell.flip_flop for cell, _ in blocks[name].clocked),
             scratchpad_bits=count * blocks[name].scratchpad_bits,
             delay_ns=paths.get(name),
-            logic_delay_ns=chosen[name].delay_ns if library.real else None,
-            script=chosen[name].script,
         )
         for name, count in counts.items()
     }

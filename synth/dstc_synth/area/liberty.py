@@ -10,7 +10,7 @@ from pathlib import Path
 from dstc_model.errors import InputError, ToolError
 from dstc_synth import tools
 from dstc_synth.tools.cache import cached
-from dstc_synth.tools.programs import run_abc
+from dstc_synth.tools.programs import Files, run_abc
 
 from .generic_cells import generic_liberty
 
@@ -22,6 +22,8 @@ LOAD_FF = 10
 BUFFER_LOAD_FF = 50
 
 _READ = "read_lib " + "".join(f"-X {pattern} " for pattern in DONT_USE)
+ABC_SETUP = _READ + "cells.lib; read_constr ports.constr"
+"""The commands that load a library's `files` into ABC."""
 _STATEMENT = re.compile(
     r'\b(cell|pin|ff|test_cell)\s*\(\s*"?([^"(),\s]*)'
     r'|\b(area|direction|clock_gating_integrated_cell)\s*:\s*"?([^";\s]*)'
@@ -41,9 +43,10 @@ class Cell:
 
 @dataclass(frozen=True)
 class Library:
-    """A checked library. Its `folder` in the cache is named by its content."""
+    """A checked library."""
 
-    folder: Path
+    file: Path
+    """Its copy in the cache."""
     cells: dict[str, Cell]
     inverter: Cell
     """The smallest. It stands in for whatever drives a block's inputs."""
@@ -57,14 +60,10 @@ class Library:
         if clock_gating and not any(cell.clock_gate for cell in self.cells.values()):
             raise InputError("the library has no integrated clock gate; leave clock gating out")
 
-    def enter(self, folder: Path) -> list[str]:
-        """Put `cells.lib` in a tool's working folder; return the commands that load it into ABC."""
-        (folder / "cells.lib").unlink(missing_ok=True)
-        (folder / "cells.lib").symlink_to(self.folder / "cells.lib")
-        (folder / "ports.constr").write_text(
-            f"set_driving_cell {self.inverter.name}\nset_load {LOAD_FF}\n"
-        )
-        return [_READ + "cells.lib", "read_constr ports.constr"]
+    @property
+    def files(self) -> Files:
+        ports = f"set_driving_cell {self.inverter.name}\nset_load {LOAD_FF}\n"
+        return {"cells.lib": self.file, "ports.constr": ports}
 
 
 def load_library(path: Path | None) -> Library:
@@ -102,7 +101,7 @@ def load_library(path: Path | None) -> Library:
     if not any(cell.flip_flop for cell in cells.values()):
         raise InputError(f"{path}: has no flip-flop; give a whole library")
     return Library(
-        folder,
+        folder / "cells.lib",
         cells,
         inverter=cells[min(inverters, key=lambda name: (inverters[name][0], -inverters[name][1]))],
         buffer=cells[min(buffers, key=lambda name: buffers[name][0] * buffers[name][1] ** 2)],

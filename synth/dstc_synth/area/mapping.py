@@ -1,14 +1,12 @@
-"""MappedLogic one block's logic to cells."""
+"""Mapping one block's logic to cells."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dstc_synth import tools
-from dstc_synth.tools.cache import cached
-from dstc_synth.tools.programs import longest_path_ns, run_abc
+from dstc_synth.tools.programs import abc_arguments, run_cached
 
-from .liberty import Library
+from .liberty import ABC_SETUP, Library
 
 MAX_FANOUT = 10
 _SIZE = f"topo; buffer -p -N {MAX_FANOUT}; upsize; dnsize"
@@ -21,7 +19,6 @@ SCRIPTS = {
 
 @dataclass(frozen=True)
 class MappedLogic:
-    script: str
     gates: str
     """BLIF `.gate` lines, with nets `{i[N]}` and `{o[N]}` at the edge and `{at}N` inside."""
     area: float
@@ -31,25 +28,20 @@ class MappedLogic:
 def map_logic(logic: str, script: str, library: Library) -> MappedLogic:
     """Map BLIF with the script of that name."""
     if not logic:
-        return MappedLogic(script, "", 0.0, 0.0)
-    commands = ["read_blif logic.blif", "strash", SCRIPTS[script], "stime", "write_blif gates.blif"]
-
-    def build(folder: Path) -> None:
-        (folder / "logic.blif").write_text(logic)
-        (folder / "abc.log").write_text(run_abc(library.enter(folder) + commands, folder))
-        (folder / "logic.blif").unlink()
-
-    inputs = [logic, *commands, library.folder.name, tools.find("yosys").version]
-    folder = cached("mapping", inputs, build)
+        return MappedLogic("", 0.0, 0.0)
+    commands = f"read_blif logic.blif; strash; {SCRIPTS[script]}; stime; write_blif gates.blif"
+    files = {"logic.blif": logic, **library.files}
+    folder = run_cached("mapping", "yosys-abc", abc_arguments(ABC_SETUP, commands), files)
     gates = read_gates(folder / "gates.blif")
     cells = (library.cells.get(gate.split()[1]) for gate in gates)  # constants are not cells
     text = re.sub(r"=([io])(\d+)", r"={\1[\2]}", "\n".join(gates)).replace("=new_n", "={at}")
-    return MappedLogic(
-        script=script,
-        gates=text,
-        area=sum(cell.area for cell in cells if cell),
-        delay_ns=longest_path_ns((folder / "abc.log").read_text()),
-    )
+    area = sum(cell.area for cell in cells if cell)
+    return MappedLogic(text, area, longest_path_ns(folder))
+
+
+def longest_path_ns(folder: Path) -> float:
+    """The delay that ABC's last `stime` printed."""
+    return float(re.findall(r"Delay = *([\d.]+) ps", (folder / "log").read_text())[-1]) / 1000
 
 
 def read_gates(path: Path) -> list[str]:

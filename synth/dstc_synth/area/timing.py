@@ -2,16 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from dstc_synth import tools
-from dstc_synth.tools.cache import cached
-from dstc_synth.tools.programs import find_program, longest_path_ns, run_abc, run_program
+from dstc_synth.tools.cache import Step
+from dstc_synth.tools.programs import abc_arguments, find_program, run_cached
 
-from .liberty import LOAD_FF
-from .mapping import MappedLogic, read_gates
+from .liberty import ABC_SETUP, LOAD_FF
+from .mapping import MappedLogic, longest_path_ns, read_gates
 from .netlist import Netlist
 
 # With a period of zero, the worst slack is minus the shortest period that would work.
@@ -30,65 +27,47 @@ report_checks -digits 3 -path_group clk
 
 def longest_path(netlist: Netlist, mappings: dict[str, MappedLogic]) -> float:
     """ABC's longest path through logic, in ns, across any number of blocks."""
-    return float(_time(netlist, mappings, ["stime"], lambda log, _: longest_path_ns(log)))
+    return longest_path_ns(_time(netlist, mappings, "stime"))
 
 
 def longest_paths(netlist: Netlist, mappings: dict[str, MappedLogic]) -> dict[str | None, float]:
     """The longest path that ends at each block's flip-flops; under `None`, at any other exit."""
 
-    def read(log: str, folder: Path) -> list[tuple[str | None, float]]:
+    def condense(folder: Path) -> None:
+        blif, log = folder / "timed.blif", folder / "log"
         # `stime -a` lists all gates but constants, in the reverse of their written order.
-        gates = [gate for gate in read_gates(folder / "timed.blif") if gate.count("=") > 1]
-        nets = [gate.rpartition("=")[2] for gate in gates]
-        times = re.findall(r" D[rf] = *(\d+\.\d)", log)
-        arrivals = dict(zip(nets, reversed(times), strict=True))
-        return [
-            (name, max((float(arrivals.get(str(net), 0)) for net in ends), default=0.0) / 1000)
-            for name, ends in netlist.ends.items()
-        ]
+        nets = [gate.rpartition("=")[2] for gate in read_gates(blif) if gate.count("=") > 1]
+        times = re.findall(r" D[rf] = *(\d+\.\d)", log.read_text())
+        arrivals = zip(nets, reversed(times), strict=True)
+        log.write_text(json.dumps({net: float(ps) for net, ps in arrivals if net.isdigit()}))
+        blif.unlink()
 
-    return dict(_time(netlist, mappings, ["write_blif timed.blif", "stime -a"], read))
+    folder = _time(netlist, mappings, "write_blif timed.blif; stime -a", condense)
+    arrivals = json.loads((folder / "log").read_text())
+    return {
+        name: max((arrivals.get(str(net), 0) for net in ends), default=0) / 1000
+        for name, ends in netlist.ends.items()
+    }
 
 
 def opensta_period(netlist: Netlist, mappings: dict[str, MappedLogic]) -> float | None:
     """OpenSTA's shortest clock period, flip-flops included, if OpenSTA is installed."""
-    if not (program := find_program("sta")):
+    if not find_program("sta"):
         return None
-    verilog = _verilog(netlist, mappings)
-
-    def build(folder: Path) -> None:
-        netlist.library.enter(folder)
-        (folder / "design.v").write_text(verilog)
-        (folder / "time.tcl").write_text(_OPENSTA)
-        log = run_program("sta", ["-no_init", "-exit", "time.tcl"], folder, success="slack")
-        (folder / "sta.log").write_text(log)
-        (folder / "design.v").unlink()
-
-    built = str(Path(program).stat().st_mtime)
-    folder = cached("opensta", [verilog, _OPENSTA, netlist.library.folder.name, built], build)
-    return -min(map(float, re.findall(r"(\S+) +slack", (folder / "sta.log").read_text())))
+    files = {"design.v": _verilog(netlist, mappings), "time.tcl": _OPENSTA, **netlist.library.files}
+    folder = run_cached("opensta", "sta", ["-no_init", "-exit", "time.tcl"], files)
+    return -min(map(float, re.findall(r"(\S+) +slack", (folder / "log").read_text())))
 
 
 def _time(
-    netlist: Netlist,
-    mappings: dict[str, MappedLogic],
-    report: list[str],
-    read: Callable[[str, Path], Any],
-) -> Any:
-    """What `read` makes of the log of ABC's `report` on the netlist."""
+    netlist: Netlist, mappings: dict[str, MappedLogic], report: str, condense: Step | None = None
+) -> Path:
     starts = " ".join(map(str, netlist.starts))
     ends = " ".join(map(str, sorted(set().union(*netlist.ends.values()))))
     blif = f".model design\n.inputs {starts}\n.outputs {ends}\n{netlist.gates(mappings)}\n.end\n"
-
-    def build(folder: Path) -> None:
-        (folder / "design.blif").write_text(blif)
-        commands = [*netlist.library.enter(folder), "read_blif design.blif", "topo", *report]
-        (folder / "result.json").write_text(json.dumps(read(run_abc(commands, folder), folder)))
-        for large in folder.glob("*.blif"):
-            large.unlink()
-
-    inputs = [blif, *report, netlist.library.folder.name, tools.find("yosys").version]
-    return json.loads((cached("timing", inputs, build) / "result.json").read_text())
+    arguments = abc_arguments(ABC_SETUP, "read_blif design.blif", "topo", report)
+    files = {"design.blif": blif, **netlist.library.files}
+    return run_cached("timing", "yosys-abc", arguments, files, condense)
 
 
 def _verilog(netlist: Netlist, mappings: dict[str, MappedLogic]) -> str:

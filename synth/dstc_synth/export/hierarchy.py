@@ -38,32 +38,53 @@ def to_rtlil(component: wiring.Component, name: str) -> str:
     design = fragment.prepare(ports, hierarchy=(name,))
     names: dict[str, str] = {}  # by the module's text
     variants: Counter[str] = Counter()
+    converted: dict[str, tuple[str, set[str]]] = {}  # name and outputs, by the block's `_recipe`
 
-    def convert(fragment: Any, ports: list[Any]) -> str:
-        """One module's text, after putting instances in the place of its submodules."""
+    def instantiate_children(fragment: Any) -> None:
         fragment.subfragments = [
             (instantiate(child) if type(child) is Fragment else child, label, source)
             for child, label, source in fragment.subfragments
         ]
+
+    def convert(fragment: Any, ports: list[Any]) -> str:
         alone = Design(fragment, ports, hierarchy=(_PLACEHOLDER,))
         text: str = rtlil.convert_fragment(alone, emit_src=False)[0]
         # A wire named `x[3]` clashes with bit 3 of `x`, and crashes Yosys's FPGA flows.
         return re.sub(r"(?<=\S)\[(\d+)\]", r".\1", text).replace("attribute \\top 1\n", "")
 
-    def instantiate(fragment: Any) -> Instance:
-        ports = _ports(design, fragment)
+    def define(fragment: Any, ports: dict[str, Any]) -> tuple[str, set[str]]:
         text = convert(fragment, [(label, signal, None) for label, signal in ports.items()])
         if text not in names:
             kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(_origin(fragment)).__name__).lower()
             variants[kind] += 1
             names[text] = f"{name}_{kind}" + (f"_{variants[kind]}" if variants[kind] > 1 else "")
-        outputs = set(re.findall(r"^ *wire .*\boutput \d+ +(?:signed +)?\\(\S+)$", text, re.M))
-        wires = (("o" if label in outputs else "i", label, wire) for label, wire in ports.items())
-        return Instance(names[text], *wires)
+        outputs = re.findall(r"^ *wire .*\boutput \d+ +(?:signed +)?\\(\S+)$", text, re.M)
+        return names[text], set(outputs)
 
+    def instantiate(fragment: Any) -> Instance:
+        declared = _declared_ports(_origin(fragment))
+        others = _other_ports(design, fragment, declared)
+        ports = others | declared
+        instantiate_children(fragment)
+        if (recipe := _recipe(fragment, others)) not in converted:
+            converted[recipe] = define(fragment, ports)
+        module, outputs = converted[recipe]
+        wires = (("o" if label in outputs else "i", label, wire) for label, wire in ports.items())
+        return Instance(module, *wires)
+
+    instantiate_children(design.fragment)
     top = convert(design.fragment, design.ports)
     modules = {top: name, **names}
     return "".join(text.replace(_PLACEHOLDER, label) for text, label in modules.items())
+
+
+def _recipe(fragment: Any, other_ports: dict[str, Any]) -> str:
+    """What a block is made from. Converting is slow, and so is done once for all 64 lanes."""
+    origin = _origin(fragment)
+    attributes = {key: each for key, each in vars(origin).items() if "MustUse" not in key}
+    children = [getattr(child, "type", None) for child, _, _ in fragment.subfragments]
+    wires = [*map(id, other_ports.values())]
+    return repr((id(type(origin)), attributes, wires, children, fragment.statements))
 
 
 def _origin(fragment: Any) -> Any:
@@ -78,9 +99,8 @@ def _declared_ports(origin: Any) -> dict[str, Any]:
     return {label: port for label, port in ports.items() if len(port) and hasattr(port, "init")}
 
 
-def _ports(design: Any, fragment: Any) -> dict[str, Any]:
-    """The declared ports, after whatever else crosses the boundary, such as clock and reset."""
-    declared = _declared_ports(_origin(fragment))
+def _other_ports(design: Any, fragment: Any, declared: dict[str, Any]) -> dict[str, Any]:
+    """Whatever else crosses the boundary, such as clock and reset."""
     known = {id(signal) for signal in declared.values()}
     others: dict[str, Any] = {}
     for signal in design.fragments[fragment].used_signals:
@@ -89,4 +109,4 @@ def _ports(design: Any, fragment: Any) -> dict[str, Any]:
             while label in declared or label in others:
                 label += "_"
             others[label] = signal
-    return dict(sorted(others.items())) | declared
+    return dict(sorted(others.items()))

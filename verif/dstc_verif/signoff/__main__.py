@@ -61,9 +61,9 @@ def result(module: str) -> Table:
     def build(folder: Path) -> None:
         (folder / "table.json").write_text(json.dumps(import_module(module).sign_off()))
 
-    inputs = [module, *(tools.find(name).version for name in tools.REQUIREMENTS)]
-    inputs += [file.read_text() for file in sources(module)]
-    table: Table = json.loads((cached("signoff", inputs, build) / "table.json").read_text())
+    versions = (tools.find(name).version for name in tools.REQUIREMENTS)
+    folder = cached("signoff", [module, *versions, *sources(module)], build)
+    table: Table = json.loads((folder / "table.json").read_text())
     return table
 
 

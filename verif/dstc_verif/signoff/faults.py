@@ -1,14 +1,13 @@
 """Seeded faults from Yosys's `mutate`: choosing them, building them in, proving one harmless."""
 
 import re
-import resource
-import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dstc_model.errors import ToolError
 from dstc_synth import tools
-from dstc_synth.tools.programs import find_program
+from dstc_synth.tools.programs import run_abc
 
 from . import MAP_BANKS
 
@@ -85,20 +84,10 @@ class Design:
             "techmap; dffunmap; setundef -zero -init; aigmap; opt_clean",
             "write_aiger -zinit miter.aig",
         )
-        log = subprocess.run(
-            [
-                find_program("yosys-abc") or "yosys-abc",
-                "-s",
-                "-q",
-                "read miter.aig; dprove -j -V 0",
-            ],
-            cwd=self._folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            # ABC's own limit covers only its last engine.
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (PROOF_SECONDS,) * 2),
-        ).stdout
+        try:  # ABC's own limit covers only its last engine
+            log = run_abc(["read miter.aig", "dprove -j -V 0"], self._folder, PROOF_SECONDS)
+        except ToolError:
+            return False
         # ABC words its verdict in one way with flip-flops, and in another without.
         return bool(re.search(r"^(Networks are equivalent|UNSATISFIABLE)", log, re.M))
 

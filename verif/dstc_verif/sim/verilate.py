@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import re
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from dstc_synth.tools.cache import cached
 
 _WAVE_FLAGS = {".vcd": ["--trace-vcd"], ".fst": ["--trace-fst"]}
 _HEADER = Path(__file__).with_name("harness.h")
+_MANY_INSTANCES = 16
 
 
 def wave_flags(wave: Path | None) -> list[str]:
@@ -27,16 +30,24 @@ def build_library(
     verilog: str, top: str, driver: Path, defines: Mapping[str, int], flags: Sequence[str] = ()
 ) -> ctypes.CDLL:
     """The driver sees the model as `Vtop`, and may include `harness.h`. Builds are cached."""
-    sources = {"top.v": verilog, "driver.cpp": driver.read_text(), "harness.h": _HEADER.read_text()}
-    compile_flags = ["-fPIC", "-fvisibility=hidden", *(f"-D{k}={v}" for k, v in defines.items())]
+    # As flags, the defines would keep ccache from sharing Verilator's runtime among designs.
+    prelude = "".join(f"#define {name} {value}\n" for name, value in defines.items())
+    sources = {
+        "shared.vlt": _shared_modules(verilog),
+        "top.v": verilog,
+        "driver.cpp": prelude + driver.read_text(),
+        "harness.h": _HEADER.read_text(),
+    }
     # The compiler's C++ runtime may be newer than the one that NumPy has already loaded.
     private_runtime = " -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"
     arguments = [
         *("--cc", "--exe", "--build", "--prefix", "Vtop", "--top-module", top, "-o", "model.so"),
-        *("-O3", "--x-assign", "fast", "--x-initial", "unique", "--no-timing", *flags),
-        *("-CFLAGS", " ".join(compile_flags), "-MAKEFLAGS", "OPT_FAST=-O1"),
+        *("-fno-dfg", "--x-assign", "fast", "--x-initial", "unique", "--no-timing", *flags),
+        *("-CFLAGS", "-fPIC -fvisibility=hidden"),
+        # One file compiles sooner than many, each with Verilator's headers.
+        *("-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"),
         *("-LDFLAGS", "-shared" + (private_runtime if sys.platform == "linux" else "")),
-        *("top.v", "driver.cpp"),
+        *("shared.vlt", "top.v", "driver.cpp"),
     ]
 
     def build(folder: Path) -> None:
@@ -48,3 +59,16 @@ def build_library(
 
     inputs = [*sources.values(), *arguments, tools.find("verilator").version]
     return ctypes.CDLL(str(cached("drivers", inputs, build) / "model.so"))
+
+
+def _shared_modules(verilog: str) -> str:
+    """Settings under which all lanes run one copy of their code, which is then compiled once.
+
+    Inlining, optimising across the ports, and the pass `dfg` would each make the copies differ.
+    """
+    instances = Counter(re.findall(r"^  (\w+) \S+ +\($", verilog, re.M))
+    return "`verilator_config\n" + "".join(
+        f'no_inline -module "{name}"\npublic_flat_rd -module "{name}" -port "*"\n'
+        for name, count in instances.items()
+        if count >= _MANY_INSTANCES
+    )
