@@ -4,15 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from amaranth import Module, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
-
-from dstc_hw.arithmetic import Adder, Multiplier
-from dstc_model.config.operand_types import FP16
 from dstc_synth.area.liberty import load_library
 from dstc_synth.export.verilog import export
 from dstc_synth.tools.programs import run_cached
+from dstc_verif.arithmetic.units import MultiplyAdd
 
 HARDFLOAT_UM2 = 22_339
 FILES = {
@@ -26,29 +21,6 @@ SCRIPT = (
     "abc -liberty cells.lib -dont_use *lpflow* -dont_use *probe* -constr abc.constr; "
     "tee -q -o stat.json stat -json -liberty cells.lib"
 )
-
-
-class MultiplyAdd(wiring.Component):
-    a: Signal
-    b: Signal
-    sum: Signal
-    result: Signal
-
-    def __init__(self) -> None:
-        super().__init__({"a": In(16), "b": In(16), "sum": In(32), "result": Out(32)})
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.multiplier = multiplier = Multiplier(FP16)
-        m.submodules.adder = adder = Adder(FP16)
-        m.d.comb += [
-            multiplier.a.eq(self.a),
-            multiplier.b.eq(self.b),
-            adder.product.eq(multiplier.product),
-            adder.sum.eq(self.sum),
-            self.result.eq(adder.result),
-        ]
-        return m
 
 
 def main(liberty: str) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 
@@ -17,14 +15,15 @@ def named(m: Module, value: Any, name: str) -> Signal:
     return signal
 
 
-def delayed(m: Module, value: Any, cycles: int, *, reset: bool = False) -> list[Any]:
+def delayed(
+    m: Module, value: Any, cycles: int, *, reset: bool = False, name: str = ""
+) -> list[Any]:
     """`value` as it was 0, 1, ... `cycles` cycles ago. Only valid bits need `reset`."""
-    history = [value]
+    taps, name = [value], name or ("valid" if reset else "data")
     for age in range(1, cycles + 1):
-        name = f"{'valid' if reset else 'data'}_{age}_ago"
-        history.append(Signal(value.shape(), name=name, reset_less=not reset))
-        m.d.sync += history[-1].eq(history[-2])
-    return history
+        taps.append(Signal(value.shape(), name=f"{name}_{age}_ago", reset_less=not reset))
+        m.d.sync += taps[-1].eq(taps[-2])
+    return taps
 
 
 def select(words: Iterable[Any], index: Value) -> Value:
@@ -53,6 +52,11 @@ def union(values: Iterable[Any]) -> Value:
     return tree(operator.or_, list(values))
 
 
+def below(position: Value, width: int) -> Value:
+    """A mask of the bits under `position`."""
+    return ~(Const(-1, width).as_unsigned() << position)[:width]
+
+
 def after_lowest(m: Module, bits: Value) -> Value:
     """A mask of every position above the lowest set bit."""
     mask = named(m, (bits << 1)[: len(bits)], "above")
@@ -77,24 +81,3 @@ def encode(one_hot: Value) -> Value:
 def transfer(port: Any) -> Value:
     """High in the cycle in which a stream's payload moves."""
     return Value.cast(port.valid & port.ready)
-
-
-class Stage(wiring.Component):
-    """A pipeline register on a stream. Latency 1, a transfer every cycle."""
-
-    i: stream.Interface
-    o: stream.Interface
-
-    def __init__(self, layout: data.Layout) -> None:
-        self._layout = layout
-        super().__init__({"i": In(stream.Signature(layout)), "o": Out(stream.Signature(layout))})
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        held = Signal(self._layout.size, reset_less=True)
-        m.d.comb += [self.o.payload.eq(held), self.i.ready.eq(~self.o.valid | self.o.ready)]
-        with m.If(self.i.ready):
-            m.d.sync += self.o.valid.eq(self.i.valid)
-        with m.If(transfer(self.i)):
-            m.d.sync += held.eq(self.i.payload)
-        return m

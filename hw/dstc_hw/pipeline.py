@@ -1,9 +1,10 @@
-"""A pipeline written stage by stage, with its valid and ready bits kept in one place."""
+"""A pipeline with a handshake, written stage by stage. One that never stalls uses `delayed`."""
 
 from typing import Any
 
 from amaranth import Module, Signal, Value
-from amaranth.lib import data, fifo, stream
+from amaranth.lib import data, fifo, stream, wiring
+from amaranth.lib.wiring import In, Out
 
 from .logic import named, split_lowest
 
@@ -87,6 +88,24 @@ class Pipeline:
         held = Signal(value.shape(), name=f"s{self._stage}_{name}", reset_less=True)
         self._m.d.sync += held.eq(value)
         return held
+
+
+class Stage(wiring.Component):
+    """A `Pipeline` of one stage as a block of its own, which the area report lists apart."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, layout: data.Layout) -> None:
+        super().__init__({"i": In(stream.Signature(layout)), "o": Out(stream.Signature(layout))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        p = Pipeline(m, self.i)
+        p.forget(*(name for name, _ in self.i.p.shape()))
+        p.register(held=Value.cast(self.i.p))
+        m.d.comb += [self.o.p.eq(p.held), self.o.valid.eq(p.end(self.o.ready))]
+        return m
 
 
 def queued(m: Module, name: str, source: Any, depth: int) -> stream.Interface:

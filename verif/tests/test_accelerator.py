@@ -24,7 +24,7 @@ from dstc_model.workloads import Conv, Gemm
 from dstc_verif.accelerator import directed, jobs
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
-from dstc_verif.benches.suite import run_accelerator
+from dstc_verif.benches.suite import run_top
 from dstc_verif.signoff import ACCELERATOR as SMALL
 from dstc_verif.sim.jobs import directed_gemms, operand, sums
 
@@ -192,7 +192,7 @@ def test_the_checks_can_fail(accelerator):
     ("design", "simulator"), [("small", "verilator"), *[("narrow", "icarus")] * FULL]
 )
 def test_axi_bench(design, simulator):
-    assert len(run_accelerator(DESIGNS[design], simulator)) == 5
+    assert len(run_top(DESIGNS[design], simulator)) == 5
 
 
 def test_the_c_example():

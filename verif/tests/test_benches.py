@@ -2,34 +2,27 @@
 
 import pytest
 
-from dstc_model.config import Config, choose
-from dstc_model.config.engines import ENGINES
+from dstc_model.config import Config
+from dstc_model.config.engines import DECOUPLED, DENSE, ENGINES
+from dstc_model.config.operand_types import DTYPES
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import top_verilog
-from dstc_verif.benches.suite import BLOCKS, run_block, run_core
+from dstc_verif.benches.suite import BLOCKS, run_block, run_top
+from dstc_verif.sim.designs import small
 
 SIMULATORS = ["icarus", "verilator"]
 CORE_TESTS = 5
 
 
-def small(engine, dtype="fp16"):
-    return Config.of(
-        engine=engine,
-        dtype=dtype,
-        array="2x2",
-        tile=8 if choose(ENGINES, engine, "engine").sparse else 4,
-    )
-
-
 def test_the_full_size_default_core():
-    assert len(run_core(Config.of(), "verilator", jobs=6)) == CORE_TESTS
+    assert len(run_top(Config.of(), "verilator", jobs=6)) == CORE_TESTS
 
 
 @pytest.mark.parametrize("simulator", SIMULATORS)
-@pytest.mark.parametrize("dtype", ["fp16", "int8"])
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_core(engine, dtype, simulator):
-    assert len(run_core(small(engine, dtype), simulator)) == CORE_TESTS
+    assert len(run_top(small(engine, dtype, engine.window), simulator)) == CORE_TESTS
 
 
 @pytest.mark.parametrize(
@@ -42,7 +35,7 @@ def test_core(engine, dtype, simulator):
     ids=str,
 )
 def test_rectangular_core(options):
-    assert len(run_core(Config.of(dtype="int8", **options), "icarus", jobs=2)) == CORE_TESTS
+    assert len(run_top(Config.of(dtype="int8", **options), "icarus", jobs=2)) == CORE_TESTS
 
 
 @pytest.mark.parametrize("simulator", SIMULATORS)
@@ -54,11 +47,11 @@ def test_block(block, simulator):
 
 
 def test_a_bench_fails_on_a_wrong_design():
-    wrong = top_verilog(small("decoupled", "int8")).replace(" * ", " + ")
+    wrong = top_verilog(small(DECOUPLED, "int8")).replace(" * ", " + ")
     with pytest.raises(VerificationError, match="directed_jobs"):
-        run_core(small("decoupled", "int8"), "icarus", only="directed", verilog=wrong)
+        run_top(small(DECOUPLED, "int8"), "icarus", only="directed", verilog=wrong)
 
 
 def test_a_bench_that_runs_nothing_fails():
     with pytest.raises(VerificationError, match="the whole bench"):
-        run_core(small("dense", "int8"), "icarus", only="no_such_test")
+        run_top(small(DENSE, "int8"), "icarus", only="no_such_test")

@@ -15,25 +15,26 @@ from dstc_hw.engines.decoupled.collector import Collector
 from dstc_hw.engines.decoupled.lane import Picker
 from dstc_hw.logic import delayed
 from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.engines import CONDENSED
 from dstc_model.errors import VerificationError
 from dstc_verif.formal import adder, axi, decoder, handshake, products, sums, window
-from dstc_verif.formal.proofs import small
+from dstc_verif.formal.proofs import smallest
 from dstc_verif.formal.prover import Bounded, Pipelined, Proof, Unbounded, prove
 
 ISSUE = partial(products.products_are_issued_once, side="a", only=(1, 2))
 PROOFS = {
     "adder": (
         partial(adder.adder_meets_specification, bypass=False),
-        small(dtype="fp16"),
+        smallest(dtype="fp16"),
         Pipelined(adder.DELAY),
     ),
-    "decoder": (decoder.decoder_places_values, small(), Pipelined(1)),
-    "handshake": (handshake.streams_keep_the_handshake, small(), Pipelined(ADD_LATENCY + 1)),
-    "window": (window.window_keeps_its_steps, small(), Unbounded()),
-    "decoupled": (ISSUE, small(), Bounded(14)),
-    "condensed": (ISSUE, small("condensed"), Bounded(14)),
-    "merger": (sums.merger_reads_fresh_sums, small(), Unbounded()),
-    "axi": (axi.master_writes_whole_bursts, small(top="accelerator", bus=128), Bounded(12)),
+    "decoder": (decoder.decoder_places_values, smallest(), Pipelined(1)),
+    "handshake": (handshake.streams_keep_the_handshake, smallest(), Pipelined(ADD_LATENCY + 1)),
+    "window": (window.window_keeps_its_steps, smallest(), Unbounded()),
+    "decoupled": (ISSUE, smallest(), Bounded(14)),
+    "condensed": (ISSUE, smallest(CONDENSED), Bounded(14)),
+    "merger": (sums.merger_reads_fresh_sums, smallest(), Unbounded()),
+    "axi": (axi.master_writes_whole_bursts, smallest(top="accelerator", bus=128), Bounded(12)),
 }
 
 
@@ -110,7 +111,7 @@ def test_an_assumption_that_rules_out_the_covers_is_refused():
         monitor.assume(monitor.parts(Decoder)[0].i.p.a.bitmap == 0)
 
     with pytest.raises(VerificationError, match="vacuous"):
-        prove(Proof("decoder", describe, small(), Bounded(4)))
+        prove(Proof("decoder", describe, smallest(), Bounded(4)))
 
 
 def test_memories_and_constants_start_with_any_contents():
@@ -119,4 +120,4 @@ def test_memories_and_constants_start_with_any_contents():
         monitor.require("a sum stays", bank.old == monitor.past(bank.old), when=monitor.after(1))
         monitor.cover("nothing is zero", Cat(bank.old, monitor.constant(4)).all())
 
-    assert prove(Proof("bank", describe, small(), Bounded(4)))
+    assert prove(Proof("bank", describe, smallest(), Bounded(4)))

@@ -16,12 +16,13 @@ from dstc_synth.export.verilog import LINT_WAIVERS, export, module_name, top_ver
 from dstc_synth.tools import cache
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches import cover
-from dstc_verif.benches.suite import run_core
-from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, small, soak
+from dstc_verif.benches.suite import run_top
+from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, soak
 from dstc_verif.signoff import __main__ as runner
 from dstc_verif.signoff.faults import TOP, Design
 from dstc_verif.signoff.mutant_programs import check_timing
 from dstc_verif.signoff.mutants import Fate
+from dstc_verif.sim.designs import small
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "verification.md").read_text()
@@ -73,7 +74,7 @@ def test_the_accelerator_takes_its_known_cycles():
 
 
 def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path):
-    target = replace(mutants.TARGETS[1], faults=2)
+    target = replace(mutants.TARGETS[1], mutants=2)
     fates = mutants.judge(target, seed=1)
     killed = [fault for fault in fates if fates[fault] is Fate.KILLED]
     assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
@@ -102,7 +103,7 @@ def test_the_gates_pass_with_no_initial_values():
 def test_a_design_that_leans_on_initial_values_is_caught():
     leaning = top_verilog(TINY).replace(".rst(rst)", ".rst(1'b0)", 1)
     with pytest.raises(VerificationError) as caught:
-        run_core(TINY, "icarus", only="directed", verilog=netlist.gates(leaning, module_name(TINY)))
+        run_top(TINY, "icarus", only="directed", verilog=netlist.gates(leaning, module_name(TINY)))
     assert "Logic('X')" in caught.value.__notes__[0]
 
 
@@ -148,7 +149,7 @@ def test_the_runner_keeps_passes_and_reports_failures(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("part", "has", "lacks"),
-    [("soak", "core_driver.cpp", "monitor.py"), ("netlist", "monitor.py", "soak.py")],
+    [("soak", "core_driver.cpp", "port_watcher.py"), ("netlist", "port_watcher.py", "soak.py")],
 )
 def test_a_result_rests_on_the_sources_that_it_uses(part, has, lacks):
     names = {file.name for file in runner.sources(runner.PARTS[part])}

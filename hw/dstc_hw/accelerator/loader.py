@@ -7,7 +7,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.logic import Stage, delayed, select, select_block, transfer
+from dstc_hw.logic import delayed, select, select_block, transfer
+from dstc_hw.pipeline import Stage
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.isa.instructions import Pad

@@ -8,6 +8,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.arithmetic import circuits_of
 from dstc_hw.core.streams import beat_layout
 from dstc_hw.logic import transfer
 from dstc_hw.pipeline import Pipeline
@@ -15,7 +16,6 @@ from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.isa.memory import block_bits, store_lines
 
-from .activation import narrow, relu
 from .streams import HEADER, LINE_BITS, STORE, WRITE_PORT
 from .tiles import DBuffer, groups
 from .words import divided_up, packed, packing_moves, popcount
@@ -89,7 +89,7 @@ class Storer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        config, store = self._config, self.store.p
+        config, store, circuits = self._config, self.store.p, circuits_of(self._config.dtype)
         m.submodules.tile = tile = DBuffer(config)
         width = max(config.cols * SUM_BITS, HEADER.size)
         m.submodules.packer = packer = LinePacker(width, unit=min(config.cols, 8))
@@ -101,8 +101,8 @@ class Storer(wiring.Component):
         p = Pipeline(m, visits)
         m.d.comb += [tile.group.eq(p.group), tile.read.eq(p.register())]
         sums = [tile.sums.word_select(n, SUM_BITS) for n in range(config.cols)]
-        p.register(sums=[Mux(store.relu, relu(config.dtype, each), each) for each in sums])
-        p.register(values=[narrow(m, config.dtype, each, store.shift) for each in p.sums])
+        p.register(sums=[Mux(store.relu, circuits.relu(each), each) for each in sums])
+        p.register(values=[circuits.narrow(m, each, store.shift) for each in p.sums])
         bitmap = Cat(value.any() for value in p.values)
         p.register(bitmap=bitmap, moves=packing_moves(m, bitmap), count=popcount(m, bitmap))
         p.register(values=packed(m, Cat(p.values), p.bitmap, p.moves))

@@ -7,7 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.core.streams import step_layout
-from dstc_hw.logic import encode, named, select
+from dstc_hw.logic import below, encode, named, select
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.isa.instructions import Pad
@@ -15,7 +15,7 @@ from dstc_model.isa.memory import SLAB_BLOCKS, block_steps
 
 from .scratchpad import look_signature
 from .streams import product_layout
-from .words import below, packed, packing_moves, popcount, spread, total
+from .words import packed, packing_moves, popcount, spread, total
 
 A0, A1, B = Pad
 

@@ -29,11 +29,6 @@ def popcount(m: Module, bits: Value) -> Value:
     return counts[: width.bit_length()]
 
 
-def below(position: Value, width: int) -> Value:
-    """A mask of the bits under `position`."""
-    return ~(Const(-1, width).as_unsigned() << position)[:width]
-
-
 def spread(mask: Value, width: int) -> Value:
     """Each bit of a mask, over a whole element."""
     return Cat(Mux(bit, Const((1 << width) - 1), 0) for bit in iter(mask))

@@ -1,7 +1,5 @@
-"""The multiplier and the pipelined adder that every engine shares."""
+"""The arithmetic that every engine shares, with one module for each operand type."""
 
-from .adder import Adder
-from .formats import product_layout
-from .multiplier import Multiplier
+from .units import Adder, Multiplier, added, circuits_of, multiplied
 
-__all__ = ["Adder", "Multiplier", "product_layout"]
+__all__ = ["Adder", "Multiplier", "added", "circuits_of", "multiplied"]

@@ -1,15 +1,8 @@
-"""Operations on words that the floating-point units are made of."""
+"""Operations on words that the arithmetic units are made of."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Value
 
-from dstc_hw.logic import named
-
-
-def registered(m: Module, value: Value, name: str) -> Signal:
-    """`value`, one cycle later."""
-    register = Signal(value.shape(), name=name, reset_less=True)
-    m.d.sync += register.eq(value)
-    return register
+from dstc_hw.logic import below, named
 
 
 def normalise(m: Module, word: Value) -> tuple[Value, Value]:
@@ -27,3 +20,10 @@ def shift_right_sticky(word: Value, places: Value) -> Value:
     """`word >> places`, above one more bit that is set if any ones fell off."""
     kept = (Const(2 ** len(word) - 1) << places)[: len(word)]
     return Cat((word & ~kept).any(), word >> places)
+
+
+def shift_to_nearest_even(m: Module, value: Value, shift: Value) -> Value:
+    doubled = named(m, value << Const(1), "doubled")
+    kept = named(m, doubled >> shift, "kept")
+    sticky = (doubled & below(shift, len(doubled))).any()
+    return named(m, (kept >> 1) + (kept[0] & (sticky | kept[1])), "rounded")

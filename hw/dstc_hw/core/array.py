@@ -7,7 +7,7 @@ from amaranth import Module
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.arithmetic import Multiplier, product_layout
+from dstc_hw.arithmetic import circuits_of, multiplied
 from dstc_hw.logic import delayed
 from dstc_model.config.operand_types import DType
 
@@ -25,7 +25,7 @@ class OuterProductArray(wiring.Component):
             {
                 "a": In(data.ArrayLayout(dtype.bits, rows)),
                 "b": In(data.ArrayLayout(dtype.bits, cols)),
-                "products": Out(product_layout(dtype)).array(rows, cols),
+                "products": Out(circuits_of(dtype).PRODUCT).array(rows, cols),
             }
         )
 
@@ -33,10 +33,6 @@ class OuterProductArray(wiring.Component):
         m = Module()
         a, b = delayed(m, self.a, 1)[1], delayed(m, self.b, 1)[1]
         for i, j in product(range(len(a)), range(len(b))):
-            m.submodules[f"multiplier_{i}_{j}"] = multiplier = Multiplier(self._dtype)
-            m.d.comb += [
-                multiplier.a.eq(a[i]),
-                multiplier.b.eq(b[j]),
-                self.products[i][j].eq(multiplier.product),
-            ]
+            result = multiplied(m, self._dtype, a[i], b[j], f"multiplier_{i}_{j}")
+            m.d.comb += self.products[i][j].eq(result)
         return m

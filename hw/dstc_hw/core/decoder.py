@@ -12,7 +12,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.logic import Stage, named
+from dstc_hw.logic import named
+from dstc_hw.pipeline import Stage
 from dstc_model.config import Config
 
 from .streams import step_layout

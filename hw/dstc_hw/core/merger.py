@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.arithmetic import Adder, product_layout
+from dstc_hw.arithmetic import Adder, circuits_of
 from dstc_hw.logic import delayed, union
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
 from dstc_model.config.operand_types import DType
@@ -81,7 +81,7 @@ class Merger(wiring.Component):
             {
                 "valid": In(1),
                 "index": In(range(depth)),
-                "product": In(product_layout(dtype)),
+                "product": In(circuits_of(dtype).PRODUCT),
                 "sums": In(sums_signature(depth)),
                 "busy": Out(1),
             }

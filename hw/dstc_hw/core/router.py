@@ -1,17 +1,22 @@
 """Carries beats of C and D to and from the lanes' banks."""
 
+import operator
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Module, Mux, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.logic import delayed, named
+from dstc_hw.logic import delayed, named, tree
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
+from dstc_model.config.engines import group_of
 
 from .streams import beats_signature, sums_signature
+
+_Key = dict[int, Value]
+"""For each binary digit of a lane's number that may be flipped, whether it is."""
 
 
 def bank_depth(config: Config) -> int:
@@ -23,14 +28,14 @@ class BeatRouter(wiring.Component):
 
     Row r of the tile is member r // rows of its group, and likewise for columns. A bank holds its
     sums by row member, then column member. A beat therefore has one index in all the banks that it
-    meets, which are half of them. With `scrambled`, groups follow `group_of`; else a plain modulo.
+    meets, which are half of them. Groups follow `group_of`.
     """
 
     beats: Any
     banks: Any
 
-    def __init__(self, config: Config, *, scrambled: bool) -> None:
-        self._config, self._scrambled = config, scrambled
+    def __init__(self, config: Config) -> None:
+        self._config = config
         super().__init__(
             {
                 "beats": In(beats_signature(config)),
@@ -49,7 +54,7 @@ class BeatRouter(wiring.Component):
         read_index = self._split(m, self.beats.read_index)[0]
 
         write, index, beat = self.beats.write, self.beats.write_index, self.beats.write_sums
-        if self._scrambled:
+        if row_key or col_key:
             # The way through the shuffle into the banks would set the clock. Writing a cycle late
             # is safe: the tile control reads no beat that soon after it.
             write = delayed(m, write, 1, reset=True)[1]
@@ -68,19 +73,30 @@ class BeatRouter(wiring.Component):
                 ]
         return m
 
-    def _split(self, m: Module, beat: Value) -> tuple[Value, Value, Value, Value]:
+    def _split(self, m: Module, beat: Value) -> tuple[Value, Value, _Key, _Key]:
         """A beat's index in the banks, its half of the array, and the XOR keys of its lanes."""
         config = self._config
         cut, low_bits = exact_log2(config.beat_grid[1]), exact_log2(config.beat_shape[0])
         col_member, half, row_member = beat[:cut], beat[cut], beat[cut + 1 :]
         index = named(m, Cat(col_member, row_member), "bank_index")
-        if not self._scrambled:
-            return index, half, Const(0, 0), Const(0, 0)
-        half = named(m, half ^ row_member.bit_select(low_bits, 1), "upper")
-        return index, half, row_member[:low_bits], col_member[: exact_log2(config.cols)]
+        row_key, col_key = self._key(row_member, config.rows), self._key(col_member, config.cols)
+        if low_bits in row_key:
+            half = named(m, half ^ row_key.pop(low_bits), "upper")
+        return index, half, row_key, col_key
+
+    def _key(self, member: Value, groups: int) -> _Key:
+        """`group_of` is linear in XOR, so each bit of `member` flips digits of its own."""
+        flips = [
+            group_of(groups << n, groups, self._config.engine.lanes) for n in range(len(member))
+        ]
+        return {
+            digit: tree(operator.xor, bits)
+            for digit in range(exact_log2(groups))
+            if (bits := [member[n] for n, flip in enumerate(flips) if flip >> digit & 1])
+        }
 
     def _permute(
-        self, m: Module, rows: list[Any], row_key: Value, col_key: Value
+        self, m: Module, rows: list[Any], row_key: _Key, col_key: _Key
     ) -> list[list[Value]]:
         """Element (i, j) comes from (i ^ row_key, j ^ col_key). It is its own inverse."""
         return [
@@ -91,8 +107,8 @@ class BeatRouter(wiring.Component):
         ]
 
 
-def _xor_shuffle(m: Module, words: list[Value], key: Value) -> list[Value]:
-    for digit, flip in enumerate(key):
+def _xor_shuffle(m: Module, words: list[Value], key: _Key) -> list[Value]:
+    for digit, flip in key.items():
         words = [
             named(m, Mux(flip, words[n ^ 1 << digit], word), "shuffled")
             for n, word in enumerate(words)

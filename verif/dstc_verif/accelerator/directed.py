@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dstc_model.config import Config
+from dstc_model.config.operand_types import DTYPES, FP16, INT8
 from dstc_model.encoding.pieces import bits_of
 from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import Memory
@@ -21,7 +22,22 @@ from dstc_model.isa.memory import (
     store_lines,
 )
 from dstc_model.isa.registers import Fault, Launch
+from dstc_model.workloads import Array
 from dstc_verif.sim.jobs import operand
+
+
+def _near_halves(random: np.random.Generator, words: Array) -> Array:
+    exponents = random.choice([0, 255, *range(98, 146)], len(words))
+    high_ones = random.choice([0, 0x7FE000], len(words))
+    return np.asarray(words & 0x807FFFFF | exponents << 23 | high_ones)
+
+
+def _of_any_length(random: np.random.Generator, words: Array) -> Array:
+    return words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
+
+
+_IN_REACH = {FP16: _near_halves, INT8: _of_any_length}
+"""From random words to sums that the operand type can tell apart."""
 
 
 def rounding(config: Config) -> tuple[Memory, Launch]:
@@ -30,11 +46,7 @@ def rounding(config: Config) -> tuple[Memory, Launch]:
     count, size = 40_000 // config.tile**2, LINE_BYTES * store_lines(config, encode=False)
     words = random.integers(1 << 32, size=count * config.tile**2)
     cut = random.integers(24, size=len(words))
-    if config.dtype.floating:
-        exponents = random.choice([0, 255, *range(98, 146)], len(words))
-        words = words & 0x807FFFFF | exponents << 23 | random.choice([0, 0x7FE000], len(words))
-    else:
-        words = words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
+    words = _IN_REACH[config.dtype](random, words)
     sums = ((words >> cut << cut) + random.integers(-1, 2, len(words))).astype(np.uint32)
     start, room = count * size, size + 3 * LINE_BYTES
     text = "".join(
@@ -82,7 +94,7 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
     end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
     store = f"STORE address={start}"
     before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
-    wrong_type = 8 if config.dtype.floating else 16
+    wrong_type = next(other.bits for other in DTYPES if other.bits != config.dtype.bits)
     jobs = {}
     for name, text, fault in (
         ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),

@@ -7,8 +7,8 @@ import numpy as np
 
 from dstc_model.errors import VerificationError
 from dstc_model.workloads import Array
+from dstc_verif.sim.multiply_adds import added, bits_of, exact_products, random_cases
 
-from .cases import added, bits_of, exact_products, random_cases
 from .units import SWEEP_LANES, Unit
 
 HALVES = np.arange(2**16, dtype=np.uint16)

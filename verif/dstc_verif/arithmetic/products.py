@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Mux, Value
 
-from dstc_hw.arithmetic.formats import FP32_BIAS
+from dstc_hw.arithmetic.fp32 import FP32_BIAS
 from dstc_model.config.operand_types import QUIET_NAN
 
 INFINITY = 0x7F800000

@@ -11,7 +11,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.arithmetic import added, multiplied
 from dstc_hw.logic import delayed
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
 from dstc_model.config.operand_types import FP16
@@ -34,7 +34,7 @@ class _Bench(wiring.Component):
     sum: Signal
     results: Any
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int = 1) -> None:
         operand, results = In(FP16.bits), Out(data.ArrayLayout(SUM_BITS, lanes))
         super().__init__({"a": operand, "b": operand, "sum": In(SUM_BITS), "results": results})
 
@@ -46,27 +46,15 @@ class _Multipliers(_Bench):
         a, b = delayed(m, self.a, 1)[1], delayed(m, self.b, 1)[1]
         low = exact_log2(len(self.results))
         for lane, result in enumerate(self.results):
-            m.submodules += (multiplier := Multiplier(FP16))
-            m.d.comb += [
-                multiplier.a.eq(a),
-                multiplier.b.eq(Cat(Const(lane, low), b[low:])),
-                result.eq(as_fp32(multiplier.product)),
-            ]
+            product = multiplied(m, FP16, a, Cat(Const(lane, low), b[low:]), f"multiplier_{lane}")
+            m.d.comb += result.eq(as_fp32(product))
         return m
 
 
-class _MultiplyAdd(_Bench):
+class MultiplyAdd(_Bench):
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.multiplier = multiplier = Multiplier(FP16)
-        m.submodules.adder = adder = Adder(FP16)
-        m.d.comb += [
-            multiplier.a.eq(self.a),
-            multiplier.b.eq(self.b),
-            adder.sum.eq(self.sum),
-            adder.product.eq(multiplier.product),
-            self.results.eq(adder.result),
-        ]
+        m.d.comb += self.results.eq(added(m, FP16, self.sum, multiplied(m, FP16, self.a, self.b)))
         return m
 
 
@@ -76,7 +64,7 @@ def compiled_multipliers() -> Unit:
 
 
 def compiled_multiply_add() -> Unit:
-    return _compiled(_MultiplyAdd(1), delay=ADD_LATENCY - 1)
+    return _compiled(MultiplyAdd(), delay=ADD_LATENCY - 1)
 
 
 def _compiled(bench: _Bench, delay: int) -> Unit:

@@ -17,7 +17,7 @@ from dstc_verif.sim.payloads import beat_payloads, step_payloads
 
 from . import cover
 from .launch import settings
-from .monitor import PortWatcher
+from .port_watcher import PortWatcher
 from .streams import PERIOD_NS, Sink, Source, reset, start_clock
 
 
@@ -54,8 +54,8 @@ class Bench:
         expected = [beat for packets in results for beat in beat_payloads(packets)]
         timings = [cycles.timing(batch, self.config) for batch in batches]
         modelled = Timing(*map(sum, zip(*timings, strict=True)))
-        monitor = PortWatcher(self.dut, self.config)
-        watching = cocotb.start_soon(monitor.watch())
+        watcher = PortWatcher(self.dut, self.config)
+        watching = cocotb.start_soon(watcher.watch())
         start, senders = get_sim_time("ns"), self.send(batches)
         limit = 5 * (modelled.cycles + 100) * PERIOD_NS
         got = await with_timeout(self.d.receive(len(expected)), limit, "ns")
@@ -64,9 +64,9 @@ class Bench:
             assert beat == wanted, f"beat {number} differs"
         await self.d.expect_silence(4)
         watching.cancel()
-        assert all(sender.done() for sender in senders) and not monitor.wrong_idle
-        cover.record(monitor.hits)
-        return Timing(taken, monitor.active), modelled
+        assert all(sender.done() for sender in senders) and not watcher.wrong_idle
+        cover.record(watcher.hits)
+        return Timing(taken, watcher.active), modelled
 
 
 @cocotb.test()

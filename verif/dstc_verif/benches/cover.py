@@ -41,4 +41,4 @@ def record(hits: Mapping[str, Any]) -> None:
 
 
 def read(path: Path) -> Counter[str]:
-    return sum((Counter(json.loads(line)) for line in path.read_text().splitlines()), Counter())
+    return sum((Counter(json.loads(hits)) for hits in path.read_text().splitlines()), Counter())

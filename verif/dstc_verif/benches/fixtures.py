@@ -7,7 +7,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.arithmetic import added, multiplied
 from dstc_hw.core.array import OuterProductArray
 from dstc_hw.core.merger import Merger
 from dstc_hw.core.router import bank_depth
@@ -41,8 +41,8 @@ class ArrayFixture(wiring.Component):
         m.submodules.array = array = OuterProductArray(config.dtype, config.rows, config.cols)
         m.d.comb += [array.a.eq(self.a), array.b.eq(self.b)]
         for n, (i, j) in enumerate(product(range(config.rows), range(config.cols))):
-            m.submodules[f"adder_{n}"] = adder = Adder(config.dtype)
-            m.d.comb += [adder.product.eq(array.products[i][j]), self.products[n].eq(adder.result)]
+            total = added(m, config.dtype, 0, array.products[i][j], name=f"adder_{n}")
+            m.d.comb += self.products[n].eq(total)
         return m
 
 
@@ -61,13 +61,10 @@ class LaneMergerFixture(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.multiplier = multiplier = Multiplier(self._config.dtype)
         m.submodules.merger = merger = Merger(self._config.dtype, bank_depth(self._config))
         wiring.connect(m, wiring.flipped(self.sums), merger.sums)
         m.d.comb += [
-            multiplier.a.eq(self.a),
-            multiplier.b.eq(self.b),
-            merger.product.eq(multiplier.product),
+            merger.product.eq(multiplied(m, self._config.dtype, self.a, self.b)),
             merger.valid.eq(self.valid),
             merger.index.eq(self.index),
             self.busy.eq(merger.busy),

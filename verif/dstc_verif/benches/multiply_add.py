@@ -1,7 +1,8 @@
 """The multiplier and both adders against NumPy, on cases that lean toward the rare ones."""
 
 import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import cocotb
 import numpy as np
@@ -11,23 +12,20 @@ from numpy.random import Generator
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.config.operand_types import QUIET_NAN, DType
 from dstc_model.workloads import Array
-from dstc_verif.arithmetic.cases import random_cases
 from dstc_verif.sim import jobs
+from dstc_verif.sim.multiply_adds import random_cases
 
 from . import cover
 from .launch import settings
 from .streams import reset, start_clock
 
 CASES_PER_JOB = 1000
-_SPECIAL_CASES = list(itertools.product([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], repeat=3))
-"""Chance alone would miss some of these."""
 
 
 def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
     """Operands and sums, each of which is now and then a zero or a corner."""
     a, b, old = random_cases(random, count)
-    if not dtype.floating:
-        a, b = a.astype(np.uint8), b.astype(np.uint8)
+    a, b = (each.astype(f"u{dtype.operand.itemsize}") for each in (a, b))
     corners = [jobs.operand(random, (count,), dtype, density=0.9, corners=1) for _ in "ab"]
     corners.append(jobs.sums(random, (count,), dtype, corners=1))
     special = random.random((3, count)) < random.choice([0.02, 0.7], count, p=[0.85, 0.15])
@@ -35,20 +33,23 @@ def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
         np.where(chosen, corner, bits.view(corner.dtype))
         for chosen, corner, bits in zip(special, corners, (a, b, old), strict=True)
     ]
-    if dtype.floating:
-        for case, values in zip(cases, np.transpose(_SPECIAL_CASES), strict=True):
-            case[: len(values)] = values
+    crossed = list(itertools.product(_SUMS[dtype.sum.name].specials, repeat=3))
+    for n, case in enumerate(cases):
+        case[: len(crossed)] = [each[n] for each in crossed]
     return cases
 
 
-def _cover(a: Array, b: Array, old: Array, new: Array) -> dict[str, int]:
+def _wraps(a: Array, b: Array, old: Array, new: Array) -> dict[str, Array]:
+    exact = old + a.astype(np.int64) * b
+    return {"wrap_up": exact > new, "wrap_down": exact < new}
+
+
+def _roundings(a: Array, b: Array, old: Array, new: Array) -> dict[str, Array]:
     product = a.astype(np.float64) * b
     exact = old + product  # wherever the two overlap, as they must for a tie
-    if a.dtype == np.int8:
-        return {"wrap_up": (exact > new).sum(), "wrap_down": (exact < new).sum()}
     beyond = np.nextafter(new, np.copysign(np.inf, exact - new).astype(np.float32))
     tie = np.isfinite(beyond) & (2 * exact == beyond.astype(np.float64) + new)
-    points = {
+    return {
         "tie_up": tie & (abs(new) > abs(exact)),
         "tie_down": tie & (abs(new) < abs(exact)),
         "round_to_next_binade": np.frexp(new)[1] > np.frexp(exact)[1],
@@ -61,7 +62,19 @@ def _cover(a: Array, b: Array, old: Array, new: Array) -> dict[str, int]:
         "infinity": np.isinf(new),
         "infinity_minus_infinity": np.isinf(old) & (product == -old),
     }
-    return {point: hit.sum() for point, hit in points.items()}
+
+
+class _Sums(NamedTuple):
+    points: Callable[[Array, Array, Array, Array], dict[str, Array]]
+    """The cases that hit each cover point."""
+    specials: tuple[float, ...]
+    """Values to try in every combination, of which chance alone would miss some."""
+
+
+_SUMS = {
+    "float32": _Sums(_roundings, (0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan)),
+    "int32": _Sums(_wraps, ()),
+}
 
 
 @cocotb.test()
@@ -73,7 +86,8 @@ async def multiply_add_matches_numpy(dut: Any) -> None:
         skip = random.random(count) < 0.1
         present = (a != 0) & (b != 0) & ~skip
         new = old + a.astype(old.dtype) * b
-        cover.record(_cover(a[present], b[present], old[present], new[present]))
+        points = _SUMS[config.dtype.sum.name].points(a, b, old, new)
+    cover.record({point: hit[present].sum() for point, hit in points.items()})
     old_bits = old.view(np.uint32)
     kept = {"nan_kept": np.isnan(old), "minus_zero_kept": (old == 0) & (old_bits != 0)}
     cover.record({point: hit[~present].sum() for point, hit in kept.items()})

@@ -1,13 +1,15 @@
 """Designs that show zeros wherever an output has no meaning, so that every output bit matters."""
 
+import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.arithmetic import added, multiplied
 from dstc_hw.logic import delayed
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
+from dstc_verif.sim.payloads import pack
 
 
 class MultiplyAdd(wiring.Component):
@@ -31,21 +33,15 @@ class MultiplyAdd(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.multiplier = multiplier = Multiplier(self._dtype)
-        m.submodules.plain = plain = Adder(self._dtype)
-        m.submodules.bypass = bypass = Adder(self._dtype, bypass=True)
-        magnitude = slice(-1 if self._dtype.operand.kind == "f" else None)
-        present = self.a[magnitude].any() & self.b[magnitude].any() & ~self.skip
+        dtype = self._dtype
+        magnitude = ~Const(pack(np.array(-0.0, dtype.operand)), dtype.bits)
+        product = multiplied(m, dtype, self.a, self.b)
+        present = (self.a & magnitude).any() & (self.b & magnitude).any() & ~self.skip
         shown = delayed(m, Cat(present, Const(1)), ADD_LATENCY - 1, reset=True)[-1]
-        for adder in plain, bypass:
-            m.d.comb += [adder.product.eq(multiplier.product), adder.sum.eq(self.sum)]
-        m.d.comb += [
-            multiplier.a.eq(self.a),
-            multiplier.b.eq(self.b),
-            bypass.skip.eq(~present),
-            self.added.eq(Mux(shown[0], plain.result, 0)),
-            self.bypassed.eq(Mux(shown[1], bypass.result, 0)),
-        ]
+        plain = added(m, dtype, self.sum, product, name="plain")
+        bypassed = added(m, dtype, self.sum, product, ~present, "bypass")
+        m.d.comb += self.added.eq(Mux(shown[0], plain, 0))
+        m.d.comb += self.bypassed.eq(Mux(shown[1], bypassed, 0))
         return m
 
 

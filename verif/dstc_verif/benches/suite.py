@@ -34,6 +34,7 @@ BLOCKS = {
     "lane merger": BlockBench(LaneMergerFixture, "datapath", "lane_"),
     "scatter merger": BlockBench(ScatterMergerFixture, "datapath", "scatter_"),
 }
+TOP_BENCHES = {Top.CORE: f"{__package__}.core", Top.ACCELERATOR: "dstc_verif.accelerator.bench"}
 
 
 def run_block(
@@ -47,39 +48,32 @@ def run_block(
     )
 
 
-def run_core(
+def run_top(
     config: Config,
     simulator: str,
     seed: int = 1,
     *,
     jobs: int = JOBS,
-    only: str | None = None,
     verilog: str | None = None,
     **extras: Any,
 ) -> list[str]:
-    """`jobs` random jobs run under each pattern of stalls. `verilog` replaces the design."""
+    """On a core, `jobs` random jobs run under each pattern of stalls.
+
+    `verilog` replaces the design.
+    """
     design = verilog or top_verilog(config), module_name(config)
     return launch(
-        f"{__package__}.core", *design, simulator, config, only=only, seed=seed, jobs=jobs, **extras
+        TOP_BENCHES[config.top], *design, simulator, config, seed=seed, jobs=jobs, **extras
     )
-
-
-def run_accelerator(
-    config: Config, simulator: str, seed: int = 1, *, verilog: str | None = None, **extras: Any
-) -> list[str]:
-    design = verilog or top_verilog(config), module_name(config)
-    return launch("dstc_verif.accelerator.bench", *design, simulator, config, seed=seed, **extras)
 
 
 def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, list[str]]:
     """Every bench that the design has, from the smallest block up, with the tests that passed."""
     core = Config.of(**config.options() | {"top": Top.CORE, "bus": None, "scratchpad": None})
     passed = {
-        name: run_block(name, core, simulator, seed, jobs=jobs)
-        for name, bench in BLOCKS.items()
-        if name in config.engine.blocks
+        name: run_block(name, core, simulator, seed, jobs=jobs) for name in config.engine.blocks
     }
-    passed["core"] = run_core(core, simulator, seed, jobs=jobs)
+    passed["core"] = run_top(core, simulator, seed, jobs=jobs)
     if config.top is Top.ACCELERATOR:
-        passed["accelerator"] = run_accelerator(config, simulator, seed)
+        passed["accelerator"] = run_top(config, simulator, seed)
     return passed

@@ -10,11 +10,11 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from dstc_hw.arithmetic import Adder
-from dstc_hw.arithmetic.formats import FP32
+from dstc_hw.arithmetic.fp32 import FP32
 from dstc_hw.logic import named
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
-from dstc_model.config.operand_types import QUIET_NAN
+from dstc_model.config.operand_types import FP16, INT8, QUIET_NAN
 from dstc_verif.arithmetic.products import INFINITY, as_fp32
 
 from .monitor import Monitor
@@ -27,19 +27,17 @@ _REACH = _PRECISION + 1
 """A number with an exponent more than this below another's is less than a quarter of the other's
 last place, so their total rounds to the other."""
 
+_Specification = tuple[Value, Value, dict[str, Value]]
+"""Whether the multiplier can make the product, the total's bits, and situations to cover."""
+
 
 def adder_meets_specification(monitor: Monitor, config: Config, *, bypass: bool) -> None:
     m = monitor.m
     adder = monitor.add(Adder(config.dtype, bypass))
     old, product = monitor.past(adder.sum, DELAY), monitor.past(adder.product, DELAY)
     adds = monitor.past(~adder.skip, DELAY) if bypass else monitor.after(DELAY)
-    if config.dtype.floating:
-        new = named(m, as_fp32(product), "new")
-        adds &= new != 0
-        expected, situations = _add_floats(m, old, new)
-    else:
-        exact = old.as_signed() + product.value
-        expected, situations = exact[:SUM_BITS], {"a wrap": exact[SUM_BITS - 1] ^ exact[SUM_BITS]}
+    legal, expected, situations = _SPECIFICATIONS[config.dtype](m, old, product)
+    adds &= legal
 
     monitor.require("the result is as specified", adder.result == expected, when=adds)
     for situation, happens in situations.items():
@@ -50,12 +48,18 @@ def adder_meets_specification(monitor: Monitor, config: Config, *, bypass: bool)
         monitor.cover("a skip", skips)
 
 
-def _add_floats(m: Module, old: Value, new: Value) -> tuple[Value, dict[str, Value]]:
-    """The bits of a sum plus a product, and some situations worth covering.
+def _add_integers(m: Module, old: Value, product: Any) -> _Specification:
+    exact = old.as_signed() + product.value
+    return Const(1), exact[:SUM_BITS], {"a wrap": exact[SUM_BITS - 1] ^ exact[SUM_BITS]}
+
+
+def _add_floats(m: Module, old: Value, product: Any) -> _Specification:
+    """Adds exactly, and rounds once.
 
     A finite product is so far from both ends of FP32's range that any sum in its reach is normal,
     and so is their total, unless it is zero.
     """
+    new = named(m, as_fp32(product), "new")
     x: Any = data.View(FP32, old)
     y: Any = data.View(FP32, new)
     gap = named(m, x.exponent - y.exponent, "gap")
@@ -85,11 +89,18 @@ def _add_floats(m: Module, old: Value, new: Value) -> tuple[Value, dict[str, Val
     with m.Else():
         m.d.comb += [near.eq(1), result.eq(Mux(exact == 0, 0, Cat(rounded, y.sign ^ (exact < 0))))]
 
-    return result, {
-        "a tie rounded up": near & (rest == half) & up,
-        "a tie rounded down": near & (rest == half) & ~up,
-        "rounding into the next binade": near & fraction.all() & up,
-        "cancellation to zero": near & (exact == 0),
-        "a subnormal sum": old[:-1] == 1,
-        "opposite infinities": clash,
-    }
+    return (
+        new != 0,
+        result,
+        {
+            "a tie rounded up": near & (rest == half) & up,
+            "a tie rounded down": near & (rest == half) & ~up,
+            "rounding into the next binade": near & fraction.all() & up,
+            "cancellation to zero": near & (exact == 0),
+            "a subnormal sum": old[:-1] == 1,
+            "opposite infinities": clash,
+        },
+    )
+
+
+_SPECIFICATIONS = {FP16: _add_floats, INT8: _add_integers}

@@ -59,8 +59,8 @@ def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addi
         Addition(
             lane.valid
             & (lane.index == index)
-            & (group_of(row, config.rows) == i)
-            & (group_of(col, config.cols) == j),
+            & (group_of(row, config.rows, config.engine.lanes) == i)
+            & (group_of(col, config.cols, config.engine.lanes) == j),
             lane.product,
         )
         for (i, j), lane in zip(lanes, monitor.parts(Merger), strict=True)

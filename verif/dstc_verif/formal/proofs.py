@@ -2,31 +2,25 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.engines import CONDENSED, DECOUPLED, ENGINES
-from dstc_model.config.operand_types import DTYPES
+from dstc_model.config.engines import ENGINES, Lanes
+from dstc_model.config.operand_types import DTYPES, INT8
+from dstc_verif.sim.designs import small
 
 from . import adder, axi, decoder, handshake, products, sums, window
 from .prover import Bounded, Pipelined, Proof, Unbounded
 
-
-def small(engine: str = DECOUPLED, **changes: Any) -> Config:
-    """The smallest design that has every part."""
-    options: dict[str, Any] = {"engine": engine, "dtype": "int8", "array": "2x2", "tile": 4}
-    if engine == DECOUPLED:
-        options["window"] = 2
-    return Config.of(**options | changes)
+smallest = partial(small, dtype=INT8, tile=4, window=2)
 
 
 def all_proofs() -> Iterator[Proof]:
     yield from _blocks()
     for engine in ENGINES:
-        yield from _handshake(small(engine))
+        yield from _handshake(smallest(engine))
     yield from _sparse_engines()
-    yield from _axi(small(top="accelerator", bus=64))
+    yield from _axi(smallest(top="accelerator", bus=64))
 
 
 def _blocks() -> Iterator[Proof]:
@@ -40,12 +34,15 @@ def _blocks() -> Iterator[Proof]:
                 f"{dtype}, {'with' if bypass else 'without'} skip",
             )
     title = "The decoder puts each value at its bit's position"
-    yield Proof(title, decoder.decoder_places_values, small(tile=32), Pipelined(1), "int8, tile 32")
+    yield Proof(
+        title, decoder.decoder_places_values, smallest(tile=32), Pipelined(1), "int8, tile 32"
+    )
     title = "The locator finds each value's position"
     locates = decoder.locator_finds_positions
-    yield Proof(title, locates, small(tile=16), Pipelined(1), "int8, tile 16")
+    yield Proof(title, locates, smallest(tile=16), Pipelined(1), "int8, tile 16")
     title = "The window never overflows or drops a step"
-    yield Proof(title, window.window_keeps_its_steps, small(window=5), Unbounded())
+    for config in (smallest(engine, window=5) for engine in ENGINES if engine.window):
+        yield Proof(title, window.window_keeps_its_steps, config, Unbounded())
 
 
 def _handshake(config: Config) -> Iterator[Proof]:
@@ -56,8 +53,8 @@ def _handshake(config: Config) -> Iterator[Proof]:
 
 
 def _sparse_engines() -> Iterator[Proof]:
-    decoupled, condensed = small(), small(CONDENSED)
-    for config in decoupled, condensed:
+    configs = [smallest(engine) for engine in ENGINES if engine.sparse]
+    for config in configs:
         for side, only in ("a", (1, 2)), ("b", (2, 3)):
             title = f"Each product is issued once, in k order, with its value of {side.upper()}"
             describe = partial(products.products_are_issued_once, side=side)
@@ -65,9 +62,12 @@ def _sparse_engines() -> Iterator[Proof]:
             yield Proof(f"{title}: every sum", describe, config, Bounded(14))
 
     title, fresh = "The merger never reads a stale sum", sums.merger_reads_fresh_sums
-    yield Proof(title, fresh, Config.of(), Unbounded())
-    yield Proof(title, fresh, condensed, Bounded(20))
-    for config in decoupled, condensed:
+    for config in configs:
+        if config.engine.lanes is Lanes.PACKED:
+            yield Proof(title, fresh, config, Bounded(20))
+        else:  # a lane's merger is small enough to prove at full size
+            yield Proof(title, fresh, Config.of(engine=config.engine), Unbounded())
+    for config in configs:
         yield Proof("D is C plus the products, in k order", sums.core_adds_up, config, Bounded(22))
 
 

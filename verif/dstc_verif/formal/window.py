@@ -31,7 +31,9 @@ def window_keeps_its_steps(monitor: Monitor, config: Config) -> None:
 
         work = transfer(step)
         for reader, piece, group, groups in sides:
-            members = [n for n in range(config.tile) if group_of(n, groups) == group]
+            members = [
+                n for n in range(config.tile) if group_of(n, groups, config.engine.lanes) == group
+            ]
             bitmap = Cat(piece.bitmap[n] for n in members)
             values = Cat(piece["values"][n][0] for n in members)
             work &= bitmap.any()

@@ -15,16 +15,17 @@ from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import top_verilog
 from dstc_verif.benches import cover
-from dstc_verif.benches.suite import run_accelerator, run_block, run_core
+from dstc_verif.benches.suite import run_block, run_top
+from dstc_verif.sim.designs import small
 
-from . import ACCELERATOR, Table, small
+from . import ACCELERATOR, Table
 
-LEAST_LINES = 0.95
+LEAST_RUN = 0.95
 
 
 @dataclass(frozen=True)
 class Coverage:
-    lines: list[tuple[str, bool]]
+    blocks: list[tuple[str, bool]]
     """For each statement block and each arm of a condition: its text, and whether it ran."""
     toggles: list[bool]
     points: Counter[str]
@@ -51,26 +52,23 @@ def measure(config: Config, jobs: int = 12) -> Coverage:
         points.touch()
         flags = ["--coverage-line", "--coverage-toggle", "--coverage-max-width", "65536"]
         with patch.dict(os.environ, SIM_CMD_SUFFIX=f"+verilator+coverage+file+{counts}"):
-            if config.top is Top.CORE:
-                run_core(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
-            else:
-                run_accelerator(config, "verilator", flags=flags, cover=str(points))
+            run_top(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
         source = top_verilog(config).splitlines()
-        lines, toggles = [], []
+        blocks, toggles = [], []
         for keys, count in re.findall(r"^C '(.*)' (\d+)$", counts.read_text(), re.M):
             fields = dict(re.findall("\x01(.*?)\x02([^\x01]*)", keys))
             if fields["t"] == "toggle":
                 toggles.append(count != "0")
             else:
-                lines.append((source[int(fields["l"]) - 1].strip(), count != "0"))
-        return Coverage(lines, toggles, cover.read(points))
+                blocks.append((source[int(fields["l"]) - 1].strip(), count != "0"))
+        return Coverage(blocks, toggles, cover.read(points))
 
 
 def row(config: Config, coverage: Coverage) -> dict[str, str]:
-    ran = [hit for _, hit in coverage.lines]
-    if sum(ran) < LEAST_LINES * len(ran):
-        raise VerificationError(f"the bench ran only {_share(ran)} of the lines of {config}")
-    missed = Counter(_kind(text) for text, hit in coverage.lines if not hit)
+    ran = [hit for _, hit in coverage.blocks]
+    if sum(ran) < LEAST_RUN * len(ran):
+        raise VerificationError(f"the bench ran only {_share(ran)} of the source lines of {config}")
+    missed = Counter(_kind(text) for text, hit in coverage.blocks if not hit)
     wanted = cover.CORE_POINTS if config.top is Top.CORE else cover.ACCELERATOR_POINTS
     return {
         "design": str(config),
@@ -81,8 +79,8 @@ def row(config: Config, coverage: Coverage) -> dict[str, str]:
     }
 
 
-def _kind(line: str) -> str:
-    return "default" if line.startswith("default") else "arm"
+def _kind(text: str) -> str:
+    return "default" if text.startswith("default") else "arm"
 
 
 def _share(hits: list[bool]) -> str:

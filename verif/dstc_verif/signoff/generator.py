@@ -10,7 +10,7 @@ import numpy as np
 
 from dstc_model.config import Config, Top
 from dstc_model.config.design import MAX_ACCELERATOR_TILE, MAX_SIDE, MAX_TILE, MAX_WINDOW
-from dstc_model.config.engines import CONDENSED, DECOUPLED, ENGINES
+from dstc_model.config.engines import ENGINES, Lanes
 from dstc_model.config.operand_types import DTYPES
 from dstc_synth import tools
 from dstc_synth.export.verilog import module_name, top_verilog
@@ -20,10 +20,10 @@ from dstc_verif.sim.compiled import CompiledCore
 from . import Table
 from .soak import run_checked, soak_accelerator
 
-COUNT, ACCELERATORS = 10, 4
+COUNT, ACCELERATORS = len(DTYPES) * len(ENGINES), 4
 ACCELERATOR_CYCLES = 200_000
 MAX_MULTIPLIERS = 32
-MAX_CONDENSED_TILE = 16
+MAX_PACKED_TILE = 16
 """Larger designs are legal, but take minutes each to build."""
 
 STYLE_RULES = {
@@ -46,7 +46,7 @@ def configs(seed: int) -> Iterator[Config]:
     random = np.random.default_rng(seed)
     sizes = [1 << n for n in range(1, MAX_TILE.bit_length())]
     for dtype, engine in cycle(product(DTYPES, ENGINES)):
-        largest = MAX_CONDENSED_TILE if engine == CONDENSED else MAX_TILE
+        largest = MAX_PACKED_TILE if engine.lanes is Lanes.PACKED else MAX_TILE
         shapes = [
             (rows, cols, tile)
             for rows, cols, tile in product(sizes, repeat=3)
@@ -55,7 +55,7 @@ def configs(seed: int) -> Iterator[Config]:
             and tile <= largest
         ]
         rows, cols, tile = shapes[random.integers(len(shapes))]
-        window = int(random.integers(2, MAX_WINDOW + 1)) if engine == DECOUPLED else None
+        window = int(random.integers(2, MAX_WINDOW + 1)) if engine.window else None
         yield Config.of(engine=engine, dtype=dtype, array=(rows, cols), tile=tile, window=window)
 
 

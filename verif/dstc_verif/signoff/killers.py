@@ -10,7 +10,7 @@ from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_verif import benches
 from dstc_verif.benches.launch import launch
-from dstc_verif.benches.suite import JOBS
+from dstc_verif.benches.suite import JOBS, TOP_BENCHES
 
 from . import mutant_programs
 from .faults import TOP, VERILATOR_FLAGS
@@ -22,7 +22,7 @@ Killer = Callable[[Config, str, Sequence[int], int], list[int]]
 def bench(module: str, prefix: str = "") -> Killer:
     """The cocotb tests of this bench whose names have this prefix."""
     run = partial(_cocotb, f"{benches.__name__}.{module}", prefix)
-    # The sound design comes last, to show that what a fault leaves behind fails no test.
+    # The sound design comes last, to show that what a mutant leaves behind fails no test.
     return lambda config, verilog, mutants, jobs: run(config, verilog, [*mutants, 0], jobs)
 
 
@@ -33,7 +33,7 @@ def accelerator_benches(
     killed = mutant_programs.killed(config, verilog, mutants, 4 * jobs)
     if jobs == JOBS:
         return killed
-    run = partial(_cocotb, "dstc_verif.accelerator.bench", "", config, verilog)
+    run = partial(_cocotb, TOP_BENCHES[config.top], "", config, verilog)
     run([0], jobs)
 
     def fails(mutant: int) -> bool:

@@ -1,4 +1,4 @@
-"""Whether the benches can fail: each must catch the faults put into its design."""
+"""Whether the benches can fail: each must catch the mutants of its design."""
 
 import re
 import tempfile
@@ -15,14 +15,15 @@ from dstc_hw.core.core import Core
 from dstc_hw.core.decoder import Decoder, Locator
 from dstc_hw.top import FlatPorts
 from dstc_model.config import Config
-from dstc_model.config.engines import CONDENSED, DECOUPLED, DENSE, INNER24, Engine
-from dstc_model.config.operand_types import INT8, DType
+from dstc_model.config.engines import ENGINES, Engine
+from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import export
 from dstc_verif.benches.observed import MultiplyAdd, Observed
 from dstc_verif.benches.suite import JOBS
+from dstc_verif.sim.designs import small
 
-from . import ACCELERATOR, Table, small
+from . import ACCELERATOR, Table
 from .faults import TOP, Design, Mutant
 from .killers import Killer, accelerator_benches, bench
 
@@ -42,8 +43,15 @@ class Target:
     design: Callable[[Config], wiring.Component]
     config: Config
     killer: Killer
-    faults: int = 10
+    mutants: int = 10
     """In each module."""
+
+
+def _multiply_add(dtype: DType) -> Target:
+    """Rounding makes far more logic to go wrong."""
+    return Target(
+        MultiplyAdd, small(dtype=dtype), bench("multiply_add"), 20 if dtype.floating else 4
+    )
 
 
 def _core(engine: Engine) -> Target:
@@ -51,14 +59,13 @@ def _core(engine: Engine) -> Target:
 
 
 TARGETS = (
-    Target(MultiplyAdd, small(), bench("multiply_add"), 20),
-    Target(MultiplyAdd, small(dtype=INT8), bench("multiply_add"), 4),
+    *map(_multiply_add, DTYPES),
     Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
     Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
-    *map(_core, (DECOUPLED, CONDENSED, DENSE, INNER24)),
+    *map(_core, {engine.circuit: engine for engine in ENGINES}.values()),
     Target(Accelerator, ACCELERATOR, accelerator_benches, 4),
 )
-"""A block that several have is mutated in the first."""
+"""A block that several have is mutated in the first, and a shared circuit as its last engine."""
 
 
 def sign_off(seed: int = 1) -> Table:
@@ -66,10 +73,10 @@ def sign_off(seed: int = 1) -> Table:
     for target in TARGETS:
         dtype = target.config.dtype
         done = [block for each, block in fates if each is dtype]
-        for fault, fate in judge(target, seed, skip=done).items():
-            fates[dtype, _block(fault.module)][fate] += 1
+        for mutant, fate in judge(target, seed, skip=done).items():
+            fates[dtype, _block(mutant.module)][fate] += 1
             if fate is Fate.ALIVE:
-                print(f"alive in {target.config}: {fault.command}")
+                print(f"alive in {target.config}: {mutant.command}")
     total = sum(fates.values(), Counter())
     share = total[Fate.KILLED] / (total[Fate.KILLED] + total[Fate.ALIVE])
     if share < LEAST_KILLED:
@@ -85,26 +92,28 @@ def sign_off(seed: int = 1) -> Table:
 def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant, Fate]:
     with tempfile.TemporaryDirectory() as scratch:
         design = Design(export(FlatPorts(target.design(target.config)), TOP), Path(scratch))
-        faults = [
-            fault
+        mutants = [
+            mutant
             for module in design.modules
             if module not in _WRAPPERS and _block(module) not in skip
-            for fault in design.faults(module, target.faults, seed)
+            for mutant in design.faults(module, target.mutants, seed)
         ]
-        verilog = design.with_faults(faults)
-        fates = dict.fromkeys(faults, Fate.ALIVE)
-        # The cheap attempts come first, and each leaves fewer faults for the next.
+        verilog = design.with_faults(mutants)
+        fates = dict.fromkeys(mutants, Fate.ALIVE)
+        # The cheap attempts come first, and each leaves fewer mutants for the next.
         for jobs, proof in (
             (JOBS, design.harmless_in_block),
             (MORE_JOBS, design.harmless_in_context),
         ):
-            alive = {n: fault for n, fault in enumerate(faults, 1) if fates[fault] is Fate.ALIVE}
+            alive = {
+                n: mutant for n, mutant in enumerate(mutants, 1) if fates[mutant] is Fate.ALIVE
+            }
             killed = target.killer(target.config, verilog, list(alive), jobs) if alive else []
-            for number, fault in alive.items():
+            for number, mutant in alive.items():
                 if number in killed:
-                    fates[fault] = Fate.KILLED
-                elif proof(fault):
-                    fates[fault] = Fate.HARMLESS
+                    fates[mutant] = Fate.KILLED
+                elif proof(mutant):
+                    fates[mutant] = Fate.HARMLESS
     return fates
 
 

@@ -4,15 +4,16 @@ import re
 import tempfile
 from pathlib import Path
 
-from dstc_model.config import Config, Top
+from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import INT8
 from dstc_synth import tools
 from dstc_synth.area.blocks import SCRATCHPAD
 from dstc_synth.export.verilog import module_name, top_verilog
-from dstc_verif.benches.suite import run_accelerator, run_core
+from dstc_verif.benches.suite import run_top
+from dstc_verif.sim.designs import small
 
-from . import MAP_BANKS, Table, small
+from . import MAP_BANKS, Table
 
 CONFIGS = (
     small(),
@@ -27,8 +28,7 @@ def sign_off() -> Table:
 
 def check(config: Config) -> dict[str, str]:
     netlist = gates(top_verilog(config), module_name(config))
-    run = run_core if config.top is Top.CORE else run_accelerator
-    passed = run(config, "icarus", jobs=2, verilog=netlist)
+    passed = run_top(config, "icarus", jobs=2, verilog=netlist)
     return {"design": str(config), "tests passed on the gates, with no X": str(len(passed))}
 
 

@@ -16,16 +16,17 @@ from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.jobs import corrupted, random_bus, random_job
 from dstc_verif.sim import jobs
 from dstc_verif.sim.compiled import CompiledCore
+from dstc_verif.sim.designs import small
 
-from . import ACCELERATOR, Table, small
+from . import ACCELERATOR, Table
 
 MILLIONS = {
     Config.of(): 4,
     small(): 36,
     small(dtype=INT8): 10,
     small(CONDENSED): 20,
-    **{small(engine): 10 for engine in ENGINES if not engine.sparse},
 }
+MILLIONS |= {config: 10 for config in map(small, ENGINES) if config not in MILLIONS}
 ACCELERATOR_MILLIONS = 5
 STALL_PERCENTS = 0, 5, 20, 50, 80
 

@@ -24,7 +24,7 @@ class Dense(EngineBase):
         assert blocks >= ADD_LATENCY
         m.submodules.decoder = decoder = Decoder(config)
         m.submodules.array = array = OuterProductArray(config.dtype, config.rows, config.cols)
-        m.submodules.router = router = BeatRouter(config, scrambled=False)
+        m.submodules.router = router = BeatRouter(config)
         wiring.connect(m, wiring.flipped(self.step), decoder.i)
         wiring.connect(m, wiring.flipped(self.sums), router.beats)
 

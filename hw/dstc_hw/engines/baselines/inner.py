@@ -7,7 +7,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.arithmetic import added, multiplied
 from dstc_hw.core.decoder import Decoder
 from dstc_hw.core.engine import EngineBase
 from dstc_hw.core.merger import Bank
@@ -49,16 +49,10 @@ class DotProduct(wiring.Component):
         m = Module()
         total = self.old
         for n in range(DOT_LENGTH):
-            m.submodules[f"multiplier_{n}"] = multiplier = Multiplier(self._dtype)
-            m.submodules[f"adder_{n}"] = adder = Adder(self._dtype, bypass=True)
-            m.d.comb += [
-                multiplier.a.eq(self.a[n]),
-                multiplier.b.eq(self.b[n]),
-                adder.product.eq(delayed(m, multiplier.product, 1)[1]),
-                adder.skip.eq(delayed(m, ~self.present[n], 1)[1]),
-                adder.sum.eq(delayed(m, total, 1)[1] if n else total),
-            ]
-            total = adder.result
+            term = multiplied(m, self._dtype, self.a[n], self.b[n], f"multiplier_{n}")
+            term, skip = (delayed(m, each, 1)[1] for each in (term, ~self.present[n]))
+            old = delayed(m, total, 1)[1] if n else total
+            total = added(m, self._dtype, old, term, skip, f"adder_{n}")
         m.d.comb += self.new.eq(total)
         return m
 

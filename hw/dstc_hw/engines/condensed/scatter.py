@@ -11,7 +11,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.arithmetic import Adder, product_layout
+from dstc_hw.arithmetic import Adder, circuits_of
 from dstc_hw.core.streams import beats_signature
 from dstc_hw.logic import delayed, named, select, union
 from dstc_model.config import Config
@@ -94,7 +94,7 @@ class AdderRow(wiring.Component):
                 "old": In(SUM_BITS).array(config.tile),
                 "cols": In(data.ArrayLayout(range(config.tile), config.cols)),
                 "gathered": Out(SUM_BITS).array(config.cols),
-                "products": In(product_layout(config.dtype)).array(config.cols),
+                "products": In(circuits_of(config.dtype).PRODUCT).array(config.cols),
                 "load": In(1),
                 "loaded": In(SUM_BITS).array(config.cols),
                 "writers": In(data.ArrayLayout(range(config.cols), config.tile)),
@@ -137,7 +137,7 @@ class ScatterMerger(wiring.Component):
             {
                 "valid": In(1),
                 "block": In(block_layout(config)),
-                "products": In(product_layout(config.dtype)).array(config.rows, config.cols),
+                "products": In(circuits_of(config.dtype).PRODUCT).array(config.rows, config.cols),
                 "sums": In(beats_signature(config)),
                 "busy": Out(1),
             }

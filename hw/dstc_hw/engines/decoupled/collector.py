@@ -111,7 +111,11 @@ class Collector(wiring.Component):
         for side, groups in ("a", self.lanes), ("b", list(zip(*self.lanes, strict=True))):
             piece = self.step.p[side]
             for group, lanes in enumerate(groups):
-                members = [n for n in range(config.tile) if group_of(n, len(groups)) == group]
+                members = [
+                    n
+                    for n in range(config.tile)
+                    if group_of(n, len(groups), config.engine.lanes) == group
+                ]
                 store = GroupStore(config, len(members), len(lanes))
                 m.submodules[f"{side}_group_{group}"] = store
                 m.d.comb += [

@@ -20,7 +20,7 @@ class Decoupled(EngineBase):
         config = self.config
         m.submodules.decoder = decoder = Decoder(config)
         m.submodules.collector = collector = Collector(config)
-        m.submodules.router = router = BeatRouter(config, scrambled=True)
+        m.submodules.router = router = BeatRouter(config)
         wiring.connect(m, wiring.flipped(self.step), decoder.i)
         wiring.connect(m, decoder.o, collector.step)
         wiring.connect(m, wiring.flipped(self.sums), router.beats)

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.arithmetic import Multiplier
+from dstc_hw.arithmetic import multiplied
 from dstc_hw.core.merger import Merger
 from dstc_hw.core.router import bank_depth
 from dstc_hw.core.streams import sums_signature
@@ -122,16 +122,14 @@ class Lane(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.picker = picker = Picker(self._config)
-        m.submodules.multiplier = multiplier = Multiplier(self._config.dtype)
+        product = multiplied(m, self._config.dtype, picker.a, picker.b)
         m.submodules.merger = merger = Merger(self._config.dtype, bank_depth(self._config))
         wiring.connect(m, wiring.flipped(self.window), picker.window)
         wiring.connect(m, wiring.flipped(self.sums), merger.sums)
         m.d.comb += [
-            multiplier.a.eq(picker.a),
-            multiplier.b.eq(picker.b),
             merger.valid.eq(picker.valid),
             merger.index.eq(picker.index),
-            merger.product.eq(multiplier.product),
+            merger.product.eq(product),
             self.busy.eq(self.window.needed.any() | merger.busy),
             self.active.eq(picker.valid),
         ]

@@ -5,15 +5,22 @@ beside a huge or infinite sum it rounds away itself. So every sum is given a hid
 is no logic for underflow or overflow.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data
 
-from dstc_hw.logic import named
+from dstc_hw.logic import delayed, named
 
-from .formats import FP32
-from .words import normalise, registered, shift_right_sticky
+from .words import normalise, shift_right_sticky
+
+FP32 = data.StructLayout({"fraction": 23, "exponent": 8, "sign": 1})
+FP32_BIAS = 127
+INFINITY = 0x7F800000
+
+PRODUCT = data.StructLayout({"significand": 22, "exponent": 8, "sign": 1, "special": 1, "nan": 1})
+"""A finite one is `significand * 2**(exponent - FP32_BIAS - 20)`, with its leading one in either
+of the top two bits. `special` marks an infinity or a NaN, and `nan` tells which."""
 
 OUT_OF_REACH = 31
 """A shift that leaves only the sticky bit."""
@@ -41,12 +48,14 @@ class _Added(NamedTuple):
     nan: Value
 
 
-_Rank = TypeVar("_Rank", _Ordered, _Added)
+def relu(sum_: Value) -> Value:
+    return Mux(sum_[-1] & (sum_[:-1] <= INFINITY), 0, sum_)
 
 
-def add_floats(m: Module, sum_bits: Value, product: data.View, skip: Value) -> Value:
-    ordered = _registered(m, _order(m, data.View(FP32, sum_bits), product, skip), "ordered")
-    return _round(m, _registered(m, _add(ordered), "added"))
+def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
+    ordered = _order(m, data.View(FP32, sum_), product, skip)
+    added = _add(_Ordered(*_held(m, ordered, "ordered")))
+    return _round(m, _Added(*_held(m, added, "added")))
 
 
 def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Ordered:
@@ -105,6 +114,6 @@ def _round(m: Module, x: _Added) -> Value:
     return Mux(x.special, special, Mux(cancelled, Mux(remainder.any(), exact, 0), rounded))
 
 
-def _registered(m: Module, rank: _Rank, name: str) -> _Rank:
+def _held(m: Module, rank: _Ordered | _Added, name: str) -> list[Value]:
     fields = rank._asdict().items()
-    return type(rank)(*(registered(m, value, f"{name}_{field}") for field, value in fields))
+    return [delayed(m, value, 1, name=f"{name}_{field}")[1] for field, value in fields]
