@@ -13,12 +13,11 @@ import pytest
 from scipy import sparse
 
 import dstc
-from dstc_model.compiler import Layer, compile_chain
+from dstc_model.compiler import Layer
 from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_model.golden.plan import Arrangement
-from dstc_model.golden.reference import reference
 from dstc_model.isa.registers import Fault
 from dstc_model.workloads import Conv, Gemm
 from dstc_verif.accelerator import directed, jobs
@@ -46,12 +45,14 @@ def accelerator(request):
         yield simulated
 
 
-def run(accelerator, workload, mapping=None, **bus):
-    config = accelerator.config
-    job = jobs.compiled(workload, config, mapping)
-    outcome, report = run_job(accelerator, job, **bus)
-    assert not reference(workload, config.dtype).difference(job.output(outcome.memory))
-    return job, report
+def run_case(accelerator, case, **bus):
+    outcome, report = run_job(accelerator, case.job, **bus)
+    case.check(outcome.memory)
+    return case.job, report
+
+
+def run(accelerator, workload, arrangement=None, **bus):
+    return run_case(accelerator, jobs.Case.of(workload, accelerator.config, arrangement), **bus)
 
 
 def test_directed_products(accelerator):
@@ -103,11 +104,9 @@ def test_random_convolutions(accelerator):
 
 
 def run_chain(accelerator, x, layers):
-    job = compile_chain(x, layers, accelerator.config)
-    outcome, _ = run_job(accelerator, job)
-    expected = jobs.chain_result(x, layers, accelerator.config)
-    assert job.output(outcome.memory).tobytes() == expected.tobytes()
-    return expected
+    case = jobs.Case.of_chain(x, layers, accelerator.config)
+    run_case(accelerator, case)
+    return case.golden()
 
 
 def test_two_convolutions_with_a_relu_are_one_program(accelerator):
@@ -153,7 +152,7 @@ def test_each_fault_has_its_cause(accelerator):
 
 def test_corrupted_programs(accelerator, record_property):
     config, endings = accelerator.config, Counter()
-    good = jobs.compiled(directed_gemms(np.random.default_rng(0), config)["dense"], config)
+    good = jobs.Case.of(directed_gemms(np.random.default_rng(0), config)["dense"], config).job
     cases = 500 if FULL else 60
     for seed in range(cases):
         random = np.random.default_rng(seed)
@@ -179,13 +178,14 @@ def test_the_cycle_counter_is_what_the_bus_sees_and_the_estimate_is_near(acceler
 def test_the_checks_can_fail(accelerator):
     config = accelerator.config
     gemm = directed_gemms(np.random.default_rng(0), config)["dense"]
-    job = jobs.compiled(gemm, config)
-    outcome, report = run_job(accelerator, job)
+    case = jobs.Case.of(gemm, config)
+    outcome, report = run_job(accelerator, case.job)
     memory = outcome.memory.copy()
-    memory[job.launch.output_start] ^= 1
+    memory[case.job.launch.output_start] ^= 1
     with pytest.raises(VerificationError, match="in 1 bytes"):
         compare(config, outcome, memory, report)
-    assert "1 sum" in reference(gemm, config.dtype).difference(job.output(memory))
+    with pytest.raises(VerificationError, match="golden model in 1 sum"):
+        case.check(memory)
 
 
 @pytest.mark.parametrize(

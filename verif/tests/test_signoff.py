@@ -11,6 +11,7 @@ import pytest
 from dstc_hw.top import FlatPorts
 from dstc_model.config.engines import DENSE, ENGINES
 from dstc_model.config.operand_types import DTYPES, INT8
+from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import ToolError, VerificationError
 from dstc_synth.export.verilog import LINT_WAIVERS, export, module_name, top_verilog
 from dstc_synth.tools import cache
@@ -122,6 +123,21 @@ def test_lint_fails_on_a_warning():
 def test_a_short_soak():
     cycles, jobs, sums, stalls = soak.soak(TINY, 200_000)
     assert cycles >= 200_000 and jobs > 1 and sums and stalls
+
+
+@pytest.mark.parametrize("fault", ["a wrong value", "a lost tile"])
+def test_the_soak_sees_a_fault_of_the_encoder(monkeypatch, fault):
+    sound = WorkList.parts
+
+    def faulty(self, **options):
+        for part in sound(self, **options):
+            if fault == "a wrong value":
+                a = part.batch.a._replace(values=part.batch.a.values ^ 1)
+                yield part._replace(batch=part.batch._replace(a=a))
+
+    monkeypatch.setattr(WorkList, "parts", faulty)
+    with pytest.raises(VerificationError, match=r"differs from the golden model|no step was made"):
+        soak.soak(TINY, 200_000)
 
 
 def test_a_short_soak_of_the_accelerator():

@@ -12,13 +12,13 @@ import dstc
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import FP16
-from dstc_model.encoding import answers as golden
 from dstc_model.errors import VerificationError
 from dstc_model.workloads import Gemm
 from dstc_synth.export.verilog import top_verilog
 from dstc_synth.tools.cache import cached
 from dstc_verif.sim import compiled, jobs
 from dstc_verif.sim.compiled import CompiledCore
+from dstc_verif.sim.exchanges import exchanges
 
 LAYERS = sorted((Path(__file__).parents[2] / "examples" / "layers").glob("*.npz"))
 SMALL = {"array": "2x2", "tile": 8}
@@ -54,9 +54,9 @@ def test_the_papers_core_follows_the_block_rule():
     with CompiledCore(config) as core:
         for counts in product(range(33), repeat=2):
             a, b = (random.permutation(np.arange(32) < count).astype(np.int8) for count in counts)
-            (batch,) = jobs.batches(Gemm(a[:, None], b[None]), config, drop_empty=True)
+            ((batch, expected, _),) = exchanges(Gemm(a[:, None], b[None]), config)
             results, timing = core.run(batch)
-            assert np.array_equal(results.sums, golden.results(batch, config).sums)
+            assert np.array_equal(results.sums, expected.sums)
             issued[counts] = timing.active
     assert issued[20, 11] == 3
     assert issued == {(a, b): -(-a // 8) * -(-b // 16) for a, b in issued}

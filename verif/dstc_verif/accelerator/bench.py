@@ -10,7 +10,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
-from dstc_model.compiler import Job, Layer, compile_chain
+from dstc_model.compiler import Layer
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import (
@@ -30,7 +30,7 @@ from dstc_verif.sim.jobs import operand, sums
 from .checks import compare, expect
 from .compiled import Report
 from .directed import faulty
-from .jobs import compiled
+from .jobs import Case
 from .rules import DRIVEN, Rules
 
 PERIOD_NS = 10
@@ -104,24 +104,30 @@ class System:
         report = Report(Fault(status["fault"]), await self.read("position"), counters, 0)
         expected = expect(self.config, image, launch)
         assert expected.fault is not None
-        memory = np.frombuffer(self.ram.read(BASE, len(image)), np.uint8)
-        compare(self.config, expected, memory, report)
+        compare(self.config, expected, self.memory(), report)
         await self.write("control", pack("control", acknowledge=1))
         await ClockCycles(self.dut.clk, 3)
         assert not self.rules.high("irq")
         cover.record({f"fault_{report.fault.name.lower()}": 1})
         return report.fault
 
-    async def run(self, job: Job) -> None:
-        await self.start(job.image, job.launch)
-        assert await self.finish(job.image, job.launch) is Fault.NONE
+    async def finish_case(self, case: Case) -> None:
+        assert await self.finish(case.job.image, case.job.launch) is Fault.NONE
+        case.check(self.memory())
+
+    async def run(self, case: Case) -> None:
+        await self.start(case.job.image, case.job.launch)
+        await self.finish_case(case)
+
+    def memory(self) -> Memory:
+        return np.frombuffer(self.ram.read(BASE, self.size), np.uint8)
 
     def operand(self, *shape: int) -> Any:
         return operand(self.random, shape, self.config.dtype, 0.5, corners=0.02)
 
-    def gemm(self, m: int, n: int, k: int) -> Job:
+    def gemm(self, m: int, n: int, k: int) -> Case:
         c = sums(self.random, (m, n), self.config.dtype)
-        return compiled(Gemm(self.operand(m, k), self.operand(k, n), c), self.config)
+        return Case.of(Gemm(self.operand(m, k), self.operand(k, n), c), self.config)
 
     async def _watchdog(self) -> None:
         while True:
@@ -170,14 +176,14 @@ async def registers(dut: Any) -> None:
 async def jobs_under_random_stalls(dut: Any) -> None:
     system = await System.started(dut, stall=0.5)
     tile = system.config.tile
-    job = system.gemm(tile + 1, tile, 9 * tile)
-    await system.start(job.image, job.launch)
+    case = system.gemm(tile + 1, tile, 9 * tile)
+    await system.start(case.job.image, case.job.launch)
     await system.write("length", 1)  # ignored while busy, as is a second start
     await system.write("control", pack("control", start=1))
-    assert await system.finish(job.image, job.launch) is Fault.NONE
+    await system.finish_case(case)
     first = Layer(system.operand(3, 2, 2, 2), padding=(1, 0, 0, 1), relu=True, shift=7)
     second = Layer(system.operand(2, 3, 1, 2), stride=(1, 2))
-    await system.run(compile_chain(system.operand(1, 2, 3, 4), [first, second], system.config))
+    await system.run(Case.of_chain(system.operand(1, 2, 3, 4), [first, second], system.config))
     hits = {f"{channel}_held": system.rules.stalls[channel] for channel in DRIVEN}
     hits["reads_in_flight"] = system.rules.most_reads > 1
     assert all(hits.values()), hits
@@ -212,9 +218,9 @@ async def faults_and_then_a_good_job(dut: Any) -> None:
 @cocotb.test()
 async def soft_reset_inside_bursts(dut: Any) -> None:
     system = await System.started(dut)
-    job = system.gemm(system.config.tile, system.config.tile, 20)
+    case = system.gemm(system.config.tile, system.config.tile, 20)
     for channel in "m_axi_r", "m_axi_w":
-        await system.start(job.image, job.launch)
+        await system.start(case.job.image, case.job.launch)
         system.pause(lambda name, held=channel: name == held)  # type: ignore[misc]
         while not (system.rules.open_reads if channel == "m_axi_r" else system.rules.open_writes):
             await RisingEdge(dut.clk)
@@ -227,4 +233,4 @@ async def soft_reset_inside_bursts(dut: Any) -> None:
                 break
         assert not any(status.values()) and not system.rules.high("irq")
         assert not system.rules.open_reads and not system.rules.open_writes
-        await system.run(job)
+        await system.run(case)

@@ -1,26 +1,48 @@
 """Seeded random jobs for the accelerator: convolutions, chains and corrupted programs."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from dstc_model.compiler import Job, Layer, compile_chain, compile_workload
 from dstc_model.config import Config
+from dstc_model.errors import VerificationError
+from dstc_model.golden.model import evaluate
 from dstc_model.golden.plan import Arrangement, Plan
-from dstc_model.golden.reference import reference
+from dstc_model.golden.reference import Reference
 from dstc_model.isa import activation
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Launch
-from dstc_model.workloads import Array, Conv, Workload
+from dstc_model.workloads import Array, Conv, Matrix, Workload
 from dstc_verif.sim.jobs import operand, random_gemm, sums
 
 
-def compiled(workload: Workload, config: Config, mapping: Arrangement | None = None) -> Job:
-    return compile_workload(workload, Plan(workload, config, mapping))
+class Case(NamedTuple):
+    """A compiled job, and the golden model on the arrays from which it was compiled."""
+
+    job: Job
+    golden: Callable[[], Matrix]
+
+    @classmethod
+    def of(cls, workload: Workload, config: Config, arrangement: Arrangement | None = None) -> Self:
+        plan = Plan(workload, config, arrangement)
+        return cls(compile_workload(workload, plan), partial(evaluate, workload, plan))
+
+    @classmethod
+    def of_chain(cls, x: Array, layers: list[Layer], config: Config) -> Self:
+        return cls(compile_chain(x, layers, config), partial(_chain_result, x, layers, config))
+
+    def check(self, memory: Memory) -> None:
+        """Raise unless the job has left the golden model's output in this memory."""
+        if where := Reference(self.golden(), 0).difference(self.job.output(memory)):
+            config = self.job.config
+            raise VerificationError(f"the RTL ({config}) differs from the golden model in {where}")
 
 
 def random_layer(random: Generator, config: Config, shape: tuple[int, ...], groups: int) -> Layer:
@@ -62,20 +84,20 @@ def random_chain(random: Generator, config: Config, length: int = 2) -> tuple[Ar
     return x, layers
 
 
-def chain_result(x: Array, layers: list[Layer], config: Config) -> Array:
-    """Layer by layer by the reference, with the host between them."""
+def _chain_result(x: Array, layers: list[Layer], config: Config) -> Array:
+    """Layer by layer on the golden model, with the host between them."""
     for layer in layers:
         conv = layer.on(x)
-        y = np.asarray(reference(conv, config.dtype).output)
+        y = np.asarray(evaluate(conv, Plan(conv, config)))
         y = activation.relu(y) if layer.relu else y
         x = activation.narrow(y, config.dtype, layer.shift)
     return y
 
 
-def random_job(random: Generator, config: Config) -> Job:
+def random_case(random: Generator, config: Config) -> Case:
     if random.random() < 0.6:
-        return compiled(random_gemm(random, config, depth=12 * config.tile), config)
-    return compile_chain(*random_chain(random, config), config)
+        return Case.of(random_gemm(random, config, depth=12 * config.tile), config)
+    return Case.of_chain(*random_chain(random, config), config)
 
 
 def random_bus(random: Generator) -> dict[str, Any]:
@@ -89,7 +111,7 @@ def random_bus(random: Generator) -> dict[str, Any]:
 
 def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
     """A job with a few bits, fields or whole instructions changed, or now and then its operands."""
-    job = random_job(random, config)
+    job = random_case(random, config).job
     image, launch = job.image.copy(), job.launch
     program = image[launch.program :].reshape(-1, INSTRUCTION_BYTES)[: launch.length]
     for _ in range(random.choice([1, 1, 1, 3])):

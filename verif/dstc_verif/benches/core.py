@@ -8,11 +8,10 @@ import numpy as np
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
 
-from dstc_model.encoding import answers as golden
-from dstc_model.encoding.batch import Batch, Timing
-from dstc_model.timing import cycles
+from dstc_model.encoding.batch import Timing
 from dstc_model.workloads import Gemm
 from dstc_verif.sim import jobs
+from dstc_verif.sim.exchanges import Exchange, exchanges
 from dstc_verif.sim.payloads import beat_payloads, step_payloads
 
 from . import cover
@@ -40,23 +39,23 @@ class Bench:
         await RisingEdge(self.dut.clk)
         assert self.dut.idle.value
 
-    def batches(self, gemms: Iterable[Gemm], drop_empty: bool = True) -> list[Batch]:
-        return [b for job in gemms for b in jobs.batches(job, self.config, drop_empty=drop_empty)]
+    def batches(self, gemms: Iterable[Gemm], drop_empty: bool = True) -> list[Exchange]:
+        return [
+            each for job in gemms for each in exchanges(job, self.config, drop_empty=drop_empty)
+        ]
 
-    def send(self, batches: list[Batch]) -> list[Any]:
-        steps = [step for batch in batches for step in step_payloads(batch, self.config)]
-        c = [beat for batch in batches for beat in beat_payloads(batch.c)]
+    def send(self, work: list[Exchange]) -> list[Any]:
+        steps = [step for each in work for step in step_payloads(each.batch, self.config)]
+        c = [beat for each in work for beat in beat_payloads(each.batch.c)]
         return [cocotb.start_soon(self.steps.send(steps)), cocotb.start_soon(self.c.send(c))]
 
-    async def run(self, batches: list[Batch]) -> tuple[Timing, Timing]:
+    async def run(self, work: list[Exchange]) -> tuple[Timing, Timing]:
         """Check batches sent back to back. Returns the cycles taken, and the model's."""
-        results = [golden.results(batch, self.config) for batch in batches]
-        expected = [beat for packets in results for beat in beat_payloads(packets)]
-        timings = [cycles.timing(batch, self.config) for batch in batches]
-        modelled = Timing(*map(sum, zip(*timings, strict=True)))
+        expected = [beat for each in work for beat in beat_payloads(each.d)]
+        modelled = Timing(*map(sum, zip(*(each.timing for each in work), strict=True)))
         watcher = PortWatcher(self.dut, self.config)
         watching = cocotb.start_soon(watcher.watch())
-        start, senders = get_sim_time("ns"), self.send(batches)
+        start, senders = get_sim_time("ns"), self.send(work)
         limit = 5 * (modelled.cycles + 100) * PERIOD_NS
         got = await with_timeout(self.d.receive(len(expected)), limit, "ns")
         taken = round((get_sim_time("ns") - start) / PERIOD_NS)
@@ -100,7 +99,7 @@ async def reset_in_mid_job_leaves_nothing_behind(dut: Any) -> None:
     await bench.reset()
     directed = jobs.directed_gemms(bench.random, bench.config)
     broken, beats = bench.batches([directed["dense"]]), bench.config.beats
-    whole = cycles.timing(broken[0], bench.config).cycles
+    whole = broken[0].timing.cycles
     # While loading C, early and late among the products, and while draining.
     for moment in beats // 2, beats + 7, whole - beats - 4, whole - beats // 2:
         senders = bench.send(broken)

@@ -10,20 +10,15 @@ from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.encoding.batch import Packets
 from dstc_model.encoding.pieces import bits_of
-from dstc_model.golden.model import evaluate
-from dstc_model.golden.plan import Plan
 from dstc_model.workloads import Array, Gemm
 from dstc_verif.sim import jobs
+from dstc_verif.sim.exchanges import golden_sums
 from dstc_verif.sim.payloads import pack
 
 from .launch import settings
 from .streams import reset, start_clock
 
 CYCLES = 200
-
-
-def _golden(job: Gemm, config: Config) -> Array:
-    return bits_of(np.asarray(evaluate(job, Plan(job, config))))
 
 
 def _non_zeros(random: np.random.Generator, shape: tuple[int, int], config: Config) -> Array:
@@ -67,7 +62,7 @@ async def array_multiplies_every_pair(dut: Any) -> None:
         dut.a.value, dut.b.value = pack(a[cycle % CYCLES]), pack(b[cycle % CYCLES])
         await RisingEdge(dut.clk)
         if (k := cycle - ADD_LATENCY) >= 0:
-            assert int(dut.products.value) == pack(_golden(Gemm(a[[k]].T, b[[k]]), config))
+            assert int(dut.products.value) == pack(golden_sums(Gemm(a[[k]].T, b[[k]]), config))
 
 
 @cocotb.test()
@@ -86,7 +81,7 @@ async def lane_merger_accumulates_at_full_rate(dut: Any) -> None:
         dut.valid.value, dut.index.value = int(valid), int(index)
         dut.a.value, dut.b.value = pack(values[k]), pack(b[k])
         await RisingEdge(dut.clk)
-    await _expect(dut, _golden(Gemm(a, b, c), config))
+    await _expect(dut, golden_sums(Gemm(a, b, c), config))
 
 
 @cocotb.test()
@@ -117,4 +112,4 @@ async def scatter_merger_accumulates_any_rows_by_any_columns(dut: Any) -> None:
         dut.valid.value = int(not clashes)
         dut.a.value, dut.b.value = (pack(own[k]) for own in values)
         await RisingEdge(dut.clk)
-    await _expect(dut, beats(_golden(Gemm(a.T, b, c), config)))
+    await _expect(dut, beats(golden_sums(Gemm(a.T, b, c), config)))

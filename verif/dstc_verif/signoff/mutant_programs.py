@@ -22,7 +22,7 @@ def check_timing(design: CompiledAccelerator) -> None:
     """Catches what costs time and changes no result, such as a lost overlap."""
     random = np.random.default_rng(0)
     runs = [
-        run_job(design, jobs.random_job(random, design.config), **jobs.random_bus(random))[1]
+        run_job(design, jobs.random_case(random, design.config).job, **jobs.random_bus(random))[1]
         for _ in range(8)
     ]
     cycles = {cause: sum(run.counters[f"{cause}_cycles"] for run in runs) for cause in CAUSES}
@@ -67,6 +67,6 @@ def _programs(
     for _ in range(count):
         yield jobs.corrupted(random, config)
         conv = jobs.random_conv(random, config)
-        for job in jobs.random_job(random, config), jobs.compiled(conv, config):
+        for job in jobs.random_case(random, config).job, jobs.Case.of(conv, config).job:
             yield job.image, job.launch
     yield directed.rounding(config)

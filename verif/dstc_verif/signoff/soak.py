@@ -7,16 +7,15 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.config.engines import CONDENSED, ENGINES
 from dstc_model.config.operand_types import INT8
-from dstc_model.encoding import answers as golden
 from dstc_model.errors import VerificationError
-from dstc_model.timing import cycles
 from dstc_model.workloads import Gemm
 from dstc_verif.accelerator import checks
 from dstc_verif.accelerator.compiled import CompiledAccelerator
-from dstc_verif.accelerator.jobs import corrupted, random_bus, random_job
+from dstc_verif.accelerator.jobs import corrupted, random_bus, random_case
 from dstc_verif.sim import jobs
 from dstc_verif.sim.compiled import CompiledCore
 from dstc_verif.sim.designs import small
+from dstc_verif.sim.exchanges import exchanges
 
 from . import ACCELERATOR, Table
 
@@ -67,7 +66,9 @@ def soak_accelerator(config: Config, least_cycles: int, seed: int = 1) -> list[i
         while elapsed < least_cycles:
             image, launch = corrupted(random, config)
             _, bad = checks.run_checked(design, image, launch, **random_bus(random))
-            _, good = checks.run_job(design, random_job(random, config), **random_bus(random))
+            case = random_case(random, config)
+            outcome, good = checks.run_job(design, case.job, **random_bus(random))
+            case.check(outcome.memory)
             elapsed, count = elapsed + bad.observed_cycles + good.observed_cycles, count + 2
             written, faults = written + good.counters["bytes_written"], faults + bool(bad.fault)
     return [elapsed, count, written, faults]
@@ -78,11 +79,13 @@ def run_checked(
 ) -> tuple[int, int]:
     """Check every bit and, with no stalls, the time. Returns the cycles and the sums compared."""
     elapsed = sums = 0
-    for batch in jobs.batches(job, config, drop_empty=bool(number % 4)):
+    for batch, expected, modelled in exchanges(job, config, drop_empty=bool(number % 4)):
         results, timing = core.run(batch, stall_percent, seed=number + 1)
-        if not np.array_equal(results.sums, golden.results(batch, config).sums):
+        if not all(
+            np.array_equal(getattr(results, f), getattr(expected, f)) for f in expected._fields
+        ):
             raise VerificationError(f"the RTL ({config}) differs from the golden model")
-        if not stall_percent and timing != (modelled := cycles.timing(batch, config)):
+        if not stall_percent and timing != modelled:
             raise VerificationError(f"the RTL ({config}) took {timing}, and its model {modelled}")
         elapsed, sums = elapsed + timing.cycles, sums + results.sums.size
     return elapsed, sums

@@ -1,6 +1,5 @@
 """Seeded jobs for the benches, with the values and shapes that break cores."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,28 +7,36 @@ from numpy.random import Generator
 
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
-from dstc_model.encoding.batch import Batch
-from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Plan
+from dstc_model.encoding.pieces import bits_of
 from dstc_model.pruning import parse_pruning, prune
 from dstc_model.workloads import Array, Gemm
 
-_FP16_CORNERS = 0x0001, 0x03FF, 0x0400, 0x3C00, 0x3C01, 0x7BFF, 0x7C00, 0x7E00, 0x7C01, 0x0000
-_FP32_CORNERS = 0, 1, 0x007FFFFF, 0x00800000, 0x3F800000, 0x7F7FFFFF, 0x7F800000, 0x7FA12345
+
+def _floats(random: Generator, shape: tuple[int, ...], dtype: DType) -> tuple[Array, Array]:
+    magnitudes = random.uniform(1, 2, shape) * 2.0 ** random.integers(-8, 6, shape)
+    values = bits_of(magnitudes.astype(dtype.operand))
+    signs = random.integers(0, 2, shape, values.dtype) << dtype.bits - 1
+    return values | signs, random.choice(np.array(dtype.corners, values.dtype), shape) | signs
+
+
+def _integers(random: Generator, shape: tuple[int, ...], dtype: DType) -> tuple[Array, Array]:
+    corners = np.array(dtype.corners, f"u{dtype.operand.itemsize}")
+    return random.integers(1, 1 << dtype.bits, shape, corners.dtype), random.choice(corners, shape)
+
+
+_OPERANDS = {"float32": _floats, "int32": _integers}
+"""By the type of the sums: the bits of ordinary operands, and of corners."""
+_SUM_CORNERS = {
+    "float32": (0, 1, 0x007FFFFF, 0x00800000, 0x3F800000, 0x7F7FFFFF, 0x7F800000, 0x7FA12345),
+    "int32": (0, 0x7FFFFFFF),
+}
 
 
 def operand(
     random: Generator, shape: tuple[int, ...], dtype: DType, density: float = 1, corners: float = 0
 ) -> Array:
     """Random non-zeros at `density`, of which a share `corners` is extreme or special."""
-    if not dtype.floating:
-        values = random.integers(1, 256, shape, np.uint8)
-        special = random.choice(np.array([0x80, 0x7F, 0xFF], np.uint8), shape)
-    else:
-        magnitudes = random.uniform(1, 2, shape) * 2.0 ** random.integers(-8, 6, shape)
-        signs = random.integers(0, 2, shape, np.uint16) << 15
-        values = magnitudes.astype(np.float16).view(np.uint16) | signs
-        special = random.choice(np.array(_FP16_CORNERS, np.uint16), shape) | signs
+    values, special = _OPERANDS[dtype.sum.name](random, shape, dtype)
     values = np.where(random.random(shape) < corners, special, values)
     thinned: Array = values * (random.random(shape) < density)
     return thinned.view(dtype.operand)
@@ -40,8 +47,7 @@ def sums(
 ) -> Array:
     """The same for C. As int32, the corners lie next to where a sum wraps."""
     ordinary = (random.standard_normal(shape) * 100).astype(dtype.sum).view(np.uint32)
-    choices = _FP32_CORNERS if dtype.floating else (0, 0x7FFFFFFF)
-    special = random.choice(np.array(choices, np.uint32), shape)
+    special = random.choice(np.array(_SUM_CORNERS[dtype.sum.name], np.uint32), shape)
     special |= random.integers(0, 2, shape, np.uint32) << 31
     values = np.where(random.random(shape) < corners, special, ordinary)
     return (values * (random.random(shape) < density)).view(dtype.sum)
@@ -58,9 +64,11 @@ def random_gemm(random: Generator, config: Config, depth: int = 24, tiles: int =
     )
     c = sums(random, (m, n), config.dtype, random.choice([0.02, 0.2, 1]), corners)
     job = Gemm(a, b, c if random.random() < 0.5 else None)
-    if random.random() < 0.3:
-        job = replace(job, b=prune(job, parse_pruning("2:4")).b)  # type: ignore[union-attr]
-    return job
+    return _two_four(job) if random.random() < 0.3 else job
+
+
+def _two_four(job: Gemm) -> Gemm:
+    return replace(job, b=prune(job, parse_pruning("2:4")).b)  # type: ignore[union-attr]
 
 
 def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
@@ -96,7 +104,7 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
         "one_lane_behind": one_lane,
         "cancellation": negated,
         "special_values": with_c(job(tile, tile, 4, density=0.4, corners=0.5), corners=0.5),
-        "two_four": replace(wide, b=prune(wide, parse_pruning("2:4")).b),  # type: ignore[union-attr]
+        "two_four": _two_four(wide),
     }
 
 
@@ -105,10 +113,3 @@ def scattered_c(random: Generator, config: Config, tiles: int) -> Gemm:
     shape = tiles * config.tile, config.tile
     a, b = (np.zeros(each, config.dtype.operand) for each in ((shape[0], 1), (1, shape[1])))
     return Gemm(a, b, sums(random, shape, config.dtype, density=3 / config.tile**2))
-
-
-def batches(job: Gemm, config: Config, *, drop_empty: bool) -> Iterator[Batch]:
-    """The job's streams. A piece's unused slots hold its neighbours' values, as garbage."""
-    work = WorkList(job, Plan(job, config))
-    for part in work.parts(drop_empty=drop_empty and config.engine.sparse):
-        yield part.batch

@@ -7,27 +7,25 @@ import numpy as np
 
 from dstc_hw.top import port_table
 from dstc_model.config import Config
-from dstc_model.encoding import answers as golden
-from dstc_model.timing import cycles
 
 from . import jobs
+from .exchanges import exchanges
 from .payloads import Payload, beat_payloads, step_payloads
 
 _JOBS = "dense", "one_lane_behind", "special_values", "two_four", "one_element"
 
 
 def testbench(config: Config, top: str) -> str:
-    """It checks every bit of D, and the cycle count, against the models."""
+    """It checks every bit of D, and the cycle count, against the golden and cycle models."""
     gemms = jobs.directed_gemms(np.random.default_rng(0), config)
     vectors: dict[str, list[Payload]] = {"step": [], "c": [], "d": []}
     expected_cycles = 0
     for name in _JOBS:
-        for batch in jobs.batches(gemms[name], config, drop_empty=True):
-            results = golden.results(batch, config)
+        for batch, d, timing in exchanges(gemms[name], config):
             vectors["step"] += step_payloads(batch, config)
             vectors["c"] += beat_payloads(batch.c)
-            vectors["d"] += beat_payloads(results)
-            expected_cycles += cycles.timing(batch, config).cycles
+            vectors["d"] += beat_payloads(d)
+            expected_cycles += timing.cycles
     text = Path(__file__).with_name("testbench.v.jinja").read_text()
     template: jinja2.Template = jinja2.Template(
         text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
