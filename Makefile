@@ -42,7 +42,7 @@ signoff: setup
 	touch $@
 
 test-torch: .venv-torch/.installed
-	.venv-torch/bin/pytest --quiet -m torch dstc/tests/test_record_layers.py
+	.venv-torch/bin/pytest --quiet -m torch dstc/tests/test_record_layers.py dstc/tests/test_tensors.py
 
 build/resnet18/model.onnx: examples/resnet18.py | .venv-torch/.installed
 	.venv-torch/bin/python $< $(@D)

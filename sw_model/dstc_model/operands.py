@@ -1,5 +1,6 @@
 """Users' numbers, made exact in the hardware's types or refused."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -11,8 +12,9 @@ from .errors import DstcWarning, InputError
 from .workloads import Array, Matrix, for_scipy
 
 
-def as_operand(values: object, dtype: DType, name: str) -> Matrix:
+def as_operand(values: Any, dtype: DType, name: str) -> Matrix:
     """A, B, X or W in the operand type. `name` is the file or argument, for messages."""
+    values = as_array(values, name)
     if not sparse.issparse(values):
         return _convert(_dense(values, name), dtype.operand, name)
     matrix = _summed(values, name)
@@ -20,8 +22,9 @@ def as_operand(values: object, dtype: DType, name: str) -> Matrix:
     return _select(matrix, data, data != 0)
 
 
-def as_sums(values: object, dtype: DType, name: str) -> Matrix:
+def as_sums(values: Any, dtype: DType, name: str) -> Matrix:
     """C or a bias in the type of the sums. Values already of that type keep every bit."""
+    values = as_array(values, name)
     if not sparse.issparse(values):
         return _convert(_dense(values, name), dtype.sum, name)
     matrix = _summed(values, name)
@@ -29,13 +32,43 @@ def as_sums(values: object, dtype: DType, name: str) -> Matrix:
     return _select(matrix, data, data.view(np.uint32) != 0)  # -0 is not the absent +0
 
 
-def _dense(values: object, name: str) -> Array:
+def as_array(values: Any, name: str) -> Any:
+    """Whatever holds numbers, as a NumPy array or a SciPy sparse matrix, with none changed."""
+    values = from_torch(values, name)
+    if sparse.issparse(values):
+        return values
     if np.ma.is_masked(values):
         raise InputError(f"{name}: has masked values; fill them first, as with .filled(0)")
     try:
-        array = np.asarray(values)
+        return np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{name}: is not an array ({error}); give an array of numbers") from None
+
+
+def from_torch(values: Any, name: str) -> Any:
+    """A tensor of PyTorch as an array or a sparse matrix of the same values; all else as it is."""
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    if torch is None or not isinstance(values, torch.Tensor):
+        return values
+    if values.is_quantized:
+        raise InputError(f"{name}: is a quantised tensor; give its .int_repr() or .dequantize()")
+    try:
+        tensor = values.detach()
+        if tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != torch.float16:
+            tensor = tensor.float()  # which is exact, and NumPy lacks bfloat16 and FP8
+        if tensor.layout == torch.strided:
+            return tensor.numpy(force=True)
+        tensor = tensor.to_sparse_coo().coalesce()
+        if tensor.dense_dim() or tensor.ndim > 2:
+            return tensor.to_dense().numpy(force=True)
+        data, coords = tensor.values().numpy(force=True), tensor.indices().numpy(force=True)
+        return sparse.coo_array((for_scipy(data), tuple(coords)), shape=tuple(tensor.shape))
+    except (TypeError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name}: has no values to read ({cause}); give a CPU tensor") from None
+
+
+def _dense(array: Array, name: str) -> Array:
     _check_real(array.dtype, name)
     # NumPy knows the small types of ONNX and JAX, such as bfloat16, only by their casts.
     return array.astype(np.float32) if array.dtype.kind == "V" else array
