@@ -17,6 +17,8 @@ class DType(Record):
     _: KW_ONLY
     bits: int
     """Width of one operand."""
+    variant: int
+    """Tells apart the types of one width, in a program's TARGET and in the BUILD register."""
     numpy_types: tuple[str, str]
     """Of an operand, and of a sum."""
     c_types: tuple[str, str]
@@ -58,6 +60,7 @@ def _numpy_type(name: str) -> "np.dtype[Any]":
 FP16 = DType(
     "fp16",
     bits=16,
+    variant=0,
     numpy_types=("float16", "float32"),
     c_types=("uint16_t", "float"),
     circuits="dstc_hw.arithmetic.fp16",
@@ -66,6 +69,7 @@ FP16 = DType(
 INT8 = DType(
     "int8",
     bits=8,
+    variant=0,
     numpy_types=("int8", "int32"),
     c_types=("int8_t", "int32_t"),
     circuits="dstc_hw.arithmetic.int8",
