@@ -14,7 +14,6 @@ from dstc_model.errors import DstcWarning
 from dstc_model.golden.plan import Plan
 from dstc_model.isa.assembly import disassemble
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.instructions import VERSION
 from dstc_model.isa.registers import CAUSES
 from dstc_model.isa.trace import trace
 from dstc_model.timing.cycles import Counts, timing
@@ -82,7 +81,11 @@ def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
 
 def job_files(job: Job, memory_after: Memory) -> dict[str, str | bytes]:
     """What a test bench needs to run a job and check it."""
-    facts = {"version": VERSION, "config": job.config.options(), "registers": job.launch._asdict()}
+    facts = {
+        "version": job.version,
+        "config": job.config.options(),
+        "registers": job.launch._asdict(),
+    }
     return {
         "job.json": json.dumps(facts, indent=2) + "\n",
         "image.bin": job.image.tobytes(),

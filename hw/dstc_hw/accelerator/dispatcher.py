@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -115,8 +115,8 @@ class Dispatcher(wiring.Component):
 
         def check(kind: type[isa.Instruction], own: Any) -> None:
             if kind is isa.Target:
-                here = Cat(Const(each, 8) for each in (isa.VERSION, config.tile, config.dtype.bits))
-                refuse(Cat(own.version, own.tile, own.operand_bits) != here, Fault.TARGET)
+                targets = (isa.encode(isa.Target.of(config, each)) for each in isa.VERSIONS)
+                refuse(~word.matches(*(int.from_bytes(t, "little") for t in targets)), Fault.TARGET)
             elif kind is isa.Load:
                 refuse(own.pad > max(isa.Pad), Fault.SCRATCHPAD)
             elif kind is isa.SpConv:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -80,7 +80,7 @@ class Loader(wiring.Component):
         pieces = (bitmaps.word_select(step, config.tile) for step in range(block_steps(config)))
         counts = [delayed(m, popcount(m, piece), 1)[1] for piece in pieces]
         m.d.sync += [fill.row.addr.eq(load.row + done), fill.row.data.bitmaps.eq(bitmaps)]
-        m.d.sync += fill.row.en.eq(pad * taking_row)
+        m.d.sync += fill.row.en.eq(Mux(taking_row, pad, 0))
         m.d.comb += fill.row.data.value.eq(load.line * values_per_line + counted)
         with m.If(fill.row.en.any()):
             m.d.sync += counted.eq(counted + total(counts))
@@ -138,7 +138,7 @@ class Loader(wiring.Component):
                     m.next = "values"
             with m.State("values"):
                 take(LINE_BITS, lines, then="finish")
-                m.d.comb += fill.line.en.eq(pad * arrived)
+                m.d.comb += fill.line.en.eq(Mux(arrived, pad, 0))
             with m.State("finish"):
                 m.d.comb += self.load.ready.eq(1)
                 m.next = "idle"

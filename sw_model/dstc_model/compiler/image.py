@@ -9,7 +9,15 @@ from dstc_model.config import Config
 from dstc_model.encoding.pieces import Operand
 from dstc_model.errors import InputError
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.instructions import INSTRUCTION_BYTES, VERSION, LoadC, Store, Target, encode
+from dstc_model.isa.instructions import (
+    INSTRUCTION_BYTES,
+    VERSIONS,
+    LoadC,
+    Store,
+    Target,
+    encode,
+    version_of,
+)
 from dstc_model.isa.memory import (
     HEADER,
     LINE_BYTES,
@@ -36,6 +44,8 @@ class Job:
     launch: Launch
     unpack: Callable[[Memory], Matrix]
     """From the bytes of the output region to the result, in the user's order."""
+    version: int
+    """The oldest instruction set that runs it."""
 
     @property
     def program(self) -> bytes:
@@ -101,12 +111,14 @@ class Image:
 
     def link(self, unpack: Callable[[Memory], Matrix]) -> Job:
         config, start = self.config, len(self._operands)
-        target = Target(VERSION, config.tile, config.dtype.bits)
-        code = b"".join(map(encode, (target, *allocate(config, self._work, start))))
+        program = [Target.of(config, VERSIONS[-1]), *allocate(config, self._work, start)]
+        version = max(map(version_of, program))
+        program[0] = Target.of(config, version)
+        code = b"".join(map(encode, program))
         end = start + self._output_bytes
         image = np.frombuffer(self._operands + bytes(self._output_bytes) + padded(code), np.uint8)
         image.flags.writeable = False
-        return Job(config, image, Launch(end, len(code) // INSTRUCTION_BYTES, start, end), unpack)
+        return Job(config, image, Launch(end, len(program), start, end), unpack, version)
 
     def _place(self, data: bytes) -> int:
         self._operands += data

@@ -21,7 +21,7 @@ from dstc_model.workloads import Array
 from . import activation
 from .instructions import (
     INSTRUCTION_BYTES,
-    VERSION,
+    VERSIONS,
     Instruction,
     Load,
     LoadC,
@@ -128,7 +128,7 @@ class _Machine:
             case None:
                 raise Faulted(Fault.INSTRUCTION)
             case Target():
-                if instruction != Target(VERSION, config.tile, config.dtype.bits):
+                if instruction not in (Target.of(config, version) for version in VERSIONS):
                     raise Faulted(Fault.TARGET)
             case Load():
                 return Effect(instruction, self.load(instruction))

@@ -18,6 +18,9 @@ from .instructions import (
 from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps, capacity, store_lines
 from .registers import COUNTER_OFFSETS, COUNTERS, FAULTS, REGISTERS, identity
 
+_IMPLIED = {"variant": "$VARIANT"}
+"""Fields that an encoder takes from the header, so that it keeps the arguments of version 1."""
+
 
 def c_header(config: Config, prefix: str = "dstc") -> str:
     """C99, which C++ also reads. Every name starts with `prefix`, in capitals for a macro."""
@@ -48,6 +51,7 @@ def _parameters(config: Config) -> Iterator[str]:
     for name, value, comment in (
         ("tile", config.tile, "side of the output tile"),
         ("operand_bits", config.dtype.bits, ""),
+        ("variant", config.dtype.variant, "which operand type of that width"),
         ("line_bytes", LINE_BYTES, "addresses and a slab's sections are multiples of this"),
         ("block_steps", block_steps(config), "pieces in a block"),
         ("slab_blocks", SLAB_BLOCKS, "the most blocks in a slab"),
@@ -83,12 +87,12 @@ def _registers(config: Config) -> Iterator[str]:
 
 def _encoder(kind: type[Instruction]) -> Iterator[str]:
     fields = FIELDS[kind]
-    arguments = ", ".join(f"uint32_t {field.name}" for field in fields)
+    arguments = ", ".join(f"uint32_t {each.name}" for each in fields if each.name not in _IMPLIED)
     yield f"\n/* {kind.__doc__} */"
     yield f"static inline @instruction @{mnemonic(kind).lower()}({arguments}) {{"
     yield f"    @instruction code = {{{{{kind.opcode}u, 0u, 0u, 0u}}}};"
     for name, offset, width, meaning in fields:
         word, shift = divmod(offset, WORD_BITS)
-        bits = f"({name} & {(1 << width) - 1:#x}u) << {shift}"
+        bits = f"({_IMPLIED.get(name, name)} & {(1 << width) - 1:#x}u) << {shift}"
         yield f"    code.words[{word}] |= {bits}; /* {meaning} */"
     yield "    return code;\n}"

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-VERSION = 1
-"""Of the instructions, the registers and the formats in memory."""
+from dstc_model.config import Config
+
+VERSIONS = range(1, 3)
+"""Of the instructions, the registers and the formats in memory. Each only adds to the last."""
 
 INSTRUCTION_BYTES = 16
 OPCODE_BITS = 8
@@ -50,9 +52,14 @@ class Target:
     """Fault unless the hardware is what the program was made for."""
 
     opcode: ClassVar = 1
-    version: int = _bits(8, "of the instruction set", VERSION)
+    version: int = _bits(8, "of the instruction set that the program needs", VERSIONS[0])
     tile: int = _bits(8, "side of the output tile")
-    operand_bits: int = _bits(8, "16 for fp16, 8 for int8")
+    operand_bits: int = _bits(8, "the width of an operand")
+    variant: int = _bits(8, "which type of that width; 0 for fp16 and int8")
+
+    @classmethod
+    def of(cls, config: Config, version: int) -> Self:
+        return cls(version, config.tile, config.dtype.bits, config.dtype.variant)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +138,11 @@ Instruction: TypeAlias = Target | Load | LoadC | SpWMMA | SpConv | Store | Wait
 KINDS: dict[int, type[Instruction]] = {
     kind.opcode: kind for kind in (Target, Load, LoadC, SpWMMA, SpConv, Store, Wait)
 }
+
+
+def version_of(instruction: Instruction) -> int:
+    """The first version that has this instruction."""
+    return 2 if isinstance(instruction, Target) and instruction.variant else 1
 
 
 def mnemonic(kind: type[Instruction]) -> str:

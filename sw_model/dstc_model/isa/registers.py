@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dstc_model.config import Config
 from dstc_model.config.engines import Lanes
 
-from .instructions import VERSION, WORD_BITS, Field, Pad
+from .instructions import VERSIONS, WORD_BITS, Field, Pad
 from .memory import capacity
 
 ADDRESS_BITS = 8
@@ -88,7 +88,7 @@ COUNTER_OFFSETS = {name: 0x80 + 8 * index for index, name in enumerate(COUNTERS)
 
 REGISTERS = {
     "id": _register(0x00, "R", f"{MAGIC:#x}, which spells DSTC"),
-    "version": _register(0x04, "R", "of the instructions, registers and formats"),
+    "version": _register(0x04, "R", "the oldest version of the instruction set that runs"),
     "array": _register(
         0x08,
         "R",
@@ -103,11 +103,13 @@ REGISTERS = {
         "R",
         "the other parameters",
         condensed=(0, 1, "which engine"),
-        operand_bits=(8, 8, "16 for fp16, 8 for int8"),
+        operand_bits=(8, 8, "the width of an operand"),
         bus_bytes=(16, 8, "of the memory port"),
+        variant=(24, 8, "which operand type of that width; 0 for fp16 and int8"),
     ),
     "a_size": _size(0x10, "A0, and of A1"),
     "b_size": _size(0x14, "B"),
+    "newest": _register(0x18, "R", "the newest version that runs; 0 on hardware of version 1"),
     "control": _register(
         0x20,
         "W",
@@ -150,12 +152,14 @@ def join(low: int, high: int) -> int:
 def identity(config: Config) -> dict[str, int]:
     """The registers that never change."""
     array = {"rows": config.rows, "cols": config.cols, "tile": config.tile}
-    widths = {"operand_bits": config.dtype.bits, "bus_bytes": config.bus // 8}
+    operands = {"operand_bits": config.dtype.bits, "variant": config.dtype.variant}
+    condensed = config.engine.lanes is Lanes.PACKED
     return {
         "id": MAGIC,
-        "version": VERSION,
+        "version": VERSIONS[0],
+        "newest": VERSIONS[-1],
         "array": pack("array", **array, window=config.window or 0),
-        "build": pack("build", condensed=config.engine.lanes is Lanes.PACKED, **widths),
+        "build": pack("build", condensed=condensed, bus_bytes=config.bus // 8, **operands),
         "a_size": pack("a_size", **capacity(config, Pad.A0)._asdict()),
         "b_size": pack("b_size", **capacity(config, Pad.B)._asdict()),
     }

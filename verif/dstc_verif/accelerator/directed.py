@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.operand_types import DTYPES, FP16, INT8
+from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.encoding.pieces import bits_of
 from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, Pad, reserved_bits
+from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, VERSIONS, Pad, reserved_bits
 from dstc_model.isa.memory import (
     LINE_BYTES,
     SLAB_BLOCKS,
@@ -94,13 +94,16 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
     end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
     store = f"STORE address={start}"
     before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
-    wrong_type = next(other.bits for other in DTYPES if other.bits != config.dtype.bits)
+    bits, variant = config.dtype.bits, config.dtype.variant
+    target = f"TARGET tile={config.tile} version={{}} operand_bits={{}} variant={{}}".format
     jobs = {}
     for name, text, fault in (
         ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),
         ("zeros", ".bytes " + "00" * 16, Fault.INSTRUCTION),
         ("reserved bit", ".bytes 07" + "00" * 14 + "80", Fault.INSTRUCTION),
-        ("other type", f"TARGET tile={config.tile} operand_bits={wrong_type}", Fault.TARGET),
+        ("other width", target(VERSIONS[-1], 2 * bits, variant), Fault.TARGET),
+        ("other variant", target(VERSIONS[-1], bits, variant + 1), Fault.TARGET),
+        ("later version", target(VERSIONS[-1] + 1, bits, variant), Fault.TARGET),
         ("late C", f"SPWMMA\nLOADC\n{store}", Fault.SEQUENCE),
         ("open tile", "SPWMMA", Fault.SEQUENCE),
         ("odd address", "LOAD pad=1 address=32", Fault.ALIGNMENT),
