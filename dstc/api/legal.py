@@ -1,25 +1,26 @@
 """`dstc legal`."""
 
-import multiprocessing
-import signal
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from dstc.files.output import StrPath
 from dstc.files.reading import parsing
-from dstc.legal.distances import describe, distance
-from dstc.legal.reader import Program, may_wrap, parse_nest
+from dstc.legal.distances import describe, describe_briefly, distance
+from dstc.legal.reader import may_wrap, parse_nest
+from dstc.legal.timeouts import Job, attempt, stop_after
 from dstc.legal.transform import transform, written
 from dstc_model.errors import DstcWarning, InputError
-from dstc_model.polyhedral import parse_schedule, prove
+from dstc_model.polyhedral import Schedule, parse_schedule, prove
 from dstc_model.polyhedral.dependence import Dependence, dependences
 from dstc_model.polyhedral.legality import Violation, violations
-from dstc_model.polyhedral.limits import MAX_CHARACTERS
+from dstc_model.polyhedral.limits import MAX_CHARACTERS, MAX_OPERATIONS
 
-MAX_SECONDS = 30
+MAX_SECONDS = 30  # for the verdict
+DETAIL_SECONDS = 20  # for all that goes with it
 
 
 def legal(
@@ -39,16 +40,14 @@ def legal(
     if schedule and apply:
         raise InputError(f"{name}: has both a schedule and transformations; give one kind")
     steps = [apply] if isinstance(apply, str) else apply
-    # isl holds the interpreter while it works, so only another process can time it out.
-    with multiprocessing.get_context("fork").Pool(1, _detach) as pool:
-        job = pool.apply_async(_answer, (name, source, schedule, steps, reorder_sums, plot))
-        try:
-            result, notes = job.get(MAX_SECONDS)
-        except multiprocessing.TimeoutError:
-            raise InputError(
-                f"{name}: isl found no answer within {MAX_SECONDS} s; "
-                "use smaller coefficients, or fewer of //, %, min and max"
-            ) from None
+    job = partial(_answer, name, source, schedule, steps, reorder_sums, plot)
+    (answer,) = attempt([job], MAX_SECONDS)
+    if answer is None:
+        raise InputError(
+            f"{name}: isl found no answer within {MAX_SECONDS} s or {MAX_OPERATIONS:,} steps; "
+            "use fewer statements, smaller coefficients, or fewer of //, %, min and max"
+        )
+    result, notes = cast(tuple[dict[str, Any], list[str]], answer)
     for note in notes:
         warnings.warn(note, DstcWarning, stacklevel=2)
     return result
@@ -60,14 +59,6 @@ def _read(nest: StrPath) -> tuple[str, str]:
     path = Path(nest)
     with parsing(path, "a loop nest in UTF-8"), path.open(encoding="utf-8-sig") as file:
         return str(path), file.read(MAX_CHARACTERS + 1)
-
-
-def _detach() -> None:
-    """Leave Ctrl-C to the parent, and do not run on for long should the parent be killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for fatal in signal.SIGTERM, signal.SIGALRM:
-        signal.signal(fatal, signal.SIG_DFL)
-    signal.alarm(2 * MAX_SECONDS)
 
 
 def _answer(
@@ -82,44 +73,68 @@ def _answer(
     nest = parse_nest(source, name)
     order = parse_schedule(nest, times) if times else transform(nest, steps)
     broken = violations(order, reorder_sums)
-    notes = [
-        f"{cell} can have a negative subscript, which is not counted from the end here"
-        for cell in may_wrap(nest)
-    ]
+    stop_after(0)  # the verdict is in, and nothing below can lose it
+
+    found = dependences(nest)
     result: dict[str, Any] = {
         "legal": not broken,
-        "violations": [_violation(nest, violation) for violation in broken],
+        "violations": [*map(_violation, broken)],
         "statements": {statement.name: statement.text for statement in nest.statements},
-        "dependences": [_dependence(nest, each) for each in dependences(nest)],
+        "dependences": [*map(_dependence, found)],
         "schedule": written(order),
         "code": None,
     }
+    aside: dict[str, Any] = {"wraps": []}
+    # Each detail has a name for the warning, a place for its result, and a job that finds it.
+    details: list[tuple[str, dict[str, Any], str, Job]] = []
     if not broken and (times or steps):
-        try:
-            result["code"] = nest.code(prove(order, reorder_sums))
-        except InputError as error:  # finding loops is harder than the proof, which stands
-            notes.append(f"no code for this legal schedule: {error}")
+        details.append(("code", result, "code", lambda: nest.code(prove(order, reorder_sums))))
+    details.append(("check for negative subscripts", aside, "wraps", partial(may_wrap, nest)))
+    for entry, each in zip(result["violations"], broken, strict=True):
+        details.append(("", entry, "pairs", partial(describe_briefly, each.dependence, each.pairs)))
     if plot is not None:
-        from dstc.reports.iterations import draw
+        details.append(("plot", aside, "plot", partial(_draw, order, broken, plot)))
+    for entry, one in zip(result["dependences"], found, strict=True):
+        details.append(("", entry, "pairs", partial(describe_briefly, one, one.pairs)))
+        details.append(
+            ("distance for some dependences", entry, "distance", partial(distance, nest, one))
+        )
 
-        draw(order, broken, plot)
-    return result, notes
+    notes = []
+    values = attempt([job for *_, job in details], DETAIL_SECONDS, share=0.5)
+    for (what, entry, key, _), value in zip(details, values, strict=True):
+        if value is not None:
+            entry[key] = value
+        elif what:
+            notes.append(f"{name}: no {what}, as isl ran out of time; the verdict stands")
+    for cell in aside["wraps"]:
+        notes.append(
+            f"{cell} can have a negative subscript, which is not counted from the end here"
+        )
+    return result, list(dict.fromkeys(notes))
 
 
-def _dependence(nest: Program, dependence: Dependence) -> dict[str, Any]:
+def _draw(order: Schedule, broken: list[Violation], path: StrPath) -> StrPath:
+    from dstc.reports.iterations import draw
+
+    draw(order, broken, path)
+    return path
+
+
+def _dependence(dependence: Dependence) -> dict[str, Any]:
     return {
         "kind": dependence.kind,
         "source": dependence.source.name,
         "source_access": dependence.source_access.text,
         "sink": dependence.sink.name,
         "sink_access": dependence.sink_access.text,
-        "distance": distance(nest, dependence),
+        "distance": None,
         "reduction": dependence.is_reduction,
-        "pairs": describe(nest, dependence, dependence.pairs),
+        "pairs": describe(dependence, dependence.pairs),
     }
 
 
-def _violation(nest: Program, violation: Violation) -> dict[str, Any]:
+def _violation(violation: Violation) -> dict[str, Any]:
     source, sink = (
         asdict(end) | {"time": list(end.time)} for end in (violation.source, violation.sink)
     )
@@ -132,6 +147,6 @@ def _violation(nest: Program, violation: Violation) -> dict[str, Any]:
         "sizes": violation.sizes,
         "at_once": violation.at_once,
         "reduction": violation.dependence.is_reduction,
-        "pairs": describe(nest, violation.dependence, violation.pairs),
+        "pairs": describe(violation.dependence, violation.pairs),
         "message": str(violation),
     }

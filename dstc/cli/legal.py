@@ -68,7 +68,9 @@ def _table(dependences: list[dict[str, Any]]) -> list[str]:
     return tabulate(rows, tablefmt="plain").splitlines()
 
 
-def _distance(steps: list[int | None]) -> str:
+def _distance(steps: list[int | None] | None) -> str:
+    if steps is None:
+        return "distance not found"
     entries = ", ".join("*" if step is None else str(step) for step in steps)
     return f"distance ({entries})" if steps else "no shared loop"
 

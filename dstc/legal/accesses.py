@@ -10,6 +10,7 @@ from dstc_model.polyhedral.nest import Access
 
 # Functions that touch nothing, by their number of arguments: NumPy writes to one more.
 _UNARY = "abs fabs int float round floor ceil sqrt exp log log2 sin cos tan tanh erf sign"
+_UNARY += " bool isnan isinf isfinite log10 log1p"
 _BINARY = "pow hypot copysign minimum maximum"
 _PURE = dict.fromkeys(_UNARY.split(), 1) | dict.fromkeys(_BINARY.split(), 2)
 MODULES = ("math", "numpy", "np")
@@ -19,21 +20,36 @@ _FAMILIES = {"Add": "+", "Sub": "+", "Mult": "*", "BitAnd": "&", "BitOr": "|", "
 
 
 def accesses(node: ast.Assign | ast.AugAssign, scope: Scope) -> list[Access]:
-    """The write, then the reads."""
-    target, *others = node.targets if isinstance(node, ast.Assign) else [node.target]
-    if others or not isinstance(target, ast.Name | ast.Subscript):
-        raise Refusal.of(node, "does not assign to one cell; write `A[i] = ...` or `x = ...`")
-    value = node.value if isinstance(node, ast.Assign) else ast.BinOp(target, node.op, node.value)
+    """The writes, then the reads."""
+    match node:
+        case ast.AugAssign(target, op, operand):
+            return _update(target, ast.BinOp(target, op, operand), scope)
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            pass
+        case ast.Assign([target], value):
+            return _update(target, value, scope)
+        case _:
+            targets, values = node.targets, [node.value]
+    writes = [replace(_access(target, scope), writes=True) for target in targets]
+    return [*writes, *(read for value in values for read in reads(value, scope))]
+
+
+def reads(value: ast.expr, scope: Scope) -> list[Access]:
+    distinct = {ast.unparse(cell): cell for cell in _cells(value, scope)}
+    return [_access(cell, scope) for cell in distinct.values()]
+
+
+def _update(target: ast.expr, value: ast.expr, scope: Scope) -> list[Access]:
     write = _access(target, scope)
-    reads = {cell: _access(cell, scope) for cell in _cells(value, scope)}
+    cells = {cell: _access(cell, scope) for cell in _cells(value, scope)}
     family = _family(value)
     for term in _terms(value, family) if family else ():
-        read = reads.get(term)
+        read = cells.get(term)
         if read and read.array == write.array and _same_cells(read, write, scope):
             # Only this read belongs to the update: in `a += a`, the second `a` keeps its order.
-            write, reads[term] = replace(write, reduction=family), replace(read, reduction=family)
+            write, cells[term] = replace(write, reduction=family), replace(read, reduction=family)
             break
-    distinct = {(read.text, read.reduction): read for read in reads.values()}
+    distinct = {(read.text, read.reduction): read for read in cells.values()}
     return [replace(write, writes=True), *distinct.values()]
 
 
@@ -43,6 +59,8 @@ def _same_cells(a: Access, b: Access, scope: Scope) -> bool:
 
 
 def _access(node: ast.expr, scope: Scope) -> Access:
+    if isinstance(node, ast.Tuple | ast.List):
+        raise Refusal.of(node, "is not one cell; give each a value of its own, as in `x, y = y, x`")
     base, subscripts = node, list[ast.expr]()
     while isinstance(base, ast.Subscript):
         subscripts[:0] = base.slice.elts if isinstance(base.slice, ast.Tuple) else [base.slice]
@@ -62,7 +80,7 @@ def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
             return
         case ast.Constant() | ast.Attribute(ast.Name("math" | "numpy" | "np")):
             return
-        case ast.Call() | ast.Subscript() if SHAPE.fullmatch(ast.unparse(node)):
+        case ast.Call() | ast.Subscript() | ast.Attribute() if SHAPE.fullmatch(ast.unparse(node)):
             return
         case ast.Name() | ast.Subscript():
             yield node
@@ -74,6 +92,8 @@ def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
                     "may read or write anything; write it out with operators, "
                     "or with functions such as min, max, abs and math.sqrt",
                 )
+        case ast.Compare(item, [ast.In() | ast.NotIn()], [ast.Tuple(choices) | ast.List(choices)]):
+            operands = [item, *choices]
         case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp():
             operands = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         case _:

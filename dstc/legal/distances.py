@@ -14,10 +14,9 @@ from .tree import loops_in
 def nearest(nest: Nest, dependence: Dependence) -> isl.Map:
     """The pairs that imply the rest: each read with the last write, or else the next write."""
     # Not `lexmin`, which loses pairs of some strided loops.
-    pairs, flows = dependence.pairs, dependence.kind == "flow"
-    time = parse_schedule(nest, nest.order).time_map(
-        dependence.source if flows else dependence.sink
-    )
+    pairs, flows = dependence.pairs.coalesce(), dependence.kind == "flow"
+    end = dependence.source if flows else dependence.sink
+    time = end.scope.map(e.expression for e in parse_schedule(nest, nest.order).levels[end.name])
     later = time.lex_lt_map(time)
     return pairs.subtract(later.apply_range(pairs) if flows else pairs.apply_range(later))
 
@@ -38,12 +37,15 @@ def distance(nest: Program, dependence: Dependence) -> list[int | None]:
         ]
 
 
-def describe(nest: Nest, dependence: Dependence, pairs: isl.Map) -> str:
+def describe(dependence: Dependence, pairs: isl.Map) -> str:
     """Some of a dependence's pairs, in isl's notation with the user's names."""
-    with budget(nest.name):
-        pairs = pairs.detect_equalities().coalesce().remove_redundancies()
-        for side, end in (isl.dim_type.in_, dependence.source), (isl.dim_type.out, dependence.sink):
-            pairs = pairs.set_tuple_name(side, end.name)
-            for position, index in enumerate(end.scope.indices):
-                pairs = pairs.set_dim_name(side, position, index)
-        return str(pairs)
+    for side, end in (isl.dim_type.in_, dependence.source), (isl.dim_type.out, dependence.sink):
+        pairs = pairs.set_tuple_name(side, end.name)
+        for position, index in enumerate(end.scope.indices):
+            pairs = pairs.set_dim_name(side, position, index)
+    return str(pairs)
+
+
+def describe_briefly(dependence: Dependence, pairs: isl.Map) -> str:
+    """The same set in fewer words, which can take long to find."""
+    return describe(dependence, pairs.detect_equalities().coalesce().remove_redundancies())

@@ -3,9 +3,8 @@
 import ast
 import re
 import textwrap
-from dataclasses import dataclass
-from functools import reduce
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import count
 
 import islpy as isl
 
@@ -13,15 +12,16 @@ from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, emit
 from dstc_model.polyhedral.affine import Scope, evaluate, parse, sizes_in
 from dstc_model.polyhedral.limits import Refusal, budget
-from dstc_model.polyhedral.nest import Nest, Statement
+from dstc_model.polyhedral.nest import Access, Nest, Statement
 
-from .accesses import MODULES, accesses
+from .accesses import accesses, reads
+from .conditions import Guard, outcomes, proved_integers
+from .frame import Frame
+from .syntax import assigned, changed, expression, mentioned, rewritten, valued
 from .tree import Body, Loop, order_of, statements_in
 
 MAX_STATEMENTS = 64
 MAX_LOOP_DEPTH = 16
-
-_COMPARISONS = {"Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq", "NotEq": "ne"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +30,17 @@ class Program(Nest):
 
     body: Body
     lines: dict[str, int]  # of each statement
-    before: str  # the imports, and the `def` line if the loops stand in a function
-    margin: str  # of the loops
+    frame: Frame
+    records: tuple[str, ...]  # the dictionaries that keep the outcomes of conditions
 
     def code(self, checked: CheckedSchedule) -> str:
         """The text, with its loops in a new order."""
-        return self.before + textwrap.indent(emit(checked, self.before), self.margin)
+        frame = self.frame
+        setup = [*map(ast.unparse, frame.setup), *(f"{name} = {{}}" for name in self.records)]
+        closing = [*map(ast.unparse, frame.closing)]
+        loops = emit(checked, " ".join([*frame.heading, *setup, *closing])).rstrip()
+        inside = textwrap.indent("\n".join([*setup, loops, *closing]), frame.margin)
+        return "\n".join([*frame.heading, inside, ""])
 
 
 def parse_nest(source: str, name: str = "<nest>") -> Program:
@@ -46,6 +51,8 @@ def parse_nest(source: str, name: str = "<nest>") -> Program:
     except Refusal as refusal:
         place = f"{name}:{refusal.line}" if refusal.line else name
         raise InputError(f"{place}: {refusal}") from None
+    except RecursionError:  # each `continue` nests the rest of its loop
+        raise InputError(f"{name}: is nested too deep; use fewer conditions") from None
 
 
 def may_wrap(nest: Program) -> list[str]:
@@ -53,7 +60,7 @@ def may_wrap(nest: Program) -> list[str]:
 
     Python would count such a subscript from the end. Here it names a cell of its own.
     """
-    written = {statement.accesses[0].array for statement in nest.statements}
+    written = changed(*nest.frame.loops)
     found = []
     with budget(nest.name):
         for statement in nest.statements:
@@ -68,92 +75,77 @@ def may_wrap(nest: Program) -> list[str]:
 
 
 def _read(module: ast.Module, name: str) -> Program:
-    before = "".join(f"{ast.unparse(node)}\n" for node in module.body if _is_import(node))
-    code = [node for node in module.body if not _is_import(node) and not _is_idle(node)]
-    margin = ""
-    match code:
-        case [ast.FunctionDef() as function]:
-            before += f"def {function.name}({ast.unparse(function.args)}):\n"
-            code, margin = function.body, "    "
-    reader = _Reader()
-    body = reader.block(code, Scope(), Scope().everywhere)
+    words = set(re.findall(r"\w+", ast.unparse(module)))
+    frame = Frame(module)
+    reader = _Reader(frame, words)
+    body = reader.block(frame.loops, _Place(Scope(), Scope().everywhere, frame.integers))
     if not reader.statements:
         raise Refusal("holds no assignment; write loops such as `for i in range(N): A[i] = 0`")
-    statements, sizes = tuple(reader.statements), reader.sizes()
-    return Program(name, statements, sizes, order_of(body), body, reader.lines, before, margin)
+    for node in frame.closing:
+        if stale := (mentioned(node) - assigned(node)) & reader.indices:
+            raise Refusal.of(node, f"uses `{min(stale)}` after its loop; write its value instead")
+
+    sizes, context = reader.sizes(), frame.context.params()
+    for position, size in reversed([*enumerate(sizes_in(context))]):
+        if size not in sizes:
+            context = context.project_out(isl.dim_type.param, position, 1)
+    statements = tuple(
+        replace(s, domain=s.domain.intersect_params(context)) for s in reader.statements
+    )
+    order, records = order_of(body), tuple(reader.records)
+    return Program(name, statements, sizes, order, context, body, reader.lines, frame, records)
 
 
-def _holds(test: ast.expr, scope: Scope) -> isl.Set:
-    """Where a condition is true."""
-    match test:
-        case ast.BoolOp(word, operands):
-            join = isl.Set.intersect if isinstance(word, ast.And) else isl.Set.union
-            return reduce(join, (_holds(operand, scope) for operand in operands))
-        case ast.UnaryOp(ast.Not(), operand):
-            return _holds(operand, scope).complement()
-        case ast.Compare(first, ops, rest) if all(type(op).__name__ in _COMPARISONS for op in ops):
-            holds = scope.everywhere
-            for op, (a, b) in zip(ops, pairwise(map(scope.value, [first, *rest])), strict=True):
-                holds &= getattr(a, f"{_COMPARISONS[type(op).__name__]}_set")(b)
-            return holds
-    return scope.value(test).non_zero_set()
+@dataclass(frozen=True)
+class _Place:
+    """What is known at one point of the text."""
 
+    scope: Scope
+    domain: isl.Set  # as the loops alone have it
+    integers: set[str]
+    guards: tuple[Guard, ...] = ()
 
-def _is_import(node: ast.stmt) -> bool:
-    """Whether this is an import that gives no known function's name a new meaning."""
-    match node:
-        case ast.Import(names):
-            return all(a.name in MODULES and a.asname in (None, *MODULES) for a in names)
-        case ast.ImportFrom(module, names):
-            shadows = any(a.asname or a.name in ("min", "max", "*") for a in names)
-            return module in MODULES and not shadows
-    return False
-
-
-def _is_idle(node: ast.stmt) -> bool:
-    match node:
-        case ast.Pass() | ast.Expr(ast.Constant()):
-            return True
-    return False
+    def under(self, guard: Guard) -> "_Place":
+        return replace(self, guards=(*self.guards, guard))
 
 
 class _Reader:
-    """Walks the text once, and sees to it that each name keeps one role."""
+    """Walks the loops once, and sees to it that each name keeps one role."""
 
-    def __init__(self) -> None:
+    def __init__(self, frame: Frame, words: set[str]) -> None:
         self.statements: list[Statement] = []
-        # Emitted code calls these, whether or not the nest does.
-        self.roles = dict.fromkeys(("range", "min", "max"), ("a function", 0))
         self.lines: dict[str, int] = {}
         self.size_lines: dict[str, int] = {}
+        self.indices: set[str] = set()
+        self.records: list[str] = []
+        self.fresh = (name for n in count() if (name := f"held{n}") not in words)
+        self.variables = assigned(*frame.loops)
+        # Emitted code calls these, whether or not the nest does.
+        self.roles = dict.fromkeys(("range", "min", "max"), ("a function", 0))
+        for name, value in frame.definitions.items():
+            if name != "_":
+                self.note(name, "a scalar", value.lineno)
+            self.note_cells(reads(value, Scope()), Scope(), value.lineno)
 
-    def block(self, code: list[ast.stmt], scope: Scope, domain: isl.Set) -> Body:
+    def block(self, code: list[ast.stmt], place: _Place) -> Body:
+        place = replace(place, integers=place.integers.union(*map(proved_integers, code)))
         body: list[Loop | str] = []
         for node in code:
             match node:
                 case ast.For():
-                    body += self.loop(node, scope, domain)
-                case ast.If(test, then, otherwise):
-                    holds = _holds(test, scope)
-                    self.note_sizes(holds, node.lineno)
-                    body += self.block(then, scope, domain.intersect(holds))
-                    body += self.block(otherwise, scope, domain.subtract(holds))
+                    body += self.loop(node, place)
+                case ast.If():
+                    body += self.branch(node, place)
                 case ast.Assign() | ast.AugAssign():
-                    body.append(self.statement(node, scope, domain))
-                case _ if not _is_idle(node):
-                    raise Refusal.of(
-                        node, "is not affine; use `for` over `range`, `if` and assignments"
-                    )
+                    body.append(self.statement(node, place))
+                case _:
+                    remedy = "use `for` over `range`, `if` and assignments"
+                    raise Refusal.of(node, f"is not affine; {remedy}")
         return tuple(body)
 
-    def loop(self, node: ast.For, outer: Scope, domain: isl.Set) -> Body:
-        match node:
-            case ast.For(ast.Name(index), ast.Call(ast.Name("range"), limits, []), _, []) if (
-                1 <= len(limits) <= 3
-            ):
-                pass
-            case _:
-                raise Refusal.of(node, "is not affine; write `for i in range(...)`, with no else")
+    def loop(self, node: ast.For, place: _Place) -> Body:
+        index, limits, backwards = _range(node)
+        outer = place.scope
         if index in outer.indices:
             raise Refusal.of(node, "reuses the index of a loop around it; rename one")
         if len(outer.indices) == MAX_LOOP_DEPTH:
@@ -162,6 +154,7 @@ class _Reader:
         if not isinstance(step, int) or not step:
             raise Refusal.of(limits[2], "is not affine as a step; use a non-zero integer")
         self.note(index, "a loop index", node.lineno)
+        self.indices.add(index)
 
         scope = Scope((*outer.indices, index))
         bounds = limits[:2] if len(limits) > 1 else [ast.Constant(0), *limits]
@@ -174,21 +167,69 @@ class _Reader:
         visited &= value.sub(start).mod_val(abs(step)).zero_set()
         self.note_sizes(visited, node.lineno)
 
-        domain = domain.add_dims(isl.dim_type.set, 1).intersect(visited)
-        body = self.block(node.body, scope, domain)
-        times = dict.fromkeys(statements_in(body), index if step > 0 else f"-{index}")
+        domain = place.domain.add_dims(isl.dim_type.set, 1) & visited
+        body = self.block(node.body, replace(place, scope=scope, domain=domain))
+        times = dict.fromkeys(
+            statements_in(body), f"-{index}" if (step < 0) != backwards else index
+        )
         return (Loop(index, times, body),) if body else ()
 
-    def statement(self, node: ast.Assign | ast.AugAssign, scope: Scope, domain: isl.Set) -> str:
+    def branch(self, node: ast.If, place: _Place) -> Body:
+        """Each statement takes the condition with it, wherever a schedule moves it."""
+        test, then, otherwise = node.test, node.body, node.orelse
+        if not then:
+            test, then, otherwise = ast.UnaryOp(ast.Not(), test), otherwise, []
+        text, touched = ast.unparse(test), self.tested(node.test, place.scope)
+        body: Body = ()
+        if then and _undoes(valued(test), [*then, *otherwise]):
+            # Asked again, it might answer otherwise. The first statement records the answer.
+            self.records.append(record := next(self.fresh))
+            key = ast.Tuple([expression(index, node) for index in place.scope.indices])
+            cell = Access(ast.unparse(ast.Subscript(ast.Name(record), key)), record, (*key.elts,))
+            asking = f"{record}.setdefault({ast.unparse(key)}, {text})"
+            first = Guard(None, asking, (*touched, replace(cell, writes=True)))
+            if not isinstance(then[0], ast.Assign | ast.AugAssign):
+                then = [ast.copy_location(ast.Pass(), node), *then]
+            body = (self.statement(then[0], place.under(first)),)
+            then, text, touched = then[1:], cell.text, (cell,)
+        body += self.block(then, place.under(Guard(test, text, touched)))
+        denial = Guard(ast.UnaryOp(ast.Not(), test), f"not ({text})", touched)
+        return body + self.block(otherwise, place.under(denial))
+
+    def tested(self, test: ast.expr, scope: Scope) -> tuple[Access, ...]:
+        """What a condition reads."""
+
+        def settled(node: ast.AST) -> str | None:
+            match node:  # no write to a cell changes whether its array is None
+                case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+                    return None if name in self.variables else "0"
+            return None
+
+        touched = reads(rewritten(expression(ast.unparse(test), test), settled), scope)
+        self.note_cells(touched, scope, test.lineno)
+        return tuple(touched)
+
+    def statement(self, node: ast.stmt, place: _Place) -> str:
         if len(self.statements) == MAX_STATEMENTS:
             raise Refusal.of(node, f"is past the limit of {MAX_STATEMENTS} statements; use fewer")
-        touched = tuple(accesses(node, scope))
-        for access in touched:
-            rank = len(access.subscripts)
-            self.note(access.array, f"a {rank}-d array" if rank else "a scalar", node.lineno)
-            self.note_sizes(scope.map(access.subscripts), node.lineno)
+        scope, domain, text = place.scope, place.domain, ast.unparse(node)
+        touched = accesses(node, scope) if isinstance(node, ast.Assign | ast.AugAssign) else []
+        self.note_cells(touched, scope, node.lineno)
+        undecided = []
+        for guard in place.guards:
+            true, false = outcomes(guard.test, scope, place.integers)
+            domain &= true
+            if not true.is_disjoint(false):
+                undecided.append(f"({guard.text})")
+                known = {(each.text, each.writes) for each in touched if not each.reduction}
+                touched += [
+                    each for each in guard.accesses if (each.text, each.writes) not in known
+                ]
+        if undecided:
+            text = f"if {ast.unparse(expression(' and '.join(undecided), node))}: {text}"
+        self.note_sizes(domain, node.lineno)
         name = f"S{len(self.statements)}"
-        self.statements.append(Statement(name, ast.unparse(node), scope, domain, touched))
+        self.statements.append(Statement(name, text, scope, domain, tuple(touched)))
         self.lines[name] = node.lineno
         return name
 
@@ -198,6 +239,12 @@ class _Reader:
             where = f" on line {known_line}" if known_line else ""
             raise Refusal(f"`{name}` is {role} here but {known}{where}; give it one role", line)
 
+    def note_cells(self, touched: list[Access], scope: Scope, line: int) -> None:
+        for access in touched:
+            rank = len(access.subscripts)
+            self.note(access.array, f"a {rank}-d array" if rank else "a scalar", line)
+            self.note_sizes(scope.map(access.subscripts), line)
+
     def note_sizes(self, thing: isl.Set | isl.Map, line: int) -> None:
         for name in sizes_in(thing):
             self.note(name, "a scalar", line)
@@ -206,12 +253,35 @@ class _Reader:
     def sizes(self) -> tuple[str, ...]:
         """The sizes, once it is known that nothing changes them."""
         for statement in self.statements:
-            write = statement.accesses[0]
+            scalars = {a.array for a in statement.accesses if a.writes and not a.subscripts}
             for size, line in self.size_lines.items():
-                if not write.subscripts and write.array in re.findall(r"\w+", size):
+                for scalar in scalars & mentioned(ast.parse(size)):
                     raise Refusal(
                         f"`{size}` is not affine, since line {self.lines[statement.name]} assigns "
-                        f"to `{write.array}`; write its value in its place, or drop that line",
+                        f"to `{scalar}`; write its value in its place, or drop that line",
                         line,
                     )
         return tuple(sorted(self.size_lines))
+
+
+def _range(loop: ast.For) -> tuple[str, list[ast.expr], bool]:
+    """A loop's index, the arguments of its `range`, and whether it takes that backwards."""
+    values, backwards = loop.iter, False
+    while True:
+        match values:
+            case ast.Call(ast.Name("reversed"), [inner], []):
+                values, backwards = inner, not backwards
+            case ast.Subscript(inner, part) if ast.unparse(part) == "::-1":
+                values, backwards = inner, not backwards
+            case ast.Call(ast.Name("range"), limits, []) if (
+                1 <= len(limits) <= 3 and isinstance(loop.target, ast.Name) and not loop.orelse
+            ):
+                return loop.target.id, limits, backwards
+            case _:
+                raise Refusal.of(loop, "is not affine; write `for i in range(...)`, with no else")
+
+
+def _undoes(tested: set[str], code: list[ast.stmt]) -> bool:
+    """Whether `code` may change one of these names before its last statement runs."""
+    single = isinstance(code[-1], ast.Assign | ast.AugAssign)
+    return bool(tested & changed(*(code[:-1] if single else code)))

@@ -18,7 +18,7 @@ from dstc_model.polyhedral.affine import coordinates, sizes_in
 from dstc_model.polyhedral.dependence import dependences
 from dstc_model.polyhedral.legality import Violation
 from dstc_model.polyhedral.limits import budget
-from dstc_model.polyhedral.nest import Statement
+from dstc_model.polyhedral.nest import Nest, Statement
 
 SUFFIXES = (".png", ".svg", ".pdf")
 SIZE = 5  # of every symbolic size, unless the first witness needs others
@@ -80,7 +80,7 @@ class _View:
 
     def __init__(self, schedule: Schedule, broken: list[Violation]) -> None:
         self.nest = schedule.nest
-        self.sizes = dict.fromkeys(self.nest.sizes, SIZE)
+        self.sizes = _usual_sizes(self.nest)
         witness = broken[0] if broken else None
         if witness and self.sized(witness.pairs.wrap()).is_empty():
             self.sizes = dict(witness.sizes)
@@ -129,6 +129,17 @@ class _View:
                 )
         arrows["kept"] -= arrows["broken"]
         return arrows
+
+
+def _usual_sizes(nest: Nest) -> dict[str, int]:
+    """`SIZE` for each, but for those that the others decide, as in `half = n // 2`."""
+    choices, names = nest.context, sizes_in(nest.context)
+    for position in range(len(names)):
+        if not (usual := choices.fix_val(isl.dim_type.param, position, SIZE)).is_empty():
+            choices = usual
+    point = choices.sample_point()
+    values = (point.get_coordinate_val(isl.dim_type.param, n) for n in range(len(names)))
+    return dict.fromkeys(nest.sizes, SIZE) | {name: next(values).to_python() for name in names}
 
 
 def _least(points: isl.Set, level: int) -> int:

@@ -4,7 +4,8 @@ import json
 import multiprocessing
 import re
 import shlex
-import sys
+import time
+from importlib import import_module
 from pathlib import Path
 
 import islpy as isl
@@ -19,6 +20,8 @@ from dstc_model.errors import DstcWarning, InputError
 
 ROOT = Path(__file__).parents[2]
 NESTS = ROOT / "examples/nests"
+FAULTS = Path(__file__).with_name("nests")
+API = import_module("dstc.api.legal")
 TUTORIAL = re.findall(r"```console\n(.*?)```", (ROOT / "docs/legality.md").read_text(), re.DOTALL)
 
 
@@ -93,7 +96,7 @@ def test_a_subscript_that_python_would_wrap_is_pointed_out():
 
 def test_the_verdict_outlives_a_failure_to_find_loops(monkeypatch):
     def give_up(*_):
-        raise InputError("too many operations")
+        raise InputError("too many operations") from isl.Error()
 
     monkeypatch.setattr(reader, "emit", give_up)
     with pytest.warns(DstcWarning, match="no code"):
@@ -101,14 +104,56 @@ def test_the_verdict_outlives_a_failure_to_find_loops(monkeypatch):
     assert (result["legal"], result["code"]) == (True, None)
 
 
-def test_isl_is_timed_out(monkeypatch):
-    monkeypatch.setattr(sys.modules["dstc.api.legal"], "MAX_SECONDS", 1)
+def test_a_verdict_is_timed_out(monkeypatch):
+    monkeypatch.setattr(API, "MAX_SECONDS", 0.2)
+    monkeypatch.setattr(API, "violations", lambda *_: time.sleep(600))
+    with pytest.raises(InputError, match="no answer within"):
+        dstc.legal(NESTS / "gemm.py")
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize(
+    ("stuck", "missing"),
+    [("prove", "code"), ("distance", "distance"), ("_draw", "plot"), ("may_wrap", "check")],
+)
+def test_a_detail_that_hangs_costs_nothing_else(monkeypatch, stuck, missing):
+    monkeypatch.setattr(API, "DETAIL_SECONDS", 2)
+    monkeypatch.setattr(API, "_draw", lambda *_: True)
+    monkeypatch.setattr(API, stuck, lambda *_: time.sleep(600))
+    with pytest.warns(DstcWarning, match=f"no {missing}"):
+        result = dstc.legal(NESTS / "chain.py", apply="tile i by 2", plot="unwritten.png")
+    assert result["legal"] and (result["code"] is None) == (missing == "code")
+    assert result["dependences"][0]["distance"] == (None if missing == "distance" else [1])
+
+
+def test_pairs_are_given_at_length_if_not_in_brief(monkeypatch):
+    brief = dstc.legal(NESTS / "chain.py", apply="reverse i")["violations"][0]["pairs"]
+    monkeypatch.setattr(API, "DETAIL_SECONDS", 0)
+    with pytest.warns(DstcWarning, match="the verdict stands"):
+        (violation,) = dstc.legal(NESTS / "chain.py", apply="reverse i")["violations"]
+    assert isl.Map(violation["pairs"]) == isl.Map(brief)
+
+
+@pytest.mark.filterwarnings("ignore::dstc.DstcWarning")
+def test_slow_distances_leave_the_verdict(cli, monkeypatch):
+    monkeypatch.setattr(API, "DETAIL_SECONDS", 0.5)
+    outcome = cli("legal", FAULTS / "slow_distance.py", "--apply", "tile j by 3")
+    assert outcome.status == 0 and "legal for all sizes" in outcome.out
+
+
+def test_a_fraction_in_a_condition_hides_no_dependence(cli):
+    outcome = cli("legal", FAULTS / "float_guard.py", "--apply", "parallel i")
+    assert outcome.status == 1 and "S0(i=1) writes x[1] before S0(i=2) reads it" in outcome.out
+
+
+def test_isl_is_stopped_in_the_middle_of_a_step(monkeypatch):
+    monkeypatch.setattr(API, "DETAIL_SECONDS", 1)
     loops = "".join(
         f"{' ' * depth}for {index} in range(N):\n" for depth, index in enumerate("abcde")
     )
     knapsack = "A[12223*a + 12224*b + 36674*c + 61119*d + 85569*e] = A[89643481]"
-    with pytest.raises(InputError, match="no answer within"):
-        dstc.legal(f"{loops}     {knapsack}")
+    with pytest.warns(DstcWarning, match="no distance"):
+        assert dstc.legal(f"{loops}     {knapsack}")["legal"]
     assert not multiprocessing.active_children()
 
 
@@ -139,6 +184,8 @@ def test_the_plot_marks_what_is_broken():
     assert drawn(diagonal, "j, i") == (6, 0, 2)
     assert drawn("for i in range(1, N): x[i] = x[i - 1]", "i // 2") == (4, 2, 1)
     assert drawn("for i in range(9999): x[i + 1] = x[i]", "min(i, 5000)") == (SPAN, 6, 5)
+    halves = "h = n // 2\nfor i in range(h): x[i] = 0\nfor i in range(h, n): x[i] = 1"
+    assert drawn(halves, "S0: i", "S1: i") == (5, 0, 0)
 
 
 def test_the_plot_is_written_for_an_illegal_schedule(cli, tmp_path):

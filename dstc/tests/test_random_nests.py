@@ -42,9 +42,14 @@ class Assignment:
 class RandomNest:
     """`source` computes; `tracer` has the same loops, but only says which instance is due."""
 
+    BRANCHES = 0.2
+    TRACE = "{due}"
+
     def __init__(self, rng):
         self.rng, self.assignments, self.source, self.tracer = rng, [], "", ""
         self.sizes = rng.choice([[], ["N"]])
+        if self.sizes:
+            self.line("for n in range(N): pass")  # shows that N is an integer
         self.block([], "")
 
     def affine(self, names):
@@ -78,15 +83,21 @@ class RandomNest:
                 limits = f"{low}, {high}" if step > 0 else f"{high}, {low}"
                 self.line(f"{indent}for {index} in range({limits}, {step}):")
                 self.block([*indices, index], indent + " ")
-            elif rng.random() < 0.2:
-                sides = (self.affine(indices + self.sizes) for _ in range(2))
-                self.line(f"{indent}if {rng.choice([' < ', ' >= ', ' == ', ' != ']).join(sides)}:")
-                self.assign(indices, indent + " ")
-                if rng.random() < 0.3:
-                    self.line(f"{indent}else:")
-                    self.assign(indices, indent + " ")
+            elif rng.random() < self.BRANCHES:
+                self.branch(indices, indent)
             else:
                 self.assign(indices, indent)
+
+    def comparison(self, indices):
+        sides = (self.affine(indices + self.sizes) for _ in range(2))
+        return self.rng.choice([" < ", " >= ", " == ", " != "]).join(sides)
+
+    def branch(self, indices, indent):
+        self.line(f"{indent}if {self.comparison(indices)}:")
+        self.assign(indices, indent + " ")
+        if self.rng.random() < 0.3:
+            self.line(f"{indent}else:")
+            self.assign(indices, indent + " ")
 
     def assign(self, indices, indent):
         write, *reads = (self.cell(indices) for _ in range(self.rng.choice([1, 2, 2, 3])))
@@ -95,7 +106,8 @@ class RandomNest:
         family, form = self.rng.choice(UPDATES + [(None, "{cell} = {value}")] * 5)
         due = f"due({len(self.assignments)}, dict({', '.join(f'{i}={i}' for i in indices)}))"
         self.assignments.append(Assignment(indices, write, reads, family))
-        self.line(indent + form.format(cell=write, value=value), indent + due)
+        text = form.format(cell=write, value=value)
+        self.line(indent + text, indent + self.TRACE.format(due=due, text=text))
 
     def schedule(self, nest):
         rng = self.rng
@@ -122,6 +134,30 @@ class RandomNest:
         return transform(nest, steps)
 
 
+class GuardedNest(RandomNest):
+    """Its conditions also ask about a fraction and about cells, so its tracer computes too."""
+
+    BRANCHES = 0.8
+    TRACE = "{due}; {text}"
+
+    def condition(self, indices):
+        rng = self.rng
+        if rng.random() < 0.3:
+            a, b = self.condition(indices), self.condition(indices)
+            return rng.choice([f"({a} and {b})", f"({a} or {b})", f"not ({a})"])
+        value, cell = self.affine(indices), self.cell(indices)
+        fractional = ["0 < alpha < 1", f"{value} < alpha < {value} + 1", "2 * alpha == 1"]
+        on_data = [f"{cell} % 2", f"{cell} % 3 > 0", f"{cell} < {self.cell(indices)}"]
+        return rng.choice([self.comparison(indices), *fractional, *on_data, *on_data])
+
+    def branch(self, indices, indent):
+        for word in ["if", *self.rng.choice([[], [], ["else"], ["elif"], ["elif", "else"]])]:
+            test = "" if word == "else" else f" {self.condition(indices)}"
+            self.line(f"{indent}{word}{test}:")
+            for _ in range(self.rng.choice([1, 1, 1, 2])):
+                self.assign(indices, indent + " ")
+
+
 class Cell(tuple):
     def __getitem__(self, subscript):
         return Cell((*self, subscript))
@@ -144,7 +180,7 @@ def instances(case, schedule, sizes):
         touches += [(eval(read, names), False, None) for read in each.reads]
         found.append(((f"S{n}", *indices.values()), eval(times[n], names), touches))
 
-    exec(case.tracer, {"due": due} | sizes)
+    run(case.tracer, {"due": due} | sizes)
     return found
 
 
@@ -216,13 +252,18 @@ class Memory(dict):
 
     def __missing__(self, index):
         salt = (self.salt * 31 + index * 17) % 101
-        return self.setdefault(index, Memory(1, salt) if self.rank == 2 else salt)
+        return self.setdefault(index, Memory(1, salt)) if self.rank == 2 else salt
+
+    def written(self):
+        if self.rank == 1:
+            return dict(self)
+        return {(i, j): value for i, row in self.items() for j, value in row.items()}
 
 
 def run(code, sizes):
     names = {"s": 5, "A": Memory(1, 1), "B": Memory(1, 2), "C": Memory(2, 3)} | sizes
     exec(code, names)
-    return [names[array] for array in RANKS]
+    return [names[array].written() if rank else names[array] for array, rank in RANKS.items()]
 
 
 def judge(seed):
@@ -251,6 +292,28 @@ def judge(seed):
     if verdict:
         return "illegal"
     return "legal" if not violations(schedule) else "legal with sums reordered"
+
+
+def judge_guarded(seed):
+    """What may hold need not, so a verdict may list more than brute force finds, but never less."""
+    rng = random.Random(seed)
+    case = GuardedNest(rng)
+    nest = parse_nest(case.source)
+    schedule, reorder_sums = case.schedule(nest), rng.random() < 0.5
+    story = f"seed {seed}, {reorder_sums=}, {written(schedule)}\n{case.source}"
+    verdict = violations(schedule, reorder_sums)
+    code = None if verdict else nest.code(prove(schedule, reorder_sums))
+    for values in {"N": 2, "alpha": 0.5}, {"N": 4, "alpha": 1.5}, {"N": 5, "alpha": 0.5}:
+        real = set(conflicts(case, schedule, values, reorder_sums))
+        assert real <= violated(verdict, values), story
+        if code:
+            assert run(code, values) == run(case.source, values), story + code
+    return "illegal" if verdict else "legal"
+
+
+def test_no_condition_on_fractions_or_data_makes_a_wrong_verdict_of_legal():
+    tally = Counter(map(judge_guarded, range(CASES // 2)))
+    assert min(tally["legal"], tally["illegal"]) > CASES / 10
 
 
 def test_verdicts_witnesses_and_code_agree_with_brute_force():

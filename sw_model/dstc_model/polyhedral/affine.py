@@ -11,7 +11,7 @@ import islpy as isl
 
 from .limits import CONTEXT, MAX_CHARACTERS, MAX_CONSTANT, MAX_SYNTAX_DEPTH, Refusal
 
-SHAPE = re.compile(r"len\(\w+(\[0])*\)|\w+\.shape\[\d+]")  # such text is the name of a size
+SHAPE = re.compile(r"len\(\w+(\[0])*\)|\w+\.(shape\[-?\d+]|size)")  # each is the name of a size
 
 
 def parse(text: str) -> ast.Module:

@@ -52,7 +52,7 @@ def emit(checked: CheckedSchedule, around: str = "") -> str:
         return substitute(statements[name].text, indices) + "\n"
 
     with budget(nest.name):
-        times = isl.UnionMap.empty(isl.Space.params_alloc(CONTEXT, 0))
+        times = isl.UnionMap.empty(nest.context.get_space())
         for place, each in enumerate(nest.statements):
             # Python must run instances of equal time one after another: by place, then by index.
             tie = map(parse_expression, [str(place), *each.scope.indices, *["0"] * depth])
@@ -60,7 +60,7 @@ def emit(checked: CheckedSchedule, around: str = "") -> str:
             times = times.union(time.set_tuple_name(isl.dim_type.in_, each.name).to_union_map())
         names = (isl.Id(counter, context=CONTEXT) for counter in counters)
         iterators = reduce(isl.IdList.add, names, isl.IdList.alloc(CONTEXT, 0))
-        build = isl.AstBuild.from_context(isl.Set.universe(times.get_space()))
+        build = isl.AstBuild.from_context(nest.context)
         return code(build.set_iterators(iterators).node_from_schedule_map(times)) or "pass\n"
 
 

@@ -35,6 +35,7 @@ class Nest:
     statements: tuple[Statement, ...]
     sizes: tuple[str, ...]
     order: tuple[str, ...]  # its own schedule, as `parse_schedule` reads it
+    context: isl.Set  # what is known of the sizes
 
 
 def box_nest(name: str, extents: Mapping[str, str], text: str, cell: str) -> Nest:
@@ -48,4 +49,5 @@ def box_nest(name: str, extents: Mapping[str, str], text: str, cell: str) -> Nes
     subscripts = tuple(map(parse_expression, inside.split(",")))
     update = tuple(Access(cell, array, subscripts, writes, "+") for writes in (True, False))
     statement = Statement("S0", text, scope, domain, update)
-    return Nest(name, (statement,), tuple(sizes_in(domain)), (", ".join(extents),))
+    order = (", ".join(extents),)
+    return Nest(name, (statement,), tuple(sizes_in(domain)), order, scope.everywhere.params())
