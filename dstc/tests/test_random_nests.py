@@ -152,9 +152,15 @@ class GuardedNest(RandomNest):
 
     def branch(self, indices, indent):
         for word in ["if", *self.rng.choice([[], [], ["else"], ["elif"], ["elif", "else"]])]:
-            test = "" if word == "else" else f" {self.condition(indices)}"
-            self.line(f"{indent}{word}{test}:")
-            for _ in range(self.rng.choice([1, 1, 1, 2])):
+            cell = self.cell(indices)
+            test = self.rng.choice(
+                [self.condition(indices), self.condition(indices), cell + " % 2"]
+            )
+            self.line(indent + ("else:" if word == "else" else f"{word} {test}:"))
+            self.assign(indices, indent + " ")
+            if word != "else" and test == cell + " % 2":
+                self.assignments[-1].reads.append(cell)
+            if self.rng.random() < 0.25:
                 self.assign(indices, indent + " ")
 
 
@@ -302,12 +308,11 @@ def judge_guarded(seed):
     schedule, reorder_sums = case.schedule(nest), rng.random() < 0.5
     story = f"seed {seed}, {reorder_sums=}, {written(schedule)}\n{case.source}"
     verdict = violations(schedule, reorder_sums)
-    code = None if verdict else nest.code(prove(schedule, reorder_sums))
+    code = nest.code(prove(transform(nest, []) if verdict else schedule, reorder_sums))
     for values in {"N": 2, "alpha": 0.5}, {"N": 4, "alpha": 1.5}, {"N": 5, "alpha": 0.5}:
         real = set(conflicts(case, schedule, values, reorder_sums))
         assert real <= violated(verdict, values), story
-        if code:
-            assert run(code, values) == run(case.source, values), story + code
+        assert run(code, values) == run(case.source, values), story + code
     return "illegal" if verdict else "legal"
 
 
