@@ -321,6 +321,10 @@ def test_no_condition_on_fractions_or_data_makes_a_wrong_verdict_of_legal():
     assert min(tally["legal"], tally["illegal"]) > CASES / 10
 
 
+def test_a_verdict_outlives_isls_failure_to_find_the_smallest_witness():
+    assert judge_guarded(332) == "illegal"
+
+
 def test_verdicts_witnesses_and_code_agree_with_brute_force():
     tally = Counter(map(judge, range(CASES)))
     print(dict(tally))

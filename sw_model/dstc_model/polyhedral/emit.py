@@ -28,9 +28,8 @@ def emit(checked: CheckedSchedule, around: str = "") -> str:
     taken = re.findall(r"\w+", " ".join([around, *nest.sizes, *(s.text for s in nest.statements)]))
     fresh = (name for n in count() if (name := f"t{n}") not in taken)
     counters = [next(fresh) for _ in range(length + 1 + depth)]
-    serial = set(counters[:length])
-    for levels in schedule.levels.values():
-        serial -= {counters[n] for n, level in enumerate(levels) if level.parallel}
+    parallel = {n for time in schedule.levels.values() for n, e in enumerate(time) if e.parallel}
+    serial = [counters[n] for n in range(length) if n not in parallel]
 
     def block(node: Any) -> str:
         return indent(code(node), "    ")

@@ -109,10 +109,12 @@ def _smallest(pairs: isl.Map) -> list[int]:
     """Sizes, source indices and sink indices of one pair. Sizes are negative only if need be."""
     sizes = pairs.dim(isl.dim_type.param)
     points = pairs.wrap().flatten().move_dims(isl.dim_type.set, 0, isl.dim_type.param, 0, sizes)
-    natural = points
-    for position in range(sizes):
-        natural = natural.lower_bound_val(isl.dim_type.set, position, 0)
-    return coordinates((points if natural.is_empty() else natural.lexmin()).sample_point())
+    orthant = isl.Set.nat_universe(points.get_space())
+    natural = points & orthant.eliminate(isl.dim_type.set, sizes, points.n_dim() - sizes)
+    try:
+        return coordinates((points if natural.is_empty() else natural.lexmin()).sample_point())
+    except isl.Error:  # `lexmin` fails on a few sets, and any pair proves the point
+        return coordinates(natural.sample_point())
 
 
 def _bindings(values: dict[str, int]) -> str:
