@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dstc.files.clashes import check_apart
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
 from dstc.running.progress import progress_bar
 from dstc.studies.grid import Grid, cross, values
 from dstc.studies.result import Study
+from dstc.studies.sources import sources
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 
@@ -21,6 +23,7 @@ def compare(
     input: Any = None,
     density: str | tuple[float, float] | None = None,
     prune: str | float | None = None,
+    pattern: bool = False,
     backend: str | None = None,
     area: bool = True,
     liberty: StrPath | None = None,
@@ -37,7 +40,9 @@ def compare(
     """
     destinations = Destinations(workloads, report=report, csv=csv)
     configs = _designs(engine, hardware)
-    grid = Grid(workloads, configs, input, [density], [prune], backend, area, liberty, clock_gating)
+    found = sources(workloads, input, pattern)
+    check_apart(([source.data for source in found], liberty), report=report, csv=csv)
+    grid = Grid(found, configs, None, [density], [prune], backend, area, liberty, clock_gating)
     grid.check_library()
     records = {}
     with progress_bar("compare", len(grid.tasks), progress, "runs and syntheses") as bar:

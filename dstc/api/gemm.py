@@ -7,23 +7,31 @@ from dstc.running.arguments import PerAxis, WorkloadReader
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc.running.runner import Runner
-from dstc.running.saving import run_and_save
+from dstc.running.saving import check_files, run_and_save
 
 from .options import CONV, GEMM, documented
 
 
 @documented(GEMM)
 def gemm(
-    a: Any, b: Any, c: Any = None, *, output: StrPath | None = None, **options: Unpack[RunOptions]
+    a: Any,
+    b: Any,
+    c: Any = None,
+    *,
+    output: StrPath | None = None,
+    pattern: bool = False,
+    **options: Unpack[RunOptions],
 ) -> Run:
-    """D = C + A*B. Each matrix is an array, a SciPy sparse matrix, or the path of a file.
+    """D = C + A*B. Each matrix is an array, a tensor, a SciPy sparse matrix, or a file's path.
 
+    Vectors are taken as by `numpy.matmul`.
     With `tune="weights"`, the tuner places nothing by a look at A.
     """
+    check_files((a, b, c), options, output=output)
     runner = Runner(**options)
-    reader = WorkloadReader(runner.config.dtype)
+    reader = WorkloadReader(runner.config.dtype, pattern)
     workload = reader.gemm(a, b, c)
-    return run_and_save(runner, workload, "gemm", output, reader.notes)
+    return run_and_save(runner, workload, "gemm", output, reader.notes, reader.shape)
 
 
 @documented(CONV)
@@ -37,13 +45,15 @@ def conv(
     dilation: PerAxis = 1,
     groups: int = 1,
     output: StrPath | None = None,
+    pattern: bool = False,
     **options: Unpack[RunOptions],
 ) -> Run:
-    """Convolve X (NCHW) with W (OIHW). Each is an array or the path of a file.
+    """Convolve X (NCHW) with W (OIHW). Each is an array, a tensor or a file's path.
 
     With `tune="weights"`, the tuner places nothing by a look at X.
     """
+    check_files((x, w, bias), options, output=output)
     runner = Runner(**options)
-    reader = WorkloadReader(runner.config.dtype)
+    reader = WorkloadReader(runner.config.dtype, pattern)
     workload = reader.conv(x, w, bias, stride, padding, dilation, groups)
     return run_and_save(runner, workload, "conv", output, reader.notes)

@@ -98,6 +98,7 @@ HARDWARE = _group(
     scratchpad=Option("KiB of the accelerator's buffers", "KIB", int, default=_USUAL.scratchpad),
 )
 _PRUNE = Option("zero the smallest of B or W, to 2:4 or to a sparsity", "2:4|SPARSITY")
+_PATTERN = Option("keep the places of the arrays' non-zeros, and make up their values")
 _PROGRESS = Option("show progress on standard error", flags=())
 _BACKEND = Option(
     "the simulated Verilog, the cycle model, or the golden model alone",
@@ -148,6 +149,7 @@ _STUDY = {
         count="+",
     ),
     **_FILES,
+    "pattern": _PATTERN,
     **HARDWARE,
     **_group(
         "running",
@@ -163,6 +165,7 @@ GEMM = {
     "b": Option("K x N, likewise", "B", flags=("b",)),
     "c": _C,
     "output": _output("write D as .npy, .npz or .mtx", "D"),
+    "pattern": _PATTERN,
     **_ANY_RUN,
 }
 CONV = {
@@ -170,6 +173,7 @@ CONV = {
     "w": Option("the filters, OIHW", "W", flags=("w",)),
     **_GEOMETRY,
     "output": _output("write the result as .npy", "Y"),
+    "pattern": _PATTERN,
     **_ANY_RUN,
 }
 RUN = {
@@ -184,6 +188,7 @@ TUNE = {
     "c": _C,
     **_GEOMETRY,
     "prune": _PRUNE,
+    "pattern": _PATTERN,
     "weights_only": Option("place nothing by a look at A or X"),
     "output": _output("save the best schedule, for a later run", "FILE.json"),
     "progress": _PROGRESS,

@@ -10,6 +10,7 @@ from dstc.networks.topologies import Density
 from dstc.reports.destinations import Destinations
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
+from dstc.running.saving import check_files
 from dstc.studies.single import counting_backend, study_of
 
 from .options import RUN, documented
@@ -32,6 +33,7 @@ def run(
     With `tune="weights"`, the tuner places nothing by a look at A or X.
     """
     destinations = Destinations([file], report=report, csv=csv)
+    check_files((file, input), options, output=output, report=report, csv=csv)
     if report or csv:
         counting_backend(options.get("backend"), "--report" if report else "--csv")
     result = run_file(Path(file), input, output, density, options)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from dstc.files.clashes import check_apart
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
 from dstc.studies.grid import Grid, cross
 from dstc.studies.result import Study
 from dstc.studies.resume import finish
+from dstc.studies.sources import sources
 from dstc.studies.tasks import Simulation
 from dstc_model.errors import InputError
 
@@ -19,6 +21,7 @@ def sweep(
     input: Any = None,
     density: Any = None,
     prune: Any = None,
+    pattern: bool = False,
     backend: str | None = None,
     area: bool = True,
     liberty: StrPath | None = None,
@@ -40,7 +43,9 @@ def sweep(
     if plot is not None and not area:
         raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
     configs, left_out = cross(hardware)
-    grid = Grid(workloads, configs, input, density, prune, backend, area, liberty, clock_gating)
+    found = sources(workloads, input, pattern)
+    check_apart(([source.data for source in found], liberty), report=report, csv=csv, plot=plot)
+    grid = Grid(found, configs, None, density, prune, backend, area, liberty, clock_gating)
     if scheduler is None:
         grid.check_library()
     records, kept = finish(grid.tasks, jobs, scheduler, progress)

@@ -1,6 +1,5 @@
 """`dstc tune`."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -8,6 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from dstc.files.arrays import read_array
+from dstc.files.clashes import check_apart
+from dstc.files.inputs import is_path
 from dstc.files.layers import read_layer
 from dstc.files.output import StrPath, check_writable
 from dstc.networks.kinds import LAYER, kind_of
@@ -35,6 +36,7 @@ def tune(
     output: StrPath | None = None,
     weights_only: bool = False,
     prune: str | float | None = None,
+    pattern: bool = False,
     progress: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> Tuning:
@@ -49,19 +51,20 @@ def tune(
         if Path(output).suffix.lower() != ".json":
             raise InputError(f"{output}: a schedule is saved as JSON; end the name in .json")
         check_writable(output)
-    reader, geometry = WorkloadReader(config.dtype), (stride, padding, dilation, groups)
+    check_apart((a, b, c, bias), output=output)
+    reader, geometry = WorkloadReader(config.dtype, pattern), (stride, padding, dilation, groups)
     convolving = bias is not None or any(
         np.any(np.asarray(given) != default)
         for given, default in zip(geometry, (1, 0, 1, 1), strict=True)
     )
-    is_file = isinstance(a, str | os.PathLike)
+    is_file = is_path(a)
     if b is None:
         if not is_file or kind_of(a) != LAYER:
             raise InputError(
                 f"{a if is_file else 'A'}: is not a layer file (.npz); give one, or two operands "
                 "(a network is tuned by `dstc run --tune`)"
             )
-        if convolving or c is not None:
+        if convolving or pattern or c is not None:
             raise InputError(f"{a}: a layer file holds all its settings; leave the others out")
         name, workload = Path(a).stem, read_layer(a, config.dtype)
     elif convolving or (read_array(a).values.ndim if is_file else _axes(a)) == 4:
@@ -82,4 +85,4 @@ def _axes(values: Any) -> int:
     """Of an array or of nested lists, even ragged ones, which the reader then refuses."""
     if isinstance(values, list | tuple):
         return 1 + (_axes(values[0]) if values else 0)
-    return int(np.ndim(values))
+    return int(getattr(values, "ndim", 0))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.io
@@ -15,7 +16,7 @@ from dstc_model.workloads import Array, Matrix, dimensions, to_dense, to_sparse
 
 from .matrix_market import read_matrix_market
 from .output import StrPath, check_writable, replacing
-from .reading import MAX_FILE_BYTES, check_shape, parsing, read_archive
+from .reading import MAX_FILE_BYTES, check_shape, parsing, read_archive, read_numpy
 
 MAX_DENSIFIED_ELEMENTS = MAX_FILE_BYTES // 8
 
@@ -42,6 +43,17 @@ def made_up_values(random: np.random.Generator, shape: int | tuple[int, ...]) ->
     values = random.integers(-127, 127, shape, np.int8)
     values += values >= 0
     return values
+
+
+def with_made_up_values(given: Any) -> Matrix:
+    """An array or a sparse matrix with non-zeros in the same places, drawn from a fixed seed."""
+    random = np.random.default_rng(0)
+    if not sp.issparse(given):
+        return np.asarray(made_up_values(random, given.shape) * (given != 0))
+    matrix = sp.coo_array(given, copy=True)
+    with np.errstate(all="ignore"):
+        matrix.sum_duplicates()
+    return sp.coo_array((with_made_up_values(matrix.data), matrix.coords), matrix.shape)
 
 
 def check_array_destination(path: StrPath, shape: tuple[int, ...], sparse: bool) -> None:
@@ -80,7 +92,7 @@ def write_array(path: StrPath, values: Matrix) -> None:
 
 def _read_npy(path: Path) -> Matrix:
     with path.open("rb") as file:
-        return np.lib.format.read_array(file)
+        return read_numpy(path, file, path.stat().st_size)
 
 
 def _read_npz(path: Path) -> Matrix:

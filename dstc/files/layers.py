@@ -32,16 +32,15 @@ def read_layer(path: StrPath, dtype: DType) -> Workload:
             for key, count in _SETTINGS[kind].items()
             if key in arrays
         }
+        fields |= {key: arrays[key] for key in (*_OPERANDS[kind], _SUMS[kind]) if key in arrays}
+        kind(**fields)  # the sizes are checked before any copy is made
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for key in _OPERANDS[kind]:
         fields[key] = as_operand(arrays[key], dtype, f"{path} ({key})")
     if (key := _SUMS[kind]) in arrays:
         fields[key] = as_sums(arrays[key], dtype, f"{path} ({key})")
-    try:
-        return kind(**fields)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    return kind(**fields)
 
 
 def write_layer(path: StrPath, workload: Workload) -> None:

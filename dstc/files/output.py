@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,26 +16,45 @@ def check_writable(path: StrPath) -> None:
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist; create it first")
-    if not os.access(path.parent, os.W_OK):
+    folder = Path(os.path.realpath(path)).parent if path.is_symlink() else path.parent
+    if not folder.is_dir():
+        raise InputError(f"{path}: the folder {folder} does not exist; create it first")
+    if path.is_symlink() and Path(os.path.realpath(path)).is_symlink():
+        raise InputError(f"{path}: is a loop of symbolic links; remove it")
+    if not os.access(folder, os.W_OK) and (path.is_file() or not path.exists()):
         raise InputError(f"{path}: the folder is not writable; choose another")
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
-    """A scratch file, with the same suffix, that takes the place of `path` if all goes well."""
+    """A scratch file, with the same suffix, that takes the place of `path` if all goes well.
+
+    It gets the permissions of the file that it replaces, and otherwise those of the umask.
+    """
     check_writable(path)
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         yield target  # a device or a pipe cannot be replaced
         return
     scratch = target.with_name(f".{os.getpid()}.{target.name}")
+    old = target.stat() if target.exists() else None
     try:
+        if old:
+            scratch.touch(0o600)  # the old file may be private
         yield scratch
+        if old:
+            _inherit(scratch, old)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _inherit(path: Path, old: os.stat_result) -> None:
+    with suppress(OSError):  # not every user may give a file away, nor every disk tell
+        os.chown(path, -1, old.st_gid)
+        os.chown(path, old.st_uid, -1)
+    with suppress(PermissionError):
+        path.chmod(old.st_mode & 0o777)
 
 
 def write_folder(folder: StrPath, files: dict[str, str | bytes]) -> list[Path]:

@@ -4,8 +4,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 
@@ -21,7 +23,6 @@ _DAMAGE = (
     ArithmeticError,
     EOFError,
     LookupError,
-    MemoryError,
     OSError,
     RuntimeError,
     SyntaxError,
@@ -49,6 +50,8 @@ def parsing(path: Path, kind: str, *also: type[Exception]) -> Iterator[None]:
         raise
     except PermissionError:
         raise InputError(f"{path}: permission denied; make the file readable") from None
+    except MemoryError:
+        raise InputError(f"{path}: does not fit in this machine's memory; split it") from None
     except damage as error:
         raise InputError(
             f"{path}: cannot be read as {kind} ({brief(error)}); "
@@ -66,11 +69,24 @@ def check_size(path: Path, size: int, limit: int = MAX_FILE_BYTES) -> None:
         raise InputError(f"{path}: holds more than the limit of {limit:,} bytes; split it")
 
 
-def check_shape(path: Path, shape: tuple[int, ...]) -> None:
-    if not all(1 <= side <= MAX_DIMENSION for side in shape):
+def check_shape(path: Path, shape: tuple[int, ...], least: int = 1) -> None:
+    if not all(least <= side <= MAX_DIMENSION for side in shape):
         raise InputError(
             f"{path}: claims to be {dimensions(shape)}; give sides from 1 to {MAX_DIMENSION:,}"
         )
+
+
+def read_numpy(path: Path, file: IO[bytes], size: int) -> Array:
+    """An array in NumPy's format, of `size` bytes. No room is made until its header is believed."""
+    npy = np.lib.format
+    short = npy.read_magic(file) == (1, 0)
+    shape, _, kind = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)
+    if not kind.hasobject and prod(shape) * kind.itemsize > size:
+        raise ValueError(f"it claims to be {dimensions(shape)} of {kind}, in {size:,} bytes")
+    if len(shape) > 1:  # a sparse matrix's entries may be more
+        check_shape(path, shape, least=0)
+    file.seek(0)
+    return npy.read_array(file)
 
 
 def read_archive(path: Path) -> dict[str, Array]:
@@ -78,7 +94,8 @@ def read_archive(path: Path) -> dict[str, Array]:
     with zipfile.ZipFile(path) as archive:
         check_size(path, sum(member.file_size for member in archive.infolist()))
         arrays = {}
-        for name in archive.namelist():
-            with archive.open(name) as member:
-                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                name = member.filename.removesuffix(".npy")
+                arrays[name] = read_numpy(path, file, member.file_size)
         return arrays

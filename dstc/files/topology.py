@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from math import prod
 from pathlib import Path
 
@@ -32,6 +33,10 @@ _CONV = (
     "Strides",
 )
 _NAME, _BATCH, _SPARSITY = "Layer name", "Batch Size", "Sparsity"
+_SIZES = re.compile(r"\d\W++\d++\W++\d")
+"""Three numbers in a row, as every layer has."""
+_WORD = re.compile(r"(?!(?<=\d)[eE])[^\W\d_]")
+"""A letter, other than an exponent's."""
 
 
 @dataclass(frozen=True)
@@ -96,45 +101,67 @@ def read_topology(path: StrPath) -> Topology:
             (_split(text, separator) for separator in ",\t;"),
             key=lambda rows: sum(len(cells) > len(_GEMM) for cells in rows.values()),
         )
-    header_line, columns = _find_header(path, rows)
-    layers, notes = [], []
+    _check_quotes(path, rows)
+    layers, notes = [], list[str]()
+    header_line, columns = _find_header(path, rows, notes)
     known = (*((*_CONV, _BATCH) if set(columns) >= set(_CONV) else _GEMM), _NAME, _SPARSITY, "")
     if ignored := [column for column in columns if column not in known]:
         notes.append(f"ignored the column(s) {', '.join(ignored)}")
+    remarked = []
     for line, cells in rows.items():
         if line <= header_line or cells == rows.get(header_line):
             continue
         if _is_remark(cells):
             notes.append(f"line {line}, {cells[0][:40]!r}, was not taken for a layer")
             continue
+        if (bare := _without_remarks(cells, columns, known)) != cells:
+            remarked.append(line)
         try:
-            layers.append(_layer(line, cells, columns, known))
+            layers.append(_layer(line, bare, columns, known))
         except InputError as error:
             raise InputError(f"{path}: line {line}: {error}") from None
+    if remarked:
+        notes.append(f"ignored a remark on {len(remarked)} line(s), from line {remarked[0]}")
     if not layers:
         raise InputError(f"{path}: lists no layers; add one a line below the header")
     return Topology(layers, notes)
 
 
 def _split(text: str, separator: str) -> dict[int, list[str]]:
-    """The rows that hold something, by line number, without padding or trailing separators."""
-    rows = {}
+    """The rows that hold something, by first line, without padding or trailing separators."""
+    rows, line = {}, 1
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows[reader.line_num] = cells
+            rows[line] = cells
+        line = reader.line_num + 1
     return rows
 
 
-def _find_header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]]:
+def _check_quotes(path: Path, rows: dict[int, list[str]]) -> None:
+    """A quoted cell may run over several lines, but not over a layer's."""
+    for line, cells in rows.items():
+        if any(_SIZES.search(cell.partition("\n")[2]) for cell in cells):
+            raise InputError(
+                f'{path}: line {line} opens a quote (") that takes in the rows below; '
+                "close it on that line, or remove it"
+            )
+
+
+def _find_header(path: Path, rows: dict[int, list[str]], notes: list[str]) -> tuple[int, list[str]]:
     """The header's line, or 0 if there is none, and what each column holds."""
     headings = {_key(heading): heading for heading in (*_GEMM, *_CONV, _NAME, _BATCH, _SPARSITY)}
     headings |= {"layer": _NAME, "name": _NAME, "batch": _BATCH}
     for line, cells in rows.items():
         columns = [headings.get(_key(cell), cell) for cell in cells]
+        if by_position := _mended(columns):
+            notes.append(
+                f"line {line} repeats a heading, so its columns were read in SCALE-Sim's order"
+            )
+            columns = by_position
         if set(columns) >= set(_CONV) or set(columns) >= set(_GEMM):
             if twice := [each for each in headings.values() if columns.count(each) > 1]:
                 raise InputError(f"{path}: line {line} has {twice[0]} twice; remove one column")
@@ -143,7 +170,8 @@ def _find_header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]
             return line, columns
     first = next((cells for cells in rows.values() if not _is_remark(cells)), [])
     for form in (_CONV, _GEMM):
-        if sum(cell.isdecimal() for cell in first[1:]) == len(form):
+        bare = _without_remarks(first, [_NAME, *form], form)
+        if sum(cell.isdecimal() for cell in bare[1:]) == len(form):
             return 0, [_NAME, *form]
     raise InputError(
         f"{path}: has no header of a topology; start it with `Layer, {', '.join(_GEMM)}` "
@@ -151,9 +179,33 @@ def _find_header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]
     )
 
 
+def _mended(columns: list[str]) -> list[str] | None:
+    """SCALE-Sim's header, if this is that but for headings that repeat in the place of others."""
+    for form in (_CONV, _GEMM):
+        found = dict(zip(form, columns[1:], strict=False))
+        wrong = [due for due in form if found.get(due) != due]
+        repeats = (due in found and found.get(found[due]) == found[due] for due in wrong)
+        if wrong and all(repeats) and set(wrong).isdisjoint(columns):
+            return [columns[0], *form, *columns[1 + len(form) :]]
+    return None
+
+
+def _without_remarks(cells: list[str], columns: list[str], known: tuple[str, ...]) -> list[str]:
+    """From the last size on, a `#` ends the row, and words under no heading are dropped."""
+    last = max(columns.index(size) for size in (*_CONV, *_GEMM) if size in known)
+    kept = cells[:last]
+    for cell, column in zip_longest(cells[last:], columns[last : len(cells)], fillvalue=""):
+        holds_numbers = not column or (column in known and column != _NAME)
+        value, ends, _ = cell.partition("#") if holds_numbers else (cell, "", "")
+        kept.append("" if not column and _WORD.search(value) else value.strip())
+        if ends:
+            break
+    return kept
+
+
 def _is_remark(cells: list[str]) -> bool:
     """A comment, a title, or a spreadsheet's sum of the rows above."""
-    title = len(cells) == 1 and not re.search(r"\d\W+\d+\W+\d", cells[0][:200])
+    title = len(cells) == 1 and not _SIZES.search(cells[0])
     return title or cells[0].startswith("#") or _key(cells[0]) == "total"
 
 

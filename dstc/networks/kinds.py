@@ -1,5 +1,6 @@
 """The kinds of file that hold a whole workload, and how each is run."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc.running.saving import run_and_save
 from dstc_model.errors import InputError
+from dstc_model.operands import from_torch
 
 from .result import NetworkRun
 from .topologies import Density, run_topology
@@ -46,6 +48,15 @@ def run_file(
         require("onnx", f"{path}: {kind}")
         from .models import run_model
 
-        return run_model(path, input, output, options)
+        return run_model(path, _without_tensors(input), output, options)
     runner = Runner(**options)
     return run_and_save(runner, read_layer(path, runner.config.dtype), path.stem, output)
+
+
+def _without_tensors(given: Any) -> Any:
+    """A model's input, or a list or dict of them, with arrays for PyTorch's tensors."""
+    if isinstance(given, Mapping):
+        return {name: from_torch(each, name) for name, each in given.items()}
+    if isinstance(given, list | tuple):
+        return [from_torch(each, "input") for each in given]
+    return from_torch(given, "input")

@@ -1,6 +1,5 @@
 """The workloads of a study, as a user names them: files, pairs of matrices, and sizes."""
 
-import os
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dstc.files.inputs import is_path
 from dstc.files.topology import TopologyRow
 from dstc.networks.kinds import LAYER, MODEL, TOPOLOGY, kind_of, run_file
 from dstc.networks.result import NetworkRun
@@ -33,6 +33,7 @@ class Source:
     parts: tuple[Any, ...]
     """Absolute paths, arrays, or M, N and K."""
     input: Any = None
+    pattern: bool = False
 
     @property
     def made_up(self) -> bool:
@@ -52,13 +53,15 @@ class Source:
         if self.kind == SIZES:
             made = _layer(self.parts).workload(density or (1, 1), runner.config.dtype, seed=0)
             return run_and_save(runner, made, self.name, notes=("the values were made up",))
-        reader = WorkloadReader(runner.config.dtype)
+        reader = WorkloadReader(runner.config.dtype, self.pattern)
         workload = reader.gemm(*self.parts)
         return run_and_save(runner, workload, self.name, notes=reader.notes)
 
 
-def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
-    """Matrices pair up, in order, as A and B. Every model gets `input`."""
+def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list[Source]:
+    """Matrices pair up, in order, as A and B, and get `pattern`. Every model gets `input`."""
+    if workloads and all(isinstance(each, Source) for each in workloads):
+        return list(workloads)
     found: list[Source] = []
     remaining = iter(workloads)
     for given in remaining:
@@ -77,11 +80,13 @@ def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
             )
         else:
             name = f"{describe(given)} x {describe(b)}"
-            found.append(Source(name, kind, (_absolute(given), _absolute(b))))
+            found.append(Source(name, kind, (_absolute(given), _absolute(b)), pattern=pattern))
     if not found:
         raise InputError("there is no workload; give a layer, model, topology, A and B, or MxNxK")
     if input is not None and all(source.kind != MODEL for source in found):
         raise InputError("only an ONNX model takes --input; leave that option out")
+    if pattern and all(source.kind != MATRICES for source in found):
+        raise InputError("only matrices A B take --pattern; leave that option out")
     names = [source.name for source in found]
     return [
         replace(source, name=f"{source.name} #{place}") if names.count(source.name) > 1 else source
@@ -90,7 +95,7 @@ def sources(workloads: Sequence[Any], input: Any) -> list[Source]:
 
 
 def _kind(given: Any) -> str:
-    if not _is_path(given):
+    if not is_path(given):
         return MATRICES
     if isinstance(given, str) and _SIZES.fullmatch(given):
         return SIZES
@@ -112,15 +117,11 @@ def _inputs(given: Any) -> list[Any] | dict[str, Any] | None:
 
 def _absolute(given: Any) -> Any:
     """A path that still holds in a worker with another working folder; an array as it is."""
-    if not _is_path(given):
+    if not is_path(given):
         return given
     if not Path(given).is_file():
         raise InputError(f"{given}: no such file; check the path")
     return Path(given).absolute()
-
-
-def _is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike)
 
 
 def _layer(sizes: tuple[int, ...]) -> TopologyRow:

@@ -10,12 +10,13 @@ from scipy import sparse
 from dstc.files.arrays import check_array_destination, read_array, write_array
 from dstc.files.layers import read_layer, write_layer
 from dstc_model.config.operand_types import FP16, INT8
-from dstc_model.errors import InputError
+from dstc_model.errors import DstcWarning, InputError
 from dstc_model.workloads import Conv, Gemm
 
 MATRIX = np.float32([[1.5, 0, 0], [0, -2, 1000]])
 BANNER = b"%%MatrixMarket matrix coordinate real general\n"
 MTX = BANNER + b"% a comment\n2 3 3\n1 1 1.5\n2 2 -2\n2 3 1e3\n"
+SYMMETRIC, SKEW = (BANNER.replace(b"general", each) for each in (b"symmetric", b"skew-symmetric"))
 SMTX = b"2, 3, 3\n0 1 3 \n0 1 2 \n"
 
 
@@ -39,6 +40,7 @@ GOOD = {
     "csr.npz": saved(sparse.save_npz, sparse.csr_matrix(MATRIX)),
     "dia.npz": saved(sparse.save_npz, sparse.dia_array(MATRIX)),
     "a.mtx": MTX,
+    "plus_sign.mtx": BANNER + b"2 3 3\n1 1 +1.5\n+2 +2 -2\n2 3 +1e+003\n",
     "windows.MTX": b"\xef\xbb\xbf" + MTX.replace(b"\n", b" \r\n\r\n").rstrip(),
     "a.mtx.gz": gzip.compress(MTX, mtime=0),
     "a.mtx.bz2": bz2.compress(MTX),
@@ -52,6 +54,16 @@ BAD = {
     "extra.mtx": (MTX.replace(b"1.5", b"1 5"), "line 4"),
     "outside.mtx": (MTX.replace(b"2 2", b"3 2"), "out of bounds"),
     "complex.mtx": (MTX.replace(b"real", b"complex"), "complex"),
+    "signs.mtx": (MTX.replace(b"1.5", b"+-1.5"), "line 4"),
+    "overflow.mtx": (MTX.replace(b"1e3", b"-1E+400"), "line 6: 1E400 overflows"),
+    "digits.mtx": (MTX.replace(b"1e3", b"9" * 400), "line 6: 9999"),
+    "both_triangles.mtx": (SYMMETRIC + b"2 2 2\n1 2 3\n2 1 3\n", "symmetric but .* twice"),
+    "both_patterns.mtx": (
+        SYMMETRIC.replace(b"real", b"pattern") + b"3 3 4\n1 1\n3 2\n2 1\n2 3\n",
+        "at 3 2 and at 2 3",
+    ),
+    "both_skew.mtx": (SKEW + b"2 2 2\n1 2 3\n2 1 -3\n", "twice"),
+    "skew_diagonal.mtx": (SKEW + b"2 2 1\n1 1 3\n", "diagonal"),
     "oblong.mtx": (MTX.replace(b"general", b"symmetric"), "symmetric but 2x3"),
     "vector.mtx": (b"%%MatrixMarket vector coordinate real general\n4 1\n1 1\n", "vector"),
     "short.mtx": (b"%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n", "claims 3"),
@@ -97,6 +109,17 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
         read_array(tmp_path / name)
+
+
+def test_a_symmetric_file_may_list_each_entry_in_either_triangle(tmp_path):
+    (path := tmp_path / "s.mtx").write_bytes(SYMMETRIC + b"3 3 4\n1 2 3\n3 1 4\n2 2 5\n3 1 2\n")
+    assert dense(read_array(path).values).tolist() == [[0, 3, 6], [3, 5, 0], [6, 0, 0]]
+
+
+def test_a_number_too_small_for_a_double_is_named(tmp_path):
+    (path := tmp_path / "s.mtx").write_bytes(BANNER + b"1 3 3\n1 1 0e-999\n1 2 1e-400\n1 3 1e300\n")
+    with pytest.warns(DstcWarning, match="line 4: 1e-400 rounds to zero"):
+        assert dense(read_array(path).values).tolist() == [[0, 0, 1e300]]
 
 
 def test_a_pattern_gets_the_same_made_up_values_every_time(tmp_path):

@@ -94,3 +94,40 @@ def test_values_that_do_not_fit(cli):
     assert cli("gemm", "tiny.npy", "tiny.npy", "--dtype", "int8").refused("tiny.npy")
     outcome = cli("gemm", "tiny.npy", "tiny.npy", *MODEL)
     assert outcome.status == 0 and "warning: tiny.npy" in outcome.err
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.coo_array])
+@pytest.mark.parametrize(("row", "column"), [(1, ...), (..., 2), (1, 2)])
+def test_vectors_are_taken_as_by_matmul(form, row, column):
+    a, b = np.arange(12).reshape(3, 4)[row], np.arange(20).reshape(4, 5).T[column].T
+    for c in None, np.ones_like(a @ b):
+        run = dstc.gemm(form(a), form(b), c, output="d.npy", backend="model")
+        assert run.output.shape == np.shape(a @ b)
+        np.testing.assert_array_equal(
+            np.load("d.npy"), np.float32(a @ b + (c is not None)), strict=True
+        )
+
+
+def test_a_vector_result_is_a_column_in_a_format_for_matrices(cli, matrices):
+    np.save("v", np.arange(7))
+    assert cli("gemm", "a.mtx", "v.npy", "-o", "d.mtx", *MODEL).status == 0
+    assert np.array_equal(io.mmread("d.mtx"), matrices[0] @ np.arange(7)[:, None])
+    assert cli("gemm", "b.npy", "v.npy").refused("7x11", "7x1")
+
+
+@pytest.mark.parametrize("scale", [1e9, 1j])
+@pytest.mark.parametrize("form", [np.array, sparse.coo_array])
+def test_a_pattern_runs_what_fp16_cannot_hold(cli, matrices, form, scale):
+    io.mmwrite("far.mtx", form(matrices[0] * scale))
+    for command in "gemm", "tune", "compare", "sweep":
+        options = {"gemm": MODEL, "tune": ()}.get(command, (*MODEL, "--no-area"))
+        assert cli(command, "far.mtx", "b.mtx", *options).refused("far.mtx", "--pattern")
+        assert "made up" in cli(command, "far.mtx", "b.mtx", "--pattern", *options).out
+    true = dstc.gemm(form(matrices[0]), "b.mtx", backend="model")
+    made_up = dstc.gemm("far.mtx", "b.mtx", pattern=True, backend="model")
+    assert (made_up.cycles, made_up.useful_macs) == (true.cycles, true.useful_macs)
+
+
+def test_a_pattern_keeps_tiny_values_and_drops_stored_zeros():
+    a = sparse.coo_array(([1e-30, 0, 5, -5], ([0, 0, 1, 1], [0, 1, 0, 0])))
+    assert dstc.gemm(a, np.ones((2, 1)), pattern=True, backend="model").useful_macs == 1

@@ -33,6 +33,13 @@ def read(tmp_path):
         'My net, with commas, in its title\n\nLAYER;M;N;K\n"g";3,0;5.0;16',
         "K,Layer,N,M,Remark\n# a comment\nEncoder,,,\n16,g,5,3,any\n",
         ",,\n,Layer,M,N,K\n,g,3,5,16",
+        "Layer,M,M,K\ng,3,5,16",
+        "Layer,M,N,K,\ng,3,5,16,# heads: 2, 3 or 4",
+        "Layer,M,N,K,Sparsity,\ng,3,5,16,#dw",
+        "Layer,M,N,K\ng,3,5,16 # 2:4",
+        "Layer,M,N,K,\ng,3,5,16,3x3 kernel,to do: check",
+        "g,3,5,16,# 1,2",
+        'Layer,M,N,K,# of heads\ng,3,5,16,"12, in\ntwo lines"',
     ],
 )
 def test_a_table_means_the_same_however_it_was_saved(read, text):
@@ -46,6 +53,20 @@ def test_what_was_passed_over_is_noted(read):
         "ignored the column(s) Padding",
         "line 2, 'Encoder', was not taken for a layer",
     ]
+
+
+def test_a_repeated_heading_is_read_by_position(read):
+    header = CONV.replace("Layer name, IFMAP Height", "Layer, IFMAP Width")
+    topology = read(f"{header}\nc,8,6,3,3,1,4,1,\n")
+    [layer] = (each.outline() for each in topology.layers)
+    assert (layer.mnk, layer.x.shape) == ((24, 4, 9), (1, 1, 8, 6))
+    assert "line 1 repeats a heading" in topology.notes[0]
+
+
+def test_a_remark_may_follow_the_last_cell(read):
+    topology = read(f"{CONV}\nc_dw, 8, 8, 3, 3, 1, 1, 1,#dw\n")
+    assert [layer.outline().mnk for layer in topology.layers] == [(36, 1, 9)]
+    assert topology.notes == ["ignored a remark on 1 line(s), from line 2"]
 
 
 def test_convolutions_follow_scale_sim(read):
@@ -82,6 +103,11 @@ def test_operands_are_seeded_and_of_the_given_density(read):
         ("Layer,M,N,K\ng,3,5,16\nh 3 5 16", "line 3: M is missing"),
         ("Layer,M,N,K,Sparsity\ng,3,5,16,0.5", "N:M"),
         ("Layer,M,N,K,M\ng,3,5,16,4", "M twice"),
+        ('Layer,M,N,K,note\na,4,5,6,"first try\nb,4,4,4,x\nc,4,4,4,y\n', "line 2 opens a quote"),
+        ('Layer;M;N;K;note\n\na;4;5;6;"x\nb;4;4;4;y"\nc;4;4;4;z', "line 3 opens a quote"),
+        ('"My net\nLayer,M,N,K\ng,3,5,16', "line 1 opens a quote"),
+        ("Layer,M,N,K\ng,3,5,16,1e3", "no heading"),
+        ("Layer,N,N,M\ng,3,5,16", "no header"),
         ("Layer,M,N,K,\n", "no layers"),
         ("Layer,rows,depth,columns\ng,3,16,5", "no header"),
     ],

@@ -26,14 +26,14 @@ def pair_steps(
         chosen = np.array([_every(pieces[0], a_of, depth), _every(pieces[1], b_of, depth)])
     if plan.turns is not None:
         k = pieces[0].k[chosen[0]] if drop_empty else np.arange(room) % depth
-        chosen = chosen[:, np.lexsort((plan.turns[k], np.repeat(np.arange(len(counts)), counts)))]
+        chosen = chosen[:, np.lexsort((plan.turns(k), np.repeat(np.arange(len(counts)), counts)))]
     return counts, [_side(*each) for each in zip(pieces, chosen, strict=True)]
 
 
 def obeys_two_four(strip: Pieces, plan: Plan) -> bool:
     """Whether no fibre of one strip has three non-zeros in any four steps."""
     own = slice(strip.first[0], strip.end[0])
-    quad, within = np.divmod(strip.k[own] if plan.turns is None else plan.turns[strip.k[own]], 4)
+    quad, within = np.divmod(strip.k[own] if plan.turns is None else plan.turns(strip.k[own]), 4)
     quads, column = np.unique(quad, return_inverse=True)
     bitmaps = np.zeros((4, len(quads)), np.uint64)
     bitmaps[within, column] = strip.bitmap[own]

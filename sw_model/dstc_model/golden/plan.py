@@ -3,6 +3,7 @@
 An `Arrangement` is what a user or the tuner asks for. Only its checked form, a `Plan`, orders work.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, final
@@ -88,14 +89,17 @@ class Plan:
         return self._sort(len(row_strips), i=row_strips * tile, j=column_strips * tile)
 
     @cached_property
-    def turns(self) -> Indices | None:
-        """Each k's turn within a tile; None if k ascends, since K may be very long."""
-        if self.mapping.schedule is None and not self.mapping.reverse_k:
+    def turns(self) -> Callable[[Indices], Indices] | None:
+        """The turn of each k within a tile; None if k ascends, as rounded sums were proved to."""
+        mapping, depth = self.mapping, self.mnk[2]
+        if self.config.dtype.floating or depth == 1:
             return None
-        every = np.arange(self.mnk[2])
+        if mapping.schedule is None:  # which needs no table, though K be very long
+            return (lambda k: depth - 1 - k) if mapping.reverse_k else None
+        every = np.arange(depth)
         parts = np.unravel_index(every, tuple(self._depths.values()))
         order = self._sort(len(every), **dict(zip(self._k, parts, strict=True)))
-        return None if np.array_equal(order, every) else np.argsort(order)
+        return None if np.array_equal(order, every) else np.argsort(order).take
 
     def _sort(self, count: int, **indices: Indices) -> Indices:
         others = dict.fromkeys(self.nest.statements[0].scope.indices, np.broadcast_to(0, count))

@@ -26,6 +26,19 @@ def patterns(workload: Workload, config: Config) -> tuple[Pattern, Pattern]:
         sparse.hstack([sparse.vstack(list(_parts(group, depth))) for group in side], "csr")
         for side in sides
     )
+    return _without_empty_steps(a, b) if workload.sparse_operands else (a, b)
+
+
+def _without_empty_steps(*sides: Pattern) -> tuple[Pattern, Pattern]:
+    """So that no array is as long as K."""
+    ks = np.union1d(*(side.indices for side in sides))
+    a, b = (
+        sparse.csr_array(
+            (side.data, np.searchsorted(ks, side.indices), side.indptr),
+            shape=(side.shape[0], max(len(ks), 1)),
+        )
+        for side in sides
+    )
     return a, b
 
 

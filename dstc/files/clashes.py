@@ -1,0 +1,62 @@
+"""Refusing, before anything runs, a command that would write over its own files."""
+
+import os
+from collections.abc import Hashable, Iterator, Mapping
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+from dstc_model.errors import InputError
+
+from .inputs import files_behind, is_path
+from .output import StrPath
+
+JOB_FILES = "job.json", "image.bin", "program.s", "expected.bin"
+"""What `--emit` writes into its folder, and for a network's later layers into numbered ones."""
+
+
+def check_apart(inputs: Any, **outputs: StrPath | None) -> None:
+    """`inputs` holds paths among other things, at any depth. `outputs` go by their options."""
+    named = {option: Path(path) for option, path in outputs.items() if path is not None}
+    if not named:
+        return
+    uses = {
+        _identity(file): f"{file}, an input of this command"
+        for path in _paths(inputs)
+        for file in files_behind(path)
+        if file.exists()
+    }
+    for option, path in named.items():
+        written = {_identity(file): file for file in _written(option, path)}
+        for identity, file in written.items():
+            if use := uses.get(identity):
+                raise InputError(f"{file}: --{option} would replace {use}; give it another name")
+        uses |= {key: f"{file}, which --{option} writes" for key, file in written.items()}
+
+
+def _paths(given: Any) -> Iterator[StrPath]:
+    if is_path(given):
+        yield given
+    elif isinstance(given, Mapping | list | tuple):
+        for each in given.values() if isinstance(given, Mapping) else given:
+            yield from _paths(each)
+
+
+def _written(option: str, path: Path) -> list[Path]:
+    """With those files of a network's later layers that are there already."""
+    if option == "wave":
+        return [path, *path.parent.glob(f"{escape(path.stem)}.*{escape(path.suffix)}")]
+    if option == "emit":
+        folders = [path, *(each for each in path.glob("*") if each.name.isdecimal())]
+        files = (folder / name for folder in folders for name in JOB_FILES)
+        return [*folders, *path.parents, *files]
+    return [path]
+
+
+def _identity(path: Path) -> Hashable:
+    """The same for all the names of one file, even if it is yet to be made."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
