@@ -45,15 +45,15 @@ def made_up_values(random: np.random.Generator, shape: int | tuple[int, ...]) ->
     return values
 
 
-def with_made_up_values(given: Any) -> Matrix:
+def with_made_up_values(given: Any) -> Any:
     """An array or a sparse matrix with non-zeros in the same places, drawn from a fixed seed."""
-    random = np.random.default_rng(0)
-    if not sp.issparse(given):
-        return np.asarray(made_up_values(random, given.shape) * (given != 0))
-    matrix = sp.coo_array(given, copy=True)
+    if isinstance(given, np.ndarray):
+        return made_up_values(np.random.default_rng(0), given.shape) * (given != 0)
+    matrix = given.tocoo(copy=True)
     with np.errstate(all="ignore"):
         matrix.sum_duplicates()
-    return sp.coo_array((with_made_up_values(matrix.data), matrix.coords), matrix.shape)
+    matrix.data = with_made_up_values(matrix.data)
+    return matrix
 
 
 def check_array_destination(path: StrPath, shape: tuple[int, ...], sparse: bool) -> None:

@@ -18,7 +18,7 @@ from dstc_model.workloads import Matrix
 from .reading import check_shape, check_size
 
 _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
-_HEADER = re.compile(rb"(?:[ \t]*+(?:%[^\n]*+)?\r?\n)*+[^\n]*+\n")
+_HEADER = re.compile(rb"(?:[ \t]*+(?:%[^\n]*+)?\n)*+[^\n]*+\n")
 _WHOLE = rb"[-+]?\d++"
 _REAL = rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:inf(?:inity)?|nan))"
 _VALUES = {"pattern": [], "integer": [_WHOLE], "unsigned-integer": [_WHOLE], "complex": [_REAL] * 2}
@@ -28,6 +28,7 @@ _EXTREME = re.compile(rb"(?<![\d.])(?:[\d.]{200,}+(?:[eE]\S++)?|[\d.]++[eE]-?\d{
 
 def read_matrix_market(path: Path) -> Matrix:
     text = _content(path).removeprefix(b"\xef\xbb\xbf") + b"\n"
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     rows, columns, entries, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
     if text[:100].lower().split()[1:2] == [b"vector"]:
         raise InputError(f"{path}: holds a vector object; save it as a matrix of one column")
@@ -62,7 +63,7 @@ def _check_entries(path: Path, text: bytes, numbers: list[bytes], entries: int, 
     """SciPy drops whatever follows a number, so it would read `1,5` and `1D3` as 1."""
     start = _end(_HEADER, text, 0)
     entry = rb"[ \t]++".join(numbers)
-    end = _end(re.compile(rb"(?:[ \t]*+(?:%b)?[ \t\r]*+\n)*+" % entry), text, start)
+    end = _end(re.compile(rb"(?:[ \t]*+(?:%b)?[ \t]*+\n)*+" % entry), text, start)
     if end < len(text):
         found = text[end : end + 60].partition(b"\n")[0].decode(errors="replace").strip()
         remedy = (

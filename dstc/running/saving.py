@@ -7,7 +7,7 @@ from typing import Any
 from dstc.files.arrays import check_array_destination, write_array
 from dstc.files.clashes import check_apart
 from dstc.files.output import StrPath
-from dstc_model.workloads import Matrix, Workload, to_dense
+from dstc_model.workloads import Workload, to_dense
 
 from .options import RunOptions
 from .result import Run
@@ -38,5 +38,5 @@ def run_and_save(
     return replace(run, output=result, notes=notes + run.notes)
 
 
-def _reshaped(matrix: Matrix, shape: tuple[int, ...]) -> Any:
+def _reshaped(matrix: Any, shape: tuple[int, ...]) -> Any:
     return (matrix if shape else to_dense(matrix)).reshape(shape)  # SciPy has no scalars

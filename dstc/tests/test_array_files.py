@@ -42,6 +42,7 @@ GOOD = {
     "a.mtx": MTX,
     "plus_sign.mtx": BANNER + b"2 3 3\n1 1 +1.5\n+2 +2 -2\n2 3 +1e+003\n",
     "windows.MTX": b"\xef\xbb\xbf" + MTX.replace(b"\n", b" \r\n\r\n").rstrip(),
+    "old_mac.mtx": MTX.replace(b"\n", b"\r"),
     "a.mtx.gz": gzip.compress(MTX, mtime=0),
     "a.mtx.bz2": bz2.compress(MTX),
     "array.mtx": b"%%MatrixMarket matrix array real general\n2 3\n1.5\n0\n0\n-2\n0\n1000\n",

@@ -48,7 +48,9 @@ def test_a_topology_on_the_rtl_says_that_its_values_were_made_up(cli, topology):
     assert f" {dstc.run(topology, density=(0.5, 0.25), backend='model').cycles} " in printed
 
 
-def test_memory_does_not_grow_with_the_number_of_layers(topology):
+def test_memory_does_not_grow_with_the_number_of_layers(topology, monkeypatch):
+    monkeypatch.setattr("dstc.running.runner.MAX_LAYERS_AT_ONCE", 1)  # or the peak is by chance
+
     def peak(layers):
         topology.write_text("g,512,512,1\n" * layers)
         tracemalloc.start()
