@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results signoff test-torch resnet18 test-install lock
+.PHONY: demo setup test lint bench results signoff test-torch resnet18 test-install test-oldest lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -52,6 +52,15 @@ resnet18: build/resnet18/model.onnx .venv/.installed
 
 test-install: setup
 	$(BIN)/pytest --quiet -m install
+
+# The tests, or those in TESTS, with each dependency at its lower bound.
+test-oldest: setup
+	$(PYTHON) -m venv --clear build/oldest
+	grep -oE '"[][a-z0-9-]+>=[0-9.a-z]+' pyproject.toml | grep -vE 'types-|-stubs' \
+		| sed -E 's/"//; s/(\[.*\])?>=/==/' > build/oldest/bounds.txt
+	build/oldest/bin/pip install --quiet --constraint build/oldest/bounds.txt --editable '.[onnx,dask,fpga]' \
+		hypothesis import-linter pytest z3-solver
+	build/oldest/bin/pytest --quiet -W ignore::DeprecationWarning $(TESTS)
 
 # Pin what pyproject.toml allows today.
 lock:

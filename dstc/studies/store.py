@@ -30,14 +30,16 @@ class Store:
         return digest(repr((VERSION, task)), self._code, *map(self._digest, task.data))
 
     def load(self, task: Task) -> Record | None:
+        """Its record, unless there is none or the file is damaged."""
         try:
             record: Record = json.loads((self._folder / f"{self.key(task)}.json").read_bytes())
-        except (FileNotFoundError, json.JSONDecodeError):  # as a power cut may leave it
+        except (FileNotFoundError, ValueError):
             return None
-        return record
+        return record if record.pop("digest", None) == digest(json.dumps(record)) else None
 
     def save(self, task: Task, record: Record) -> None:
-        text = json.dumps({"version": VERSION, **record})
+        record = {"version": VERSION, **record}
+        text = json.dumps({**record, "digest": digest(json.dumps(record))})
         write_folder(self._folder, {f"{self.key(task)}.json": text})
 
 

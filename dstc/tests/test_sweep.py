@@ -91,9 +91,10 @@ def test_a_changed_file_or_a_damaged_record_is_run_again(performed, tmp_path):
     path = layer(tmp_path / "layer.npz")
     assert dstc.sweep(path, **QUICK).points[0].run.useful_macs == 64
     assert dstc.sweep(layer(path, 0.0), **QUICK).points[0].run.useful_macs == 0
-    for record in (tmp_path / "cache" / "sweeps").iterdir():
-        record.write_text("")
-    assert [dstc.sweep(path, **QUICK).resumed for _ in range(2)] == [0, 1]
+    for damage in lambda text: text[: len(text) // 2], lambda text: text.replace(b"8", b"9"):
+        for record in (tmp_path / "cache" / "sweeps").iterdir():
+            record.write_bytes(damage(record.read_bytes()))
+        assert [dstc.sweep(path, **QUICK).resumed for _ in range(2)] == [0, 1]
 
 
 def test_a_models_key_covers_the_weights_beside_it(tmp_path):

@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
+from dstc_model.jit import jit
 from dstc_model.workloads import Array, Indices
 
 from .batch import Batch, Packets, Side
@@ -44,7 +44,7 @@ def _numbers(dtype: DType) -> Array:
         return patterns.view(dtype.operand).astype(dtype.exact)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _multiply_bitmaps(
     beats: Array, starts: Indices, a: Indices, b: Indices, height: int, width: int
 ) -> None:
@@ -56,7 +56,7 @@ def _multiply_bitmaps(
             beats[tile, down, across] |= reached >> across * width & (1 << width) - 1 != 0
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _multiply_values(
     sums: Array, starts: Indices, a: Side, b: Side, numbers: Array, nan: Any
 ) -> None:

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+from dstc_model.jit import jit
 from dstc_model.workloads import Array
 
 
@@ -16,7 +17,7 @@ def _population_count(context: Any, word: Any) -> Any:
 popcount: Any = intrinsic(_population_count)
 
 
-@numba.njit(cache=True)
+@jit
 def set_bits(bitmap: int | np.int64, positions: Array) -> int:
     """Write the positions of the set bits in ascending order, and return how many there are."""
     count = 0
@@ -27,7 +28,7 @@ def set_bits(bitmap: int | np.int64, positions: Array) -> int:
     return count
 
 
-@numba.njit(cache=True)
+@jit
 def low_bits(count: int) -> int:
     """A mask of the lowest 0 to 64 bits."""
     return -1 if count >= 64 else (1 << count) - 1

@@ -7,11 +7,11 @@ offset and the number of their values. The lowered matrix is never stored.
 
 from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.golden.strips import NOBODY, Strips
+from dstc_model.jit import jit
 from dstc_model.workloads import Array, Conv, Indices
 
 from .bitmap import Bitmap
@@ -58,7 +58,7 @@ class LoweredOperand:
         return Pieces.of(filled, bitmaps.flat[filled], values, *bitmaps.shape)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _lower(
     x: FeatureMap,
     pixels: Indices,
@@ -106,7 +106,7 @@ def _lower(
     return bitmaps.view(np.uint64), values[:count]
 
 
-@numba.njit(cache=True)
+@jit
 def _runs(pixels: Indices, out_width: int, adjacent: bool) -> list[tuple[int, int, int]]:
     """(slot, pixel, length) for each run of pixels whose inputs are `adjacent` in one row."""
     runs = []

@@ -1,9 +1,9 @@
 """Pairing the pieces of A and B into steps, in the order of a plan."""
 
-import numba
 import numpy as np
 
 from dstc_model.golden.plan import Plan
+from dstc_model.jit import jit
 from dstc_model.workloads import Indices
 
 from .batch import Side
@@ -49,7 +49,7 @@ def _side(pieces: Pieces, index: Indices) -> Side:
     return side
 
 
-@numba.njit(cache=True)
+@jit
 def _common(
     a: Pieces, b: Pieces, a_of: Indices, b_of: Indices, room: int
 ) -> tuple[Indices, Indices]:
@@ -68,7 +68,7 @@ def _common(
     return counts, chosen[:, :steps]
 
 
-@numba.njit(cache=True)
+@jit
 def _every(pieces: Pieces, strip_of: Indices, depth: int) -> Indices:
     """One side's piece at every k of each tile."""
     chosen = np.full(len(strip_of) * depth, _EMPTY)

@@ -6,11 +6,11 @@ It reads the user's own arrays, and shares no code with any back end.
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from dstc_model.config.operand_types import DType
+from dstc_model.jit import jit
 from dstc_model.workloads import Array, Conv, Gemm, Indices, Matrix, Workload, to_dense
 
 ELEMENTS_AT_ONCE = 1 << 22
@@ -106,7 +106,7 @@ def _convolution(conv: Conv, dtype: DType) -> Reference:
     return Reference(y.reshape(images, height, width, filters).transpose(0, 3, 1, 2), products)
 
 
-@numba.njit(cache=True)
+@jit
 def _add(sums: Array, value: Any, b: _Entries, first: int, end: int, nan: Any) -> int:
     """Add `value` times one row of B. The products are exact, so each total is rounded once."""
     for entry in range(first, end):
@@ -115,7 +115,7 @@ def _add(sums: Array, value: Any, b: _Entries, first: int, end: int, nan: Any) -
     return end - first
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _multiply(a: _Entries, b: _Entries, b_starts: Indices, d: Array, nan: Any) -> int:
     products = 0
     for entry, k in enumerate(a.column):
@@ -123,7 +123,7 @@ def _multiply(a: _Entries, b: _Entries, b_starts: Indices, d: Array, nan: Any) -
     return products
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _multiply_sparse(
     a: _Entries, b: _Entries, b_starts: Indices, d: _Entries, sums: Array, nan: Any
 ) -> int:
@@ -138,7 +138,7 @@ def _multiply_sparse(
     return products
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _convolve(
     x: Array, w: _Entries, w_starts: Indices, y: Array, geometry: tuple[int, ...], nan: Any
 ) -> int:

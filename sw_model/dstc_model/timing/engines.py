@@ -7,7 +7,6 @@ the first cycle in which it is no longer busy; the drain starts in the next.
 from collections.abc import Callable
 from typing import TypeAlias
 
-import numba
 import numpy as np
 
 from dstc_model.config import Config
@@ -15,6 +14,7 @@ from dstc_model.config.design import ADD_LATENCY, DOT_LENGTH
 from dstc_model.config.engines import group_of
 from dstc_model.encoding.batch import Batch
 from dstc_model.encoding.bits import set_bits
+from dstc_model.jit import jit
 from dstc_model.workloads import Indices
 
 CycleModel: TypeAlias = Callable[[Batch, Config], tuple[int, int]]
@@ -50,7 +50,7 @@ def inner(batch: Batch, config: Config) -> tuple[int, int]:
     return int((gathering + active + 1 + DOT_LENGTH * ADD_LATENCY).sum()), int(active.sum())
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _decoupled(
     starts: Indices,
     a: Indices,
@@ -94,7 +94,7 @@ def _decoupled(
     return now, active
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _condensed(
     starts: Indices, a: Indices, b: Indices, height: int, width: int, latency: int
 ) -> tuple[int, int]:
@@ -121,7 +121,7 @@ def _condensed(
     return now, blocks
 
 
-@numba.njit(cache=True)
+@jit
 def _split(bitmap: int, count: int) -> tuple[int, int]:
     """The lowest `count` set bits, and the others."""
     others = bitmap

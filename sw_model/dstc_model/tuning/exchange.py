@@ -1,14 +1,14 @@
 """Dealing fibres to slots by exchanging pairs, in whole numbers, so that every machine agrees."""
 
-import numba
 import numpy as np
 
+from dstc_model.jit import jit
 from dstc_model.workloads import Indices
 
 MAX_PASSES = 8
 
 
-@numba.njit(cache=True)
+@jit
 def deal(costs: Indices, owners: Indices) -> Indices:
     """The fibre for each slot, once no exchange of two lowers the cost, or after MAX_PASSES.
 

@@ -60,7 +60,7 @@ def resources(verilog: str, top: str, target: Target) -> dict[str, dict[str, int
 def routed_clock_mhz(verilog: str, top: str) -> float:
     """The fastest clock of the design once placed and routed on DEVICE."""
     if not find_program(NEXTPNR):
-        raise ToolError(f"{NEXTPNR} was not found; run `pip install 'dstc[fpga]'`")
+        raise ToolError(f"{NEXTPNR} was not found; run `pip install {NEXTPNR}`")
     blocks = resources(verilog, top, Target.ECP5).values()
     for resource, capacity in _CAPACITY.items():
         if (needed := sum(block[resource] for block in blocks)) > capacity:

@@ -8,6 +8,9 @@ import os
 import sys
 
 import rattler
+from rattler.exceptions import SolverError
+
+from .finding import NO_BUILDS
 
 
 async def install(folder: str, *specs: str) -> None:
@@ -21,5 +24,5 @@ if __name__ == "__main__":
         asyncio.run(install(*sys.argv[1:]))
     except Exception as error:  # rattler's exceptions share no base
         print(error, flush=True)
-        os._exit(1)
+        os._exit(NO_BUILDS if isinstance(error, SolverError) else 1)
     os._exit(0)

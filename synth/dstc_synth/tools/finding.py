@@ -1,11 +1,14 @@
 """Finding and installing Verilator, Icarus Verilog and Yosys."""
 
 import functools
+import json
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +16,10 @@ from filelock import FileLock
 
 from dstc_model.errors import ToolError
 
-from .cache import cache_root
+from .cache import cache_root, chosen_root, has_space, spare_root
+
+NO_BUILDS = 3
+"""The installer's exit status when conda-forge lacks a package for this platform."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Requirement:
 
 REQUIREMENTS = {
     "verilator": Requirement(
-        "--version", "5.036", ("verilator=5.052", "cxx-compiler", "ccache", "zlib", "lz4-c")
+        "--version", "5.044", ("verilator=5.052", "cxx-compiler", "ccache", "zlib", "lz4-c")
     ),
     "iverilog": Requirement("-V", "12.0", ("iverilog=13",)),
     "yosys": Requirement("-V", "0.60", ("yosys=0.69",)),
@@ -66,23 +72,62 @@ def missing() -> dict[str, str]:
     return problems
 
 
+def damaged(*programs: Path) -> bool:
+    """Whether any program came from `install`, and a file of that is lost or cut short."""
+    prefix = _prefix()
+    if not any(program.is_relative_to(prefix) for program in programs):
+        return False
+    try:
+        return any(
+            (prefix / file["_path"]).stat().st_size != file["size_in_bytes"]
+            for package in prefix.glob("conda-meta/*.json")
+            for file in json.loads(package.read_bytes())["paths_data"]["paths"]
+            if file["path_type"] == "hardlink" and "size_in_bytes" in file
+        )
+    except (OSError, ValueError):
+        return True
+
+
 def install() -> None:
-    """Put the tools into the cache, unless suitable ones are found already."""
-    cache_root().mkdir(parents=True, exist_ok=True)
-    with FileLock(_prefix().with_suffix(".lock")):
-        unfinished = _prefix().with_suffix(".unfinished")
-        if not missing() and not unfinished.exists():
-            return
-        unfinished.touch()  # an interrupted install may have the tools but not their compiler
-        specs = [package for need in REQUIREMENTS.values() for package in need.packages]
-        command = [sys.executable, "-m", "dstc_synth.tools.conda", str(_prefix()), *specs]
-        result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
-        if result.returncode:
-            raise ToolError(
-                f"could not install from conda-forge ({' '.join(result.stdout.split())}); "
-                f"check the network, or put the tools on PATH yourself"
-            )
-        unfinished.unlink()
+    """Put the tools into the cache, or mend them there, unless suitable ones are found already."""
+    prefix = _prefix()
+    unfinished = prefix.with_suffix(".unfinished")
+
+    def ready() -> bool:
+        found = not missing() and not unfinished.exists()
+        return found and not damaged(*(find(name).path for name in REQUIREMENTS))
+
+    if ready():
+        return
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(prefix.with_suffix(".lock")):
+        if not ready():  # another process may have held the lock
+            unfinished.touch()  # an interrupted install may have the tools but not their compiler
+            _download(prefix)
+            unfinished.unlink()
+
+
+def _download(prefix: Path) -> None:
+    shutil.rmtree(prefix / "conda-meta", ignore_errors=True)  # so that every file is written anew
+    specs = [package for need in REQUIREMENTS.values() for package in need.packages]
+    # Packages that were kept would be hard links to the installed files, and share their damage.
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as packages:
+        result = subprocess.run(
+            [sys.executable, "-m", "dstc_synth.tools.conda", prefix, *specs],
+            env=os.environ | {"RATTLER_CACHE_DIR": packages},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    needs = ", ".join(f"{name} {need.oldest}+" for name, need in REQUIREMENTS.items())
+    by_hand = f"put {needs}, make and a C++ compiler on PATH"
+    if result.returncode == NO_BUILDS:
+        machine = f"{platform.system()} {platform.machine()}"
+        raise ToolError(f"conda-forge has no builds of the tools for {machine}; {by_hand}")
+    if result.returncode:
+        cause = " ".join(result.stdout.split())
+        raise ToolError(
+            f"could not install from conda-forge ({cause}); check the network, or {by_hand}"
+        )
 
 
 def environment(*names: str) -> dict[str, str]:
@@ -92,11 +137,16 @@ def environment(*names: str) -> dict[str, str]:
     variables = {"PATH": path, "MAKEFLAGS": ""}
     if shutil.which("ccache", path=path):  # most of a small build is Verilator's own runtime
         variables |= {"OBJCACHE": "ccache", "CCACHE_DIR": str(cache_root() / "ccache")}
+        variables["CCACHE_NOINODECACHE"] = "1"  # its one file whose damage it does not survive
     return variables
 
 
 def _prefix() -> Path:
-    return cache_root() / "tools"
+    """Where the tools are installed, or would be. They may be there in a read-only home."""
+    prefix = (chosen_root() / "tools").resolve()
+    if not prefix.exists():
+        prefix = cache_root() / "tools"
+    return spare_root() / "tools" if has_space(prefix) else prefix
 
 
 def _version(path: str, flag: str) -> str | None:
