@@ -126,7 +126,7 @@ def _read_tensor(path: Path) -> Matrix:
 def _read_smtx(path: Path) -> Matrix:
     """Three lines: `rows, columns, non-zeros`, then CSR's row offsets and column indices."""
     text = path.read_text(encoding="utf-8-sig").replace(",", " ")
-    lines = [np.fromstring(line, np.int64, sep=" ") for line in text.splitlines() if line.strip()]
+    lines = [np.array(line.split(), np.int64) for line in text.splitlines() if line.strip()]
     if len(lines) not in (2, 3) or len(lines[0]) != 3:
         raise ValueError("expected `rows, columns, non-zeros`, a line of offsets, one of indices")
     rows, columns, count = map(int, lines[0])

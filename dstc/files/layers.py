@@ -46,8 +46,10 @@ def read_layer(path: StrPath, dtype: DType) -> Workload:
 def write_layer(path: StrPath, workload: Workload) -> None:
     """Write a workload whose operands are dense."""
     fields = {key: value for key, value in vars(workload).items() if value is not None}
+    if any(np.asarray(value).dtype.hasobject for value in fields.values()):  # NumPy would pickle it
+        raise InputError(f"{path}: a layer file holds only dense arrays; make the operands dense")
     with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, version=VERSION, **fields)
+        np.savez_compressed(file, version=VERSION, **fields)
 
 
 def _classify(stored: dict[str, Array]) -> tuple[type[Workload], dict[str, Array]]:
