@@ -99,6 +99,7 @@ HARDWARE = _group(
 )
 _PRUNE = Option("zero the smallest of B or W, to 2:4 or to a sparsity", "2:4|SPARSITY")
 _PATTERN = Option("keep the places of the arrays' non-zeros, and make up their values")
+_FOLD = Option("fold narrow and grouped work so that it reaches every lane", default=True)
 _PROGRESS = Option("show progress on standard error", flags=())
 _BACKEND = Option(
     "the simulated Verilog, the cycle model, or the golden model alone",
@@ -116,6 +117,7 @@ _RUNNING = _group(
     "running",
     backend=_BACKEND,
     prune=_PRUNE,
+    fold=_FOLD,
     wave=Option("write a waveform (.fst or .vcd)", "FILE"),
     emit=Option("save the accelerator's program, memory and expected output in a folder", "DIR"),
     trace=Option("list what the accelerator's program does (in Python, to this open file)"),
@@ -189,6 +191,7 @@ TUNE = {
     **_GEOMETRY,
     "prune": _PRUNE,
     "pattern": _PATTERN,
+    "fold": _FOLD,
     "weights_only": Option("place nothing by a look at A or X"),
     "output": _output("save the best schedule, for a later run", "FILE.json"),
     "progress": _PROGRESS,

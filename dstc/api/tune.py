@@ -37,6 +37,7 @@ def tune(
     weights_only: bool = False,
     prune: str | float | None = None,
     pattern: bool = False,
+    fold: bool = True,
     progress: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> Tuning:
@@ -75,7 +76,7 @@ def tune(
         name, workload = "gemm", reader.gemm(a, b, c)
     if pruning is not None:
         workload = pruned(workload, pruning)
-    tuning = rank(workload, name, config, weights_only, progress)
+    tuning = rank(workload, name, config, weights_only, progress, fold)
     if output is not None:
         tuning.save(output)
     return replace(tuning, notes=reader.notes + tuning.notes)

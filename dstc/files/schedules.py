@@ -9,6 +9,7 @@ import numpy as np
 
 from dstc_model.config.design import MAX_TILE
 from dstc_model.errors import InputError
+from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.plan import Arrangement
 from dstc_model.golden.strips import NOBODY
 from dstc_model.workloads import MAX_DIMENSION
@@ -16,7 +17,8 @@ from dstc_model.workloads import MAX_DIMENSION
 from .output import StrPath, replacing
 from .reading import check_size, parsing
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has no fold."""
 MAX_BYTES = 1 << 26
 MAX_SLOTS_PER_LINE = 4
 """Past the first strip. Empty slots make tiles, so without a limit they could make any number."""
@@ -46,6 +48,8 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "block": (lambda value: _numbers(value, 1, 2), "two counts of tiles"),
     "swap": _FLAG,
     "reverse_k": _FLAG,
+    "fold": (lambda value: value in tuple(FOLDS), f"one of {', '.join(FOLDS)}"),
+    "parts": (lambda value: _numbers([value], 1), "a count of parts"),
     "rows": _PLACEMENT,
     "columns": _PLACEMENT,
 }

@@ -44,7 +44,7 @@ class Result:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of_core(cls, work: WorkList, output: Output, counts: Counts) -> Self:
+    def of_core(cls, plan: Plan, work: WorkList, output: Output, counts: Counts) -> Self:
         active, moving, engine = counts.active_cycles, counts.transfer_cycles, work.config.engine
         spent = active, counts.cycles - active - moving, moving
         ran_dense = f"B does not obey 2:4, so {engine} ran dense; prune to 2:4 for its 2x"
@@ -52,7 +52,7 @@ class Result:
             output=output.finished(),
             cycles=counts.cycles,
             useful_macs=int(counts.lane_products.sum()),
-            dropped_steps=work.tiles * work.plan.mnk[2] - counts.steps,
+            dropped_steps=max(plan.steps - counts.steps, 0),
             breakdown=dict(zip(CORE_BREAKDOWN, spent, strict=True)),
             lane_products=counts.lane_products,
             notes=(ran_dense,) if engine.two_four and not work.two_four else (),
@@ -74,4 +74,4 @@ def core_model(workload: Workload, plan: Plan, watch: Watch) -> Result:
         output.store(part.tiles, answers.results(part.batch, plan.config), part.group)
         watch.progress(part.progress)
 
-    return Result.of_core(work, output, count(work, answer))
+    return Result.of_core(plan, work, output, count(work, answer))

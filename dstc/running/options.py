@@ -19,6 +19,7 @@ class RunOptions(HardwareOptions, total=False):
     wave: StrPath | None
     schedule: str | None
     schedule_file: StrPath | None
+    fold: bool | None
     tune: bool | str | None
     emit: StrPath | None
     trace: TextIO | None

@@ -53,7 +53,7 @@ def core_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
             output.store(part.tiles, results, part.group)
             counts.add(part.batch, taken)
             watch.progress(part.progress)
-    return Result.of_core(work, output, counts)
+    return Result.of_core(plan, work, output, counts)
 
 
 def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
@@ -66,13 +66,14 @@ def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
     for line in trace(job.config, job.image, job.launch) if watch.trace else ():
         print(line, file=watch.trace)
     # A convolution's grid can have more tiles than its lowered matrix.
-    tiles = max(WorkList(workload, plan).tiles, outcome.counts.tiles)
+    tiles = WorkList(workload, plan).tiles
+    steps = plan.steps * max(tiles, outcome.counts.tiles) // tiles
     counters = report.counters
     return Result(
         output=job.output(outcome.memory),
         cycles=counters["cycles"],
         useful_macs=counters["products"],
-        dropped_steps=tiles * plan.mnk[2] - counters["steps"],
+        dropped_steps=steps - counters["steps"],
         breakdown={ACCELERATOR_BREAKDOWN[cause]: counters[f"{cause}_cycles"] for cause in CAUSES},
         lane_products=outcome.counts.lane_products,
         traffic={name: counters[name] for name in TRAFFIC},

@@ -1,12 +1,12 @@
 """Where a run's schedule comes from: the default, a file, or the tuner."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dstc.files.output import StrPath
 from dstc.files.schedules import SavedSchedule, read_schedule, schedule_json, write_schedule
-from dstc_model.compiler import blocked_mapping, compile_workload
+from dstc_model.compiler import blocked_mapping, compile_workload, folded_mapping
 from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config, Top
 from dstc_model.encoding.worklist import WorkList
@@ -65,12 +65,19 @@ class Tuning:
         return SavedSchedule(self.ranking[0].mapping, self.mnk, dict(self.config.options()))
 
 
-def default_mapping(workload: Workload, config: Config) -> Arrangement:
+def default_mapping(workload: Workload, config: Config, fold: bool = True) -> Arrangement:
+    if fold and (folded := folded_mapping(workload, config)):
+        return folded
     return blocked_mapping(workload, config) if config.top is Top.ACCELERATOR else Arrangement()
 
 
 def rank(
-    workload: Workload, name: str, config: Config, weights_only: bool, progress: bool
+    workload: Workload,
+    name: str,
+    config: Config,
+    weights_only: bool,
+    progress: bool,
+    fold: bool = True,
 ) -> Tuning:
     with progress_bar(f"tuning {name}", None, progress, "schedules tried") as bar:
 
@@ -80,7 +87,13 @@ def rank(
                 return estimate(compile_workload(workload, plan)).cycles
             return count(WorkList(workload, plan)).cycles
 
-        ranking = search(workload, config, default_mapping(workload, config), cycles, weights_only)
+        default = default_mapping(workload, config, fold)
+        ranking = search(workload, config, default, cycles, weights_only)
+        if default.fold:  # a fold rules out some placements and orders, which may gain more
+            plain = default_mapping(workload, config, fold=False)
+            for each in search(workload, config, plain, cycles, weights_only):
+                ranking.append(replace(each, changes={"fold": "not folded"} | each.changes))
+            ranking.sort(key=lambda each: each.cycles)
     known = "the rows were placed for these very activations, which must be known beforehand"
     notes = (known,) if ranking[0].mapping.rows is not None else ()
     return Tuning(name, config, workload.mnk, ranking, notes)
@@ -95,6 +108,9 @@ class Scheduler:
         self._progress = options.get("progress", False)
         if tune not in (None, False, True, "weights"):
             raise InputError(f"tune is {tune!r}; give True, False or 'weights'")
+        if options.get("fold") not in (None, False, True):
+            raise InputError(f"fold is {options['fold']!r}; give True or False")
+        self._fold = options.get("fold") in (None, True)
         if not isinstance(self._times, str | None):
             raise InputError(f"schedule is {self._times!r}; give text such as 'S0: k, i, j'")
         if bool(tune) + (file is not None) + (self._times is not None) > 1:
@@ -107,6 +123,11 @@ class Scheduler:
 
     def plan(self, workload: Workload, name: str) -> tuple[Plan, list[str]]:
         """The checked schedule, and what a run should say about it."""
+        plan, notes = self._chosen(workload, name)
+        folded = f"folded by {plan.mapping.fold}, {plan.mapping.parts} parts to a tile"
+        return plan, [*notes, folded] if plan.fold else notes
+
+    def _chosen(self, workload: Workload, name: str) -> tuple[Plan, list[str]]:
         if self._saved is not None:
             try:
                 return self._checked(self._saved, workload)
@@ -116,8 +137,10 @@ class Scheduler:
             plan = Plan(workload, self._config, Arrangement(schedule=self._times))
             return plan, [f"scheduled as {self._times}"]
         if not self._tune:
-            return Plan(workload, self._config, default_mapping(workload, self._config)), []
-        tuning = rank(workload, name, self._config, self._tune == "weights", self._progress)
+            mapping = default_mapping(workload, self._config, self._fold)
+            return Plan(workload, self._config, mapping), []
+        weights_only = self._tune == "weights"
+        tuning = rank(workload, name, self._config, weights_only, self._progress, self._fold)
         winner = tuning.ranking[0]
         untuned = f"{'' if tuning.exact else 'about '}{tuning.default_cycles:,} cycles untuned"
         note = f"tuned to {winner}; the model gives {untuned}"
@@ -131,4 +154,5 @@ class Scheduler:
             )
         other = saved.config not in (None, self._config.options())
         note = f"scheduled by {self._file}" + (", tuned for another design" if other else "")
-        return Plan(workload, self._config, saved.mapping), [note]
+        mapping = saved.mapping if self._fold else replace(saved.mapping, fold=None, parts=1)
+        return Plan(workload, self._config, mapping), [note]

@@ -173,7 +173,7 @@ def test_a_schedule_for_another_design_runs_with_a_note(tmp_path):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"version": 2, "new": 1}, "upgrade"),
+        ({"version": 3, "new": 1}, "upgrade"),
         ({"version": True}, "version"),
         ({"mnk": None}, "sizes"),
         ({"mnk": [19, 21, 30]}, "19x21x30, not 21x19x30"),

@@ -211,7 +211,7 @@ class _LayerIssuer:
                 next_block, next_slab = end + -end % block, end + -end % depth
                 start = next_block if next_block + len(run) <= next_slab else next_slab
                 starts[tap, run], end = start, start + len(run)
-        by_k = np.zeros((filters, end), w.dtype)
+        by_k = np.zeros((filters, max(end, 1)), w.dtype)  # a group of zeros has no run
         for (tap, run), start in starts.items():
             channels = np.array(run) - group * per_group
             own = np.flatnonzero((channels >= 0) & (channels < per_group))

@@ -48,6 +48,8 @@ class Output:
     """Gathers the results of tiles. Where a tile gave none, C passes into D as it is."""
 
     def __init__(self, workload: Workload, plan: Plan) -> None:
+        self._restored = plan.restored
+        workload, plan = plan.on_hardware(workload)
         self._workload, self._plan, self._c = workload, plan, _initial(workload)
         self._entries: list[tuple[Array, Array, Array]] = []
         self._stored = [np.empty(0, np.int64)]
@@ -72,6 +74,9 @@ class Output:
             bits_of(self._dense)[rows[kept], cols[kept] + group * plan.mnk[1]] = results.sums[kept]
 
     def finished(self) -> Matrix:
+        return self._restored(self._gathered())
+
+    def _gathered(self) -> Matrix:
         workload, plan = self._workload, self._plan
         if not isinstance(workload, Gemm):
             images, filters, height, width = workload.output_shape

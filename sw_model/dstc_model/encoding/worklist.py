@@ -34,10 +34,13 @@ class Part(NamedTuple):
 
 
 class WorkList:
-    """It is only read, so any number of back ends may go through it."""
+    """It is only read, so any number of back ends may go through it.
+
+    Its `workload` and `plan` are the hardware's: folded, if the plan that it is given folds.
+    """
 
     def __init__(self, workload: Workload, plan: Plan) -> None:
-        plan.check_followable(workload)
+        workload, plan = plan.on_hardware(workload)
         self.workload, self.plan, self.config = workload, plan, plan.config
         self.initial = InitialSums(workload, plan)
         self.tiles = plan.groups * plan.rows.count * plan.columns.count

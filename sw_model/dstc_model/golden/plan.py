@@ -6,16 +6,18 @@ An `Arrangement` is what a user or the tuner asks for. Only its checked form, a 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, final
+from math import prod
+from typing import Literal, NamedTuple, final
 
 import numpy as np
 
-from dstc_model.config import Config
+from dstc_model.config import Config, choose
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, Nest, parse_schedule, prove
 from dstc_model.polyhedral.limits import budget
-from dstc_model.workloads import MAX_DIMENSION, Indices, Workload
+from dstc_model.workloads import MAX_DIMENSION, Indices, Matrix, Workload
 
+from .folds import FOLDS, Fold
 from .nests import nest_of
 from .strips import NOBODY, Strips
 
@@ -36,13 +38,21 @@ class Arrangement:
     reverse_k: bool = False
     schedule: str | None = None
     """Any schedule of the workload's nest, in the place of `order`, `block` and `reverse_k`."""
+    fold: str | None = None
+    """One of `FOLDS`. It comes after the placements, and leaves tiles and k only one order."""
+    parts: int = 1
+
+
+class _Folded(NamedTuple):
+    workload: Workload
+    plan: "Plan"
 
 
 @final
 class Plan:
     """An arrangement that is proved legal for a workload's nest, or else `IllegalSchedule`.
 
-    In its schedule, i and j count slots.
+    In its schedule, i and j count slots. All of it speaks of the user's own problem, folded or not.
     """
 
     def __init__(
@@ -54,15 +64,41 @@ class Plan:
         self.sizes = outer | self._depths
         self._g = ["g"] * ("G" in outer)
         self._k = [size.lower() for size in self._depths]
+        self.rows = _strips(self.mnk[0], config.tile, mapping.rows, "row")
+        self.columns = _strips(self.mnk[1], config.tile, mapping.columns, "column")
+        self.fold = None if mapping.fold is None else self._checked_fold(workload, mapping.fold)
         times = self._own_times() if mapping.schedule is None else mapping.schedule
         # Wrapping integer sums are the same in any order; rounded ones are not.
         self.schedule = _proved(self.nest, times, not config.dtype.floating)
         if mapping.rows is not None or mapping.columns is not None:
             _proved(self.nest, ", ".join(self._k), False)  # what may run at once may be renumbered
-        self.rows = _strips(self.mnk[0], config.tile, mapping.rows, "row")
-        self.columns = _strips(self.mnk[1], config.tile, mapping.columns, "column")
+        if self.fold:
+            folded, rest = (
+                self.fold.folded(),
+                Arrangement(swap=mapping.swap, rows=self.fold.kept_rows),
+            )
+            self._folded = _Folded(folded, Plan(folded, config, rest))
 
-    def check_followable(self, workload: Workload) -> None:
+    @property
+    def steps(self) -> int:
+        """With none dropped. The zeros with which a fold fills its last tile are no steps."""
+        plain = self.groups, self.rows.count * self.columns.count
+        return prod(self.fold.shares if self.fold else plain) * self.mnk[2]
+
+    def on_hardware(self, workload: Workload) -> tuple[Workload, "Plan"]:
+        """What the hardware is to run, under a plan that has no fold left."""
+        self._check_followable(workload)
+        if self.fold is None:
+            return workload, self
+        if workload is not self.fold.workload:
+            raise TypeError("a Plan that folds orders only the workload that it was made for")
+        return self._folded
+
+    def restored(self, output: Matrix) -> Matrix:
+        """The user's output, from that of the workload that the hardware ran."""
+        return self.fold.restored(output) if self.fold else output
+
+    def _check_followable(self, workload: Workload) -> None:
         """Refuse a schedule that the hardware cannot keep to. Within a step it keeps no order."""
         if (self.nest, self.mnk) != (nest_of(workload)[0], workload.mnk):
             raise TypeError("work is ordered only by a Plan for the workload's own sizes")
@@ -105,11 +141,23 @@ class Plan:
         others = dict.fromkeys(self.nest.statements[0].scope.indices, np.broadcast_to(0, count))
         return np.lexsort(self.schedule.times("S0", **self.sizes, **others | indices)[::-1])
 
+    def _checked_fold(self, workload: Workload, name: str) -> Fold:
+        mapping = self.mapping
+        fold = FOLDS[choose(FOLDS, name, "fold")](workload, self.rows, self.columns, mapping.parts)
+        if not fold.fits or mapping.reverse_k or mapping.schedule is not None:
+            raise InputError(
+                f"the schedule folds {name} into {mapping.parts} parts, which does not suit this "
+                f"workload on tile {self.config.tile}; tune it again, or add --no-fold"
+            )
+        return fold
+
     def _own_times(self) -> str:
         """Equal times fill the array."""
         mapping, config, tile = self.mapping, self.config, self.config.tile
         if mapping.order not in ("rows", "columns"):
             raise InputError(f"the tile order is {mapping.order!r}; use 'rows' or 'columns'")
+        if self.fold:
+            return self.fold.times(", ".join(self._k))
         levels = [(f"i//{tile}", f"j//{tile}")]
         if block := mapping.block:
             if not all(1 <= side <= MAX_DIMENSION for side in block):

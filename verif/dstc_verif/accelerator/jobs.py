@@ -11,15 +11,17 @@ from numpy.random import Generator
 from dstc_model.compiler import Job, Layer, compile_chain, compile_workload
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
+from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.model import evaluate
 from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.golden.reference import Reference
+from dstc_model.golden.strips import Strips
 from dstc_model.isa import activation
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Launch
-from dstc_model.workloads import Array, Conv, Matrix, Workload
+from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload, to_sparse
 from dstc_verif.sim.jobs import operand, random_gemm, sums
 
 
@@ -71,6 +73,37 @@ def random_conv(random: Generator, config: Config) -> Conv:
         random, shape, config.dtype, random.choice([0.02, 0.3, 1]), random.choice([0, 0.02])
     )
     return random_layer(random, config, shape, groups).on(x)
+
+
+def narrow_workload(random: Generator, config: Config, fold: str) -> tuple[Workload, Arrangement]:
+    """Work that this fold suits, in any storage and with any corner values, and such a fold."""
+    dtype, tile = config.dtype, config.tile
+    width = int(random.integers(1, tile // 2 + 1))
+    parts = int(random.integers(2, tile // width + 1))
+    mapping = Arrangement(swap=random.random() < 0.3, fold=fold, parts=parts)
+
+    def values(*shape: int) -> Array:
+        return operand(random, shape, dtype, random.choice([0.05, 0.5, 1]), random.choice([0, 0.1]))
+
+    def stored(matrix: Array) -> Matrix:
+        return to_sparse(matrix) if random.random() < 0.5 else matrix
+
+    wide, depth = int(random.integers(1, 2 * parts * tile)), int(random.integers(1, 12 * tile))
+    if fold == "columns" or (fold == "rows" and random.random() < 0.7):
+        m, n = (width, wide) if fold == "rows" else (wide, width)
+        c = stored(sums(random, (m, n), dtype, 0.5, 0.1)) if random.random() < 0.5 else None
+        return Gemm(stored(values(m, depth)), stored(values(depth, n)), c), mapping
+    groups = 1 if fold == "rows" else int(random.integers(1, 2 * parts + 2))
+    filters = wide if fold == "rows" else groups * width
+    bias = sums(random, (filters,), dtype, 0.8, 0.1) if random.random() < 0.5 else None
+    while True:  # until the geometry suits the fold
+        sides = random.integers(1, 4 if fold == "rows" else 17, 2).tolist()
+        x = values(int(random.integers(1, 5)), groups * int(random.integers(1, 4)), *sides)
+        layer = random_layer(random, config, x.shape, groups)
+        conv = replace(layer, w=values(filters, *layer.w.shape[1:]), bias=bias).on(x)
+        rows, columns = (Strips(length, tile) for length in conv.mnk[:2])
+        if FOLDS[fold](conv, rows, columns, parts).fits:
+            return conv, mapping
 
 
 def random_chain(random: Generator, config: Config, length: int = 2) -> tuple[Array, list[Layer]]:
