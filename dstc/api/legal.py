@@ -19,10 +19,13 @@ from dstc_model.polyhedral.dependence import Dependence, dependences
 from dstc_model.polyhedral.legality import Violation, violations
 from dstc_model.polyhedral.limits import MAX_CHARACTERS, MAX_OPERATIONS
 
+from .options import LEGAL, documented
+
 MAX_SECONDS = 30  # for the verdict
 DETAIL_SECONDS = 20  # for all that goes with it
 
 
+@documented(LEGAL)
 def legal(
     nest: StrPath,
     *,

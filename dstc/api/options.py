@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeAlias, TypeVar
 
+from dstc.legal import FORMS
 from dstc.running.options import BackendName, RunOptions
 from dstc_model.config import Config, Top
 from dstc_model.config.design import PRESETS
@@ -196,6 +197,15 @@ TUNE = {
     "output": _output("save the best schedule, for a later run", "FILE.json"),
     "progress": _PROGRESS,
     **HARDWARE,
+}
+LEGAL = {
+    "nest": Option("loops in plain Python, which are never executed", "NEST.py", flags=("nest",)),
+    "schedule": Option(
+        "a statement's time, as in 'S0: j, i'; give one for each", "TIME", repeats=True
+    ),
+    "apply": Option(f"a transformation; repeat to compose: {FORMS}", "STEP", repeats=True),
+    "reorder_sums": Option("let a reduction's updates change their order"),
+    "plot": Option("draw a nest of one or two loops (.png, .svg or .pdf)", "FILE"),
 }
 COMPARE = _several(_STUDY | {"engine": replace(HARDWARE["engine"], default="all")}, "engine")
 SWEEP = {

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from dstc_model.errors import DstcError, DstcWarning
 
-from . import commands, legal
+from . import commands
 from .options import Parser
 
 
@@ -18,7 +18,6 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"dstc {version('dstc')}")
     parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.register(parsers)
-    legal.register(parsers)
     return parser
 
 

@@ -32,6 +32,7 @@ def register(commands: Commands) -> None:
         (run, options.RUN, "model.onnx --input x.npy --prune 0.8"),
         (verilog, options.VERILOG, "-o build/core --name npu"),
         (area, options.AREA, "--liberty sky130hd_tt.lib.gz --clock-gating"),
+        (legal, options.LEGAL, "examples/nests/diagonal.py --apply 'interchange i j'"),
         (tune, options.TUNE, "layer.npz -o schedule.json"),
         (compare, options.COMPARE, "examples/layers/*.npz --backend model --liberty cells.lib"),
         (sweep, options.SWEEP, "128x128x256 --window 4 8 --density 0.5,0.5 0.2,0.2 --plot f.png"),
@@ -93,6 +94,15 @@ def area(**given: Any) -> Answer:
 
     result = dstc.area(**given)
     return Answer(result, area_table(result))
+
+
+def legal(**given: Any) -> Answer:
+    """show a loop nest's dependences, and check a new order of its loops"""
+    from dstc.reports.legality import legality_text
+
+    result = dstc.legal(**given)
+    text = legality_text(result, reordered="schedule" in given or "apply" in given)
+    return Answer(result, text, 0 if result["legal"] else dstc.DstcError.exit_status)
 
 
 def tune(**given: Any) -> Answer:

@@ -20,7 +20,7 @@ from dstc_synth.area.fpga import Target
 
 HEAVY = {"numpy", "scipy", "numba", "islpy", "amaranth", "matplotlib"}
 HARDWARE = {"amaranth", "dstc_hw", "dstc_verif"}
-FUNCTIONS = [name for name in dstc.__all__ if name.islower() and name != "legal"]
+FUNCTIONS = [name for name in dstc.__all__ if name.islower()]
 
 
 def loaded_by(code, folder=None):

@@ -1,13 +1,18 @@
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import LaplacianNd
 
 from dstc_model.config import Config
+from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement
-from dstc_model.tuning import placement, search
+from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.timing.cycles import count
+from dstc_model.tuning import gathering, placement, search
 from dstc_model.tuning.exchange import deal
 from dstc_model.tuning.patterns import patterns
 from dstc_model.tuning.search import CYCLE_BUDGET, LEAST_CANDIDATES, MAX_PLACED
@@ -107,7 +112,8 @@ def test_a_long_workload_gets_few_candidates():
     assert len(ranking(lambda plan: CYCLE_BUDGET)) == LEAST_CANDIDATES
 
 
-def test_a_very_long_side_keeps_its_order():
+def test_a_very_long_side_keeps_its_order(monkeypatch):
+    monkeypatch.setattr(gathering, "MAX_FIBRES", MAX_PLACED)
     a = sparse.coo_array(([1.0], ([5], [5])), shape=(MAX_PLACED + 1, 9), dtype=np.float32)
     assert all(each.mapping.rows is None for each in ranking(lambda plan: 1, a=a))
 
@@ -119,3 +125,32 @@ def test_weights_alone_place_the_columns_alike_for_any_activations():
         return [each.mapping.columns.tolist() for each in tried if "columns" in each.changes]
 
     assert placements(2) == placements(3) != []
+
+
+def shuffled_mesh(side):
+    mesh = LaplacianNd((side, side), dtype=np.float32).tosparse().tocsr()
+    order = np.random.default_rng(0).permutation(side**2)
+    return mesh[order][:, order]
+
+
+@pytest.mark.parametrize("order", gathering.ORDERS.values())
+def test_gathering_places_each_fibre_once_even_an_empty_one_or_a_hub(order, monkeypatch):
+    monkeypatch.setattr(gathering, "MAX_SHARERS", 20)
+    a = sparse.random_array((203, 400), density=0.003, rng=0, dtype=np.float32).tolil()
+    a[::2, 7] = 1
+    pattern, _ = patterns(Gemm(a.tocoo(), a.T.tocoo()), CONFIG)
+    assert sorted(order(gathering.graph_of(pattern, 203, 8), 8)) == list(range(203))
+
+
+def test_a_shuffled_mesh_is_tuned_to_beat_scipys_order():
+    mesh = shuffled_mesh(24)
+    order = reverse_cuthill_mckee(mesh)
+    shuffled, ordered = (Gemm(a.tocoo(), a.tocoo()) for a in (mesh, mesh[order][:, order]))
+
+    def cycles(job, plan):
+        return count(WorkList(job, plan)).cycles
+
+    best = search(shuffled, CONFIG, Arrangement(), partial(cycles, shuffled))[0]
+    assert best.cycles < cycles(ordered, Plan(ordered, CONFIG))
+    from_weights = search(shuffled, CONFIG, Arrangement(), partial(cycles, shuffled), True)[0]
+    assert from_weights.mapping.rows is None and "columns grown" in str(from_weights)

@@ -12,11 +12,12 @@ from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.polyhedral import IllegalSchedule
 from dstc_model.workloads import Workload
 
+from .gathering import ORDERS, graph_of
 from .patterns import patterns
 from .placement import Aim, place, step_weights
 
 MAX_PLACED = 1 << 18
-"""A side with more fibres than this keeps their order."""
+"""No fibres are exchanged on a side with more than this."""
 CYCLE_BUDGET = 100_000_000
 LEAST_CANDIDATES = 4
 """The search ends early once it has so many candidates, and has modelled that many cycles."""
@@ -77,9 +78,11 @@ def _moves(
     best: Callable[[], Arrangement],
 ) -> Iterator[_Move]:
     """The most promising first, for a search that ends early."""
+    if config.engine.sparse:
+        yield from _gatherings(workload, config, weights_only)
     yield _Move("swap", "sides swapped", {"swap": True})
     if config.engine.sparse:
-        yield from _placements(workload, config, weights_only, best().swap)
+        yield from _placements(workload, config, weights_only, best())
     for order in "rows", "columns":
         if (order, None) != (default.order, default.block):
             yield _Move("tiles", f"tiles by {order}", {"order": order, "block": None})
@@ -91,19 +94,33 @@ def _moves(
     yield _Move("k", "k reversed", {"reverse_k": True})
 
 
+def _gatherings(workload: Workload, config: Config, weights_only: bool) -> Iterator[_Move]:
+    """Both sides move at once, as a tile is empty only by the two together."""
+    sides = zip(("rows", "columns"), patterns(workload, config), workload.mnk, strict=False)
+    graphs = {
+        field: graph
+        for field, pattern, length in list(sides)[weights_only:]
+        if (graph := graph_of(pattern, length, config.tile)) is not None
+    }
+    for name, order in ORDERS.items() if graphs else ():
+        placements = {field: order(graph, config.tile) for field, graph in graphs.items()}
+        yield _Move("gathering", f"{' and '.join(graphs)} {name}", placements)
+
+
 def _placements(
-    workload: Workload, config: Config, weights_only: bool, swap: bool
+    workload: Workload, config: Config, weights_only: bool, start: Arrangement
 ) -> Iterator[_Move]:
+    """On the sides that were not gathered. Exchanges would undo more than they gain there."""
     m, n, _ = workload.mnk
     a, b = patterns(workload, config)
-    down, across = (config.cols, config.rows) if swap else (config.rows, config.cols)
+    down, across = (config.cols, config.rows) if start.swap else (config.rows, config.cols)
     if weights_only:
         sides = [("columns", b, n, np.ones(b.shape[1], np.int64), across)]
     else:
         sides = [("columns", b, n, step_weights(a), across), ("rows", a, m, step_weights(b), down)]
     for aim in _aims(config):
         for field, pattern, length, weights, lanes in sides:
-            if length <= MAX_PLACED:
+            if length <= MAX_PLACED and getattr(start, field) is None:
                 placement = place(pattern, length, weights, config.tile, lanes, aim)
                 yield _Move(field, f"{field} {aim}", {field: placement})
 
