@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from dstc_model.config.operand_types import FP16
 from dstc_synth.area.liberty import load_library
 from dstc_synth.export.verilog import export
 from dstc_synth.tools.programs import run_cached
@@ -24,7 +25,8 @@ SCRIPT = (
 
 
 def main(liberty: str) -> None:
-    files = {**load_library(Path(liberty)).files, **FILES, "top.v": export(MultiplyAdd(), "top")}
+    verilog = export(MultiplyAdd(FP16), "top")
+    files = {**load_library(Path(liberty)).files, **FILES, "top.v": verilog}
     folder = run_cached("blocks", "yosys", ["-q", "-p", SCRIPT], files)
     area = json.loads((folder / "stat.json").read_text())["design"]["area"]
     print(f"{area:,.0f} um2, {area / HARDFLOAT_UM2:.3f} of HardFloat's")

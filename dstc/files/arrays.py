@@ -39,7 +39,7 @@ def read_array(path: StrPath) -> ArrayFile:
 
 
 def made_up_values(random: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
-    """Whole numbers other than zero, which both operand types hold exactly."""
+    """Whole numbers other than zero, which no operand type rounds to zero or overflows."""
     values = random.integers(-127, 127, shape, np.int8)
     values += values >= 0
     return values

@@ -7,7 +7,7 @@ import numpy as np
 
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
-from dstc_model.operands import as_operand, as_sums
+from dstc_model.operands import CONVERSIONS
 from dstc_model.workloads import Array, Conv, Gemm, Workload
 
 from .output import StrPath, replacing
@@ -36,10 +36,9 @@ def read_layer(path: StrPath, dtype: DType) -> Workload:
         kind(**fields)  # the sizes are checked before any copy is made
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    for key in _OPERANDS[kind]:
-        fields[key] = as_operand(arrays[key], dtype, f"{path} ({key})")
-    if (key := _SUMS[kind]) in arrays:
-        fields[key] = as_sums(arrays[key], dtype, f"{path} ({key})")
+    for key in (*_OPERANDS[kind], _SUMS[kind]):
+        if key in arrays:
+            fields[key] = CONVERSIONS[key](arrays[key], dtype, f"{path} ({key})")
     return kind(**fields)
 
 

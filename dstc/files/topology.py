@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,17 +72,15 @@ class TopologyRow:
     def workload(self, density: tuple[float, float], dtype: DType, seed: int) -> Workload:
         random = np.random.default_rng(seed)
 
-        def draw(shape: tuple[int, ...], share: float) -> Array:
-            values = np.empty(shape, dtype.operand)
+        def draw(shape: tuple[int, ...], share: float, kind: np.dtype[Any]) -> Array:
+            values = np.empty(shape, kind)
             for part in np.array_split(values.reshape(-1), 1 + values.size // 2**20):
                 part[:] = made_up_values(random, part.size) * (random.random(part.size) < share)
             return values
 
         made = self.outline()
-        if isinstance(made, Gemm):
-            made = Gemm(draw(made.a.shape, density[0]), draw(made.b.shape, density[1]))
-        else:
-            made = replace(made, x=draw(made.x.shape, density[0]), w=draw(made.w.shape, density[1]))
+        first, second = map(draw, (each.shape for each in made.operands), density, dtype.sides)
+        made = Gemm(first, second) if isinstance(made, Gemm) else replace(made, x=first, w=second)
         return prune(made, self.pattern) if self.pattern else made
 
 

@@ -14,7 +14,7 @@ from dstc.files.arrays import read_array, with_made_up_values
 from dstc.files.inputs import is_path
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
-from dstc_model.operands import as_array, as_operand, as_sums
+from dstc_model.operands import CONVERSIONS, as_array
 from dstc_model.workloads import Conv, Gemm, Matrix
 
 PerAxis = int | Sequence[int]
@@ -31,6 +31,7 @@ class WorkloadReader:
         self._dtype, self._pattern = dtype, pattern
         self._names: dict[str, str] = {}
         self._files: list[str] = []
+        self._made_up: set[str] = set()
         self.notes: tuple[str, ...] = ()
         self.shape: tuple[int, ...] | None = None
         """Of the result, if a vector among the operands leaves it fewer axes than a matrix."""
@@ -84,6 +85,7 @@ class WorkloadReader:
                 given = file.values
                 self._files.append(name)
                 if file.made_up:
+                    self._made_up.add(key)
                     self._note(f"{name} holds only a pattern; its values were made up")
             arrays[key] = as_array(given, name)
         return arrays
@@ -95,10 +97,12 @@ class WorkloadReader:
         numeric = np.can_cast(values.dtype, np.clongdouble)
         if self._pattern and numeric:
             values = with_made_up_values(values)
+            self._made_up.add(key)
             self._note("only the places of the non-zeros were taken; the values were made up")
-        convert = as_sums if key in _SUMS else as_operand
+        if key in self._made_up and key in ("a", "x") and self._dtype.operand.kind == "u":
+            values = abs(values)
         try:
-            return convert(values, self._dtype, self._names[key])
+            return CONVERSIONS[key](values, self._dtype, self._names[key])
         except InputError as error:
             if not numeric:
                 raise

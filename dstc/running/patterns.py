@@ -26,7 +26,7 @@ def patterns(workload: Workload) -> tuple[Pattern, Pattern]:
 def _pattern(matrix: Matrix) -> Pattern:
     rows, cols = (np.arange(min(n, SIDE) + 1) * n // min(n, SIDE) for n in matrix.shape)
     if isinstance(matrix, np.ndarray):
-        bands = (np.count_nonzero(matrix[top:end], axis=0) for top, end in pairwise(rows))
+        bands = (np.count_nonzero(matrix[top:end] != 0, axis=0) for top, end in pairwise(rows))
         counts = np.array([np.add.reduceat(band, cols[:-1]) for band in bands])
     else:
         counts = np.histogram2d(*matrix.nonzero(), bins=(rows, cols))[0]

@@ -7,7 +7,7 @@ from amaranth.sim import Simulator
 
 from dstc_hw.arithmetic import Adder, Multiplier
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.operand_types import DTYPES, FP16, INT8
+from dstc_model.config.operand_types import BF16, DTYPES, FP16, INT8, UINT8
 
 NAN = 0x7FC00000
 CASES = 3000
@@ -39,23 +39,25 @@ def multiply_add(dtype, a, b, sums, skips=None):
     return np.array(results[ADD_LATENCY - 1 :], np.uint32)
 
 
-def products(a, b):
-    with np.errstate(invalid="ignore"):
-        return a.view(np.float16).astype(np.float32) * b.view(np.float16).astype(np.float32)
+@np.errstate(invalid="ignore")
+def products(a, b, dtype=FP16):
+    return a.view(dtype.operand).astype(dtype.exact) * b.view(dtype.weight).astype(dtype.exact)
 
 
+@np.errstate(all="ignore")
 def expected(dtype, a, b, sums):
-    if not dtype.floating:
-        return sums + (a.view(np.int8).astype(np.int32) * b.view(np.int8)).view(np.uint32)
-    with np.errstate(invalid="ignore"):
-        total = sums.view(np.float32) + products(a, b)
+    total = (sums.view(dtype.sum) + products(a, b, dtype)).astype(dtype.sum)
     return np.where(np.isnan(total), np.uint32(NAN), total.view(np.uint32))
 
 
-def fractions(rng, bits, count):
+def bits(numbers):
+    return np.asarray(numbers, np.float32).view(np.uint32)
+
+
+def fractions(rng, width, count):
     """Random bits, often with a run of zeros or ones at either end: ties and long carries."""
-    full = 2**bits - 1
-    low = full >> rng.integers(0, bits + 1, count)
+    full = 2**width - 1
+    low = full >> rng.integers(0, width + 1, count)
     value = rng.integers(0, full + 1, count)
     shapes = [value, value & low, value | low, value & ~low, value | ~low, low, ~low]
     return np.choose(rng.integers(0, len(shapes), count), shapes) & full
@@ -70,9 +72,7 @@ def operands(rng, count):
 
 def sums_near(rng, a, b, spread):
     """Sums whose exponents are within `spread` of the products'."""
-    exponent = (products(a, b).view(np.uint32) >> 23 & 255) + rng.integers(
-        -spread, spread + 1, len(a)
-    )
+    exponent = (bits(products(a, b)) >> 23 & 255) + rng.integers(-spread, spread + 1, len(a))
     magnitude = exponent.clip(0, 255) << 23 | fractions(rng, 23, len(a))
     return (rng.integers(0, 2, len(a)) << 31 | magnitude).astype(np.uint32)
 
@@ -92,7 +92,7 @@ def test_fp16_cancels_any_number_of_bits():
     rng = np.random.default_rng(0)
     a, b = operands(rng, CASES), operands(rng, CASES)
     nudge = rng.integers(-(2**24), 2**24, CASES) >> rng.integers(0, 26, CASES)
-    check(FP16, a, b, ((-products(a, b)).view(np.uint32) + nudge).astype(np.uint32))
+    check(FP16, a, b, (bits(-products(a, b)) + nudge).astype(np.uint32))
 
 
 def test_fp16_corners():
@@ -107,10 +107,28 @@ def test_fp16_corners():
     check(FP16, a.ravel(), b.ravel(), sums.ravel())
 
 
-def test_int8_wraps():
+def test_bf16_at_the_ends_of_fp32():
+    largest, smallest = float(np.finfo(np.float32).max), 2.0**-149
+    cases = [
+        (2.0**64, 2.0**64, 0.0, np.inf),
+        (2.0**64, 2.0**64, -largest, 2.0**104),  # the product alone would overflow
+        (2.0**51, 2.0**52, largest, np.inf),  # a tie, and the even side is past the end
+        (2.0**100, -(2.0**100), np.inf, np.inf),
+        (2.0**-75, 2.0**-75, 0.0, 0.0),
+        (2.0**-75, 2.0**-75, smallest, 2 * smallest),
+        (2.0**-133, -(2.0**-133), 0.0, -0.0),
+        (2.0**-133, 2.0**-16, -smallest, 0.0),
+        (2.0**-133, -(2.0**-16), 2.0**-126, 2.0**-126 - smallest),
+    ]
+    a, b, sums, totals = bits(cases).T
+    np.testing.assert_array_equal(multiply_add(BF16, a >> 16, b >> 16, sums), totals)
+
+
+@pytest.mark.parametrize("dtype", [INT8, UINT8])
+def test_int8_wraps(dtype):
     rng = np.random.default_rng(0)
     a, b = fractions(rng, 8, (2, CASES)).astype(np.uint8)
-    check(INT8, a, b, fractions(rng, 32, CASES).astype(np.uint32))
+    check(dtype, a, b, fractions(rng, 32, CASES).astype(np.uint32))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -120,8 +138,8 @@ def test_skip_keeps_every_bit_whatever_the_product(dtype):
     sums = np.where(rng.random(CASES) < 0.5, sums_near(rng, a, b, 2), sums_near(rng, a, b, 300))
     skips = rng.random(CASES) < 0.7
     a[skips & (rng.random(CASES) < 0.2)] = 0
-    if not dtype.floating:
-        a, b = a.astype(np.uint8), b.astype(np.uint8)
+    if dtype.bits == 8:
+        a, b = (np.asarray(each >> 8 | 1, np.uint8) for each in (a, b))
     np.testing.assert_array_equal(
         multiply_add(dtype, a, b, sums, skips), np.where(skips, sums, expected(dtype, a, b, sums))
     )

@@ -4,6 +4,7 @@ import sys
 import warnings
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from scipy import sparse
 
@@ -13,23 +14,31 @@ from .workloads import Array, Matrix, for_scipy
 
 
 def as_operand(values: Any, dtype: DType, name: str) -> Matrix:
-    """A, B, X or W in the operand type. `name` is the file or argument, for messages."""
-    values = as_array(values, name)
-    if not sparse.issparse(values):
-        return _convert(_dense(values, name), dtype.operand, name)
-    matrix = _summed(values, name)
-    data = for_scipy(_convert(matrix.data, dtype.operand, name, matrix.coords))
-    return _select(matrix, data, data != 0)
+    """A or X in its type. `name` is the file or argument, for messages."""
+    return _as_factor(values, dtype.operand, name)
+
+
+def as_weights(values: Any, dtype: DType, name: str) -> Matrix:
+    """B or W in its type."""
+    return _as_factor(values, dtype.weight, name)
 
 
 def as_sums(values: Any, dtype: DType, name: str) -> Matrix:
     """C or a bias in the type of the sums. Values already of that type keep every bit."""
     values = as_array(values, name)
     if not sparse.issparse(values):
-        return _convert(_dense(values, name), dtype.sum, name)
+        return _convert(values, dtype.sum, name)
     matrix = _summed(values, name)
     data = _convert(matrix.data, dtype.sum, name, matrix.coords)
     return _select(matrix, data, data.view(np.uint32) != 0)  # -0 is not the absent +0
+
+
+CONVERSIONS = {
+    **dict.fromkeys(("a", "x"), as_operand),
+    **dict.fromkeys(("b", "w"), as_weights),
+    **dict.fromkeys(("c", "bias"), as_sums),
+}
+"""For each array of a workload."""
 
 
 def as_array(values: Any, name: str) -> Any:
@@ -68,10 +77,13 @@ def from_torch(values: Any, name: str) -> Any:
         raise InputError(f"{name}: has no values to read ({cause}); give a CPU tensor") from None
 
 
-def _dense(array: Array, name: str) -> Array:
-    _check_real(array.dtype, name)
-    # NumPy knows the small types of ONNX and JAX, such as bfloat16, only by their casts.
-    return array.astype(np.float32) if array.dtype.kind == "V" else array
+def _as_factor(values: Any, target: np.dtype[Any], name: str) -> Matrix:
+    values = as_array(values, name)
+    if not sparse.issparse(values):
+        return _convert(values, target, name)
+    matrix = _summed(values, name)
+    data = for_scipy(_convert(matrix.data, target, name, matrix.coords))
+    return _select(matrix, data, data != 0)
 
 
 def _summed(values: Any, name: str) -> "sparse.coo_array[Any, Any]":
@@ -105,6 +117,9 @@ def _convert(
     """Round once. `coords` gives the position of each value of a sparse matrix."""
     if values.dtype == target:
         return np.asarray(values, order="C")
+    _check_real(values.dtype, name)
+    if _of_ml_dtypes(values.dtype):
+        values = values.astype(np.float32)  # exactly; not all of them cast to each other
 
     def describe(chosen: Array, verb: str) -> str:
         first = int(chosen.argmax())
@@ -116,20 +131,42 @@ def _convert(
         )
 
     with np.errstate(all="ignore"):
-        converted = values.astype(target, order="C")
-        if target.kind == "f":
-            if (overflows := np.isinf(converted) & np.isfinite(values)).any():
+        if target.kind in "iu":
+            converted = values.astype(target, order="C")
+            if (changed := converted != values).any():
+                span = f"whole numbers from {np.iinfo(target).min} to {np.iinfo(target).max}"
                 raise InputError(
-                    f"{describe(overflows, 'overflow')}; "
-                    f"scale them to at most {float(np.finfo(target).max):g} in magnitude"
+                    f"{describe(changed, 'do not fit')}; "
+                    f"quantise first (scale and round to {span}), or use fp16"
                 )
-            if (lost := (converted == 0) & (values != 0)).any():
-                message = f"{describe(lost, 'round to zero in')}; scale them up to keep them"
-                warnings.warn(message, DstcWarning, stacklevel=3)
-        elif (changed := converted != values).any():
-            span = f"whole numbers from {np.iinfo(target).min} to {np.iinfo(target).max}"
+            return converted
+        converted = (_to_odd(values) if _of_ml_dtypes(target) else values).astype(target, order="C")
+        # A type without infinities turns them, and whatever overflows, into NaN.
+        overflows = np.where(np.isinf(values), np.isnan(converted), ~np.isfinite(converted))
+        if (overflows := overflows & ~np.isnan(values)).any():
             raise InputError(
-                f"{describe(changed, 'do not fit')}; "
-                f"quantise first (scale and round to {span}), or use fp16"
+                f"{describe(overflows, 'overflow')}; "
+                f"scale them to at most {float(ml_dtypes.finfo(target).max):g} in magnitude"
             )
+        if (lost := (converted == 0) & (values != 0)).any():
+            message = f"{describe(lost, 'round to zero in')}; scale them up to keep them"
+            warnings.warn(message, DstcWarning, stacklevel=3)
     return converted
+
+
+def _of_ml_dtypes(kind: np.dtype[Any]) -> bool:
+    return kind.type.__module__ == ml_dtypes.__name__
+
+
+def _to_odd(values: Array) -> Array:
+    """As float32, cut short and with the last bit set if inexact, so that it rounds as `values`.
+
+    The casts of ml_dtypes may go through the nearest float32, which would round twice.
+    """
+    single = values.astype(np.float32)
+    if not np.can_cast(values.dtype, np.float32):
+        exact = values if values.dtype.kind == "f" else values.astype(np.longdouble)
+        too_large, too_small = abs(single) > abs(exact), abs(single) < abs(exact)
+        bits = single.view(np.uint32)
+        bits[...] = bits - too_large | (too_large | too_small)
+    return single

@@ -154,7 +154,8 @@ def to_sparse(values: Matrix) -> "sparse.coo_array[Any, Any]":
 
 def for_scipy(values: Array) -> Array:
     """SciPy has no float narrower than float32."""
-    return values.astype(np.float32) if values.dtype == np.float16 else values
+    narrow = values.dtype.kind in "fV" and values.itemsize < 4  # V is most types of ml_dtypes
+    return values.astype(np.float32) if narrow else values
 
 
 def dimensions(shape: tuple[int, ...]) -> str:

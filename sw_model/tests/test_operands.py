@@ -1,10 +1,13 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from scipy import sparse
 
-from dstc_model.config.operand_types import FP16, INT8
+from dstc_model.config.operand_types import BF16, DTYPES, FP8E4M3, FP8E5M2, FP16, INT8, UINT8
 from dstc_model.errors import DstcWarning, InputError
-from dstc_model.operands import as_operand, as_sums
+from dstc_model.isa.activation import narrow
+from dstc_model.operands import as_operand, as_sums, as_weights
+from dstc_model.workloads import to_dense
 
 BOTH_FORMS = pytest.mark.parametrize("form", [np.array, sparse.csc_array])
 
@@ -78,3 +81,63 @@ def test_c_keeps_its_bits():
 def test_what_is_not_real_numbers_is_refused(bad):
     with pytest.raises(InputError, match=r"^b: "):
         as_operand(bad, FP16, "b")
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize(("dtype", "places"), [(BF16, 7), (FP8E4M3, 3), (FP8E5M2, 2)])
+def test_the_small_floats_round_once(form, dtype, places):
+    unit, hair = 2.0**-places, 2.0**-40
+    given = 1 + np.array([[unit / 2, unit / 2 + hair, 3 * unit / 2 - hair, 3 * unit / 2]])
+    rounded = to_dense(as_operand(form(-given), dtype, "a"))
+    assert rounded.tolist() == [[-1, -1 - unit, -1 - unit, -1 - 2 * unit]]
+
+
+def test_a_long_integer_is_rounded_once():
+    assert float(as_operand([2**30 + 2**22 + 1], BF16, "a")[0]) == 2**30 + 2**23
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize(
+    ("dtype", "fits", "bad"),
+    [
+        (BF16, 3.39e38, 3.4e38),
+        (BF16, np.inf, -1e300),
+        (FP8E4M3, 464, 464.001),
+        (FP8E4M3, np.nan, np.inf),
+        (FP8E5M2, 61439, -61440),
+        (UINT8, 255, 256),
+        (UINT8, 0, -1),
+    ],
+)
+def test_where_each_range_ends(form, dtype, fits, bad):
+    with pytest.raises(InputError, match=r"a: 1 value.* at \[0, 1\]"):
+        as_operand(form([[fits, bad]]), dtype, "a")
+
+
+def test_the_weights_of_uint8_are_signed():
+    assert as_weights([-128, 127], UINT8, "b").dtype == np.int8
+    with pytest.raises(InputError, match="do not fit int8"):
+        as_weights(np.uint8([128]), UINT8, "b")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "int4"])
+def test_arrays_of_ml_dtypes_go_into_every_type(dtype, kind):
+    given = np.array([0, 1, 6], getattr(ml_dtypes, kind))
+    for convert, wanted in (as_operand, dtype.operand), (as_sums, dtype.sum):
+        converted = convert(given, dtype, "a")
+        assert converted.dtype == wanted and converted.tolist() == [0, 1, 6]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sums", "stored"),
+    [
+        (BF16, [3.39e38, -3.4e38, 2.0**-133, -np.nan], [0x7F7F, 0xFF80, 0x0001, 0x7FC0]),
+        (FP8E4M3, [464, -465, np.inf, 2.0**-9, -np.nan], [0x7E, 0x7F, 0x7F, 0x01, 0x7F]),
+        (FP8E5M2, [61439, -61440, 2.0**-16, -np.nan], [0x7B, 0xFC, 0x01, 0x7E]),
+        (UINT8, [-2, 1, 3, 509, 511], [0, 0, 2, 254, 255]),
+    ],
+)
+def test_what_a_store_makes_of_the_ends(dtype, sums, stored):
+    rounded = narrow(np.array(sums, dtype.sum), dtype, shift=1)
+    assert rounded.view(f"u{rounded.itemsize}").tolist() == stored

@@ -1,10 +1,12 @@
 """The cocotb benches, on both simulators."""
 
+import os
+
 import pytest
 
 from dstc_model.config import Config
 from dstc_model.config.engines import DECOUPLED, DENSE, ENGINES
-from dstc_model.config.operand_types import DTYPES
+from dstc_model.config.operand_types import DTYPES, FP16, INT8
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import top_verilog
 from dstc_verif.benches.suite import BLOCKS, run_block, run_top
@@ -12,6 +14,7 @@ from dstc_verif.sim.designs import small
 
 SIMULATORS = ["icarus", "verilator"]
 CORE_TESTS = 5
+BENCH_TYPES = DTYPES if os.environ.get("DSTC_FULL") == "1" else [FP16, INT8]
 
 
 def test_the_full_size_default_core():
@@ -19,7 +22,7 @@ def test_the_full_size_default_core():
 
 
 @pytest.mark.parametrize("simulator", SIMULATORS)
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", BENCH_TYPES)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_core(engine, dtype, simulator):
     assert len(run_top(small(engine, dtype, engine.window), simulator)) == CORE_TESTS

@@ -65,7 +65,7 @@ class Datapath(wiring.Component):
         m.submodules.loader = loader = Loader(config)
         m.submodules.c_buffer = c_buffer = CBuffer(config)
         m.submodules.walker = walker = Walker(config)
-        m.submodules.core = core = Core(config)
+        m.submodules.core = core = Core(config.inner)
         m.submodules.storer = storer = Storer(config)
         for pad in Pad:
             m.submodules[pad.name.lower()] = scratchpad = Scratchpad(config, pad)

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from dstc_hw.arithmetic import for_either_side
 from dstc_hw.core.streams import step_layout
 from dstc_hw.logic import below, encode, named, select
 from dstc_hw.pipeline import Pipeline
@@ -38,7 +39,7 @@ class Walker(wiring.Component):
             {
                 "product": In(stream.Signature(product_layout(config))),
                 "pads": Out(look_signature(config)).array(len(Pad)),
-                "step": Out(stream.Signature(step_layout(config))),
+                "step": Out(stream.Signature(step_layout(config.inner))),
                 "finished": Out(1),
             }
         )
@@ -136,10 +137,9 @@ class Walker(wiring.Component):
         a, b = p.values[A0] & ~from_a1 | p.values[A1] & from_a1, p.values[B]
         p.forget("values")
         p.register(a=a, b=b, moves=packing_moves(m, p.keep))
-        sides: list[Value] = [
-            named(m, Cat(p.a_bitmap, packed(m, p.a, p.keep, p.moves)), "a_piece"),
-            Cat(p.b_bitmap, p.b),
-        ]
+        dtype = self._config.dtype
+        a, b = for_either_side(m, dtype, packed(m, p.a, p.keep, p.moves), p.b)
+        sides: list[Value] = [named(m, Cat(p.a_bitmap, a), "a_piece"), Cat(p.b_bitmap, b)]
         p.register(a=Mux(p.transpose, *sides[::-1]), b=Mux(p.transpose, *sides))
         out = self.step.p
         m.d.comb += [out.a.eq(p.a), out.b.eq(p.b), out.with_c.eq(p.with_c), out.last.eq(p.last)]

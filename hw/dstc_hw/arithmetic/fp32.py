@@ -1,4 +1,4 @@
-"""An FP32 sum plus an FP16 product, in three stages: order, add, and round.
+"""An FP32 sum plus an FP16 or FP8 product, in three stages: order, add, and round.
 
 A finite product lies between 2^-48 and 2^32. Beside it a zero or subnormal sum rounds away, and
 beside a huge or infinite sum it rounds away itself. So every sum is given a hidden one, and there
@@ -14,13 +14,10 @@ from dstc_hw.logic import delayed, named
 
 from .words import normalise, shift_right_sticky
 
-FP32 = data.StructLayout({"fraction": 23, "exponent": 8, "sign": 1})
+FP32_FRACTION = 23
+FP32 = data.StructLayout({"fraction": FP32_FRACTION, "exponent": 8, "sign": 1})
 FP32_BIAS = 127
 INFINITY = 0x7F800000
-
-PRODUCT = data.StructLayout({"significand": 22, "exponent": 8, "sign": 1, "special": 1, "nan": 1})
-"""A finite one is `significand * 2**(exponent - FP32_BIAS - 20)`, with its leading one in either
-of the top two bits. `special` marks an infinity or a NaN, and `nan` tells which."""
 
 OUT_OF_REACH = 31
 """A shift that leaves only the sticky bit."""
@@ -54,15 +51,14 @@ def relu(sum_: Value) -> Value:
 
 def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
     ordered = _order(m, data.View(FP32, sum_), product, skip)
-    added = _add(_Ordered(*_held(m, ordered, "ordered")))
-    return _round(m, _Added(*_held(m, added, "added")))
+    added = _add(_Ordered(*held(m, ordered._asdict(), "ordered")))
+    return _round(m, _Added(*held(m, added._asdict(), "added")))
 
 
 def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Ordered:
     # The product finishes normalising while the sum is on its way from the bank.
-    carry = product.significand[-1]
-    fraction = Mux(carry, product.significand[:-1], product.significand[:-2].shift_left(1))
-    packed = Cat(Const(0, 2), fraction, (product.exponent + carry)[:8], product.sign)
+    exponent = (product.exponent + product.significand[-1])[:8]
+    packed = Cat(fraction_of(product), exponent, product.sign)
     new = data.View(FP32, named(m, packed, "new"))
 
     swap = named(m, ~skip & (new.as_value()[:-1] > old.as_value()[:-1]), "swap")
@@ -114,6 +110,19 @@ def _round(m: Module, x: _Added) -> Value:
     return Mux(x.special, special, Mux(cancelled, Mux(remainder.any(), exact, 0), rounded))
 
 
-def _held(m: Module, rank: _Ordered | _Added, name: str) -> list[Value]:
-    fields = rank._asdict().items()
-    return [delayed(m, value, 1, name=f"{name}_{field}")[1] for field, value in fields]
+def unpack(m: Module, number: data.View) -> tuple[Value, Value]:
+    """The significand with its hidden bit, and the exponent, which is 1 for a subnormal."""
+    normal = named(m, number.exponent.any(), "normal")
+    return Cat(number.fraction, normal), number.exponent | ~normal
+
+
+def fraction_of(product: data.View) -> Value:
+    """What follows the product's leading one, as the fraction of an FP32."""
+    significand = product.significand
+    fraction = Mux(significand[-1], significand[:-1], significand[:-2].shift_left(1))
+    return Cat(Const(0, FP32_FRACTION - len(fraction)), fraction)
+
+
+def held(m: Module, rank: dict[str, Value], name: str) -> list[Value]:
+    """A stage's results, a cycle later."""
+    return [delayed(m, value, 1, name=f"{name}_{field}")[1] for field, value in rank.items()]

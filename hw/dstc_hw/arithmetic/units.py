@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any, Protocol, cast
 
-from amaranth import Const, Module, Signal, Value
+from amaranth import Const, Module, Shape, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -93,3 +93,17 @@ def added(
     if skip is not None:
         m.d.comb += unit.skip.eq(skip)
     return unit.result
+
+
+def for_either_side(m: Module, dtype: DType, a: Value, b: Value) -> list[Value]:
+    """Rows of operands and of weights, as values that a core can take on either of its sides."""
+    if not dtype.holds_both:
+        return [a, b]
+    rows = []
+    for name, row, kind in zip("ab", (a, b), dtype.sides, strict=True):
+        count = len(row) // dtype.bits
+        given = Signal(data.ArrayLayout(Shape(dtype.bits, kind.kind == "i"), count), name=name)
+        wide = Signal(data.ArrayLayout(dtype.holds_both.bits, count), name=f"{name}_widened")
+        m.d.comb += [given.eq(row), *(wide[n].eq(given[n]) for n in range(count))]
+        rows.append(Value.cast(wide))
+    return rows

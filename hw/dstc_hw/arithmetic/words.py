@@ -5,12 +5,16 @@ from amaranth import Cat, Const, Module, Mux, Value
 from dstc_hw.logic import below, named
 
 
-def normalise(m: Module, word: Value) -> tuple[Value, Value]:
-    """`word` shifted until its top bit is set, and by how many places."""
+def normalise(m: Module, word: Value, most: Value | None = None) -> tuple[Value, Value]:
+    """`word` shifted until its top bit is set, or by `most` places, and by how many."""
     places: list[Value] = []
+    spare: Value = Const(0)  # a higher bit of `most` went unused, so the lower ones bind no more
     for level in reversed(range((len(word) - 1).bit_length())):
         step = 1 << level
         empty = named(m, word[-step:] == 0, f"empty_{step}")
+        if most is not None:
+            empty = named(m, empty & (spare | most[level]), f"taken_{step}")
+            spare = named(m, spare | most[level] & ~empty, f"spare_{step}")
         word = named(m, Mux(empty, word.shift_left(step)[: len(word)], word), f"left_{step}")
         places.insert(0, empty)
     return word, Cat(places)

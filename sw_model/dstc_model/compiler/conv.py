@@ -31,7 +31,7 @@ FeatureMap: TypeAlias = dict[range, dict[tuple[Pair, int], Slab]]
 class Layer:
     """A `Conv` without its input, and what happens to its output.
 
-    Every layer but a chain's last is rounded to the operand type, int8 after a right `shift`.
+    Every layer but a chain's last is rounded to the operand type, an integer after a right `shift`.
     """
 
     w: Array
@@ -75,10 +75,11 @@ def compile_chain(x: Array, layers: Sequence[Layer], config: Config) -> Job:
             layer.w.dtype,
             config.dtype.sum if layer.bias is None else layer.bias.dtype,
         )
-        if given != (config.dtype.operand, config.dtype.operand, config.dtype.sum):
+        if given != (*config.dtype.sides, config.dtype.sum):
             raise InputError(
-                f"layer {number} does not have the hardware's types; give the input and weights as "
-                f"{config.dtype.operand} and a bias as {config.dtype.sum}"
+                f"layer {number} does not have the hardware's types; give the input as "
+                f"{config.dtype.operand}, weights as {config.dtype.weight} and a bias as "
+                f"{config.dtype.sum}"
             )
         if not 0 <= layer.shift <= MAX_SHIFT:
             raise InputError(f"layer {number} has shift {layer.shift}; give 0 to {MAX_SHIFT}")

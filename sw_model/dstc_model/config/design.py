@@ -1,7 +1,7 @@
 """One buildable design."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from numbers import Integral
 from typing import Any, Self, TypedDict, Unpack
@@ -131,6 +131,11 @@ class Config:
                 f"scratchpad {self.scratchpad} does not suit tile {self.tile}; "
                 f"use {least} to {MAX_SCRATCHPAD} KiB"
             )
+
+    @property
+    def inner(self) -> Self:
+        """What an accelerator builds its core from: a product's `transpose` exchanges the sides."""
+        return replace(self, dtype=self.dtype.holds_both or self.dtype)
 
     @property
     def array(self) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.config import Config
-from dstc_model.config.operand_types import DType
 from dstc_model.jit import jit
 from dstc_model.workloads import Array, Indices
 
@@ -30,18 +29,19 @@ def drained(batch: Batch, config: Config) -> NDArray[np.bool_]:
 def results(batch: Batch, config: Config) -> Packets:
     sums, dtype = np.zeros((batch.tiles, config.tile, config.tile), np.uint32), config.dtype
     sums[batch.c.coordinates(config)] = batch.c.sums
+    a_numbers, b_numbers = (_numbers(kind, dtype.exact) for kind in dtype.sides)
     _multiply_values(
-        sums.view(dtype.sum), batch.starts, batch.a, batch.b, _numbers(dtype), dtype.nan
+        sums.view(dtype.sum), batch.starts, batch.a, batch.b, a_numbers, b_numbers, dtype.nan
     )
     return Packets.of(sums, config, keep=drained(batch, config))
 
 
 @cache
-def _numbers(dtype: DType) -> Array:
+def _numbers(kind: np.dtype[Any], exact: np.dtype[Any]) -> Array:
     """What each bit pattern of an operand stands for."""
-    patterns = np.arange(1 << dtype.bits, dtype=f"u{dtype.bits // 8}")
+    patterns = np.arange(256**kind.itemsize, dtype=f"u{kind.itemsize}")
     with np.errstate(invalid="ignore"):
-        return patterns.view(dtype.operand).astype(dtype.exact)
+        return patterns.view(kind).astype(exact)
 
 
 @jit
@@ -58,19 +58,19 @@ def _multiply_bitmaps(
 
 @jit
 def _multiply_values(
-    sums: Array, starts: Indices, a: Side, b: Side, numbers: Array, nan: Any
+    sums: Array, starts: Indices, a: Side, b: Side, a_numbers: Array, b_numbers: Array, nan: Any
 ) -> None:
     side = sums.shape[1]
     rows, cols = np.empty(side, np.uint8), np.empty(side, np.uint8)
-    b_values = np.empty(side, numbers.dtype)
+    b_values = np.empty(side, b_numbers.dtype)
     for tile in range(len(sums)):
         for step in range(starts[tile], starts[tile + 1]):
             a_count = set_bits(np.int64(a.bitmap[step]), rows)
             b_count = set_bits(np.int64(b.bitmap[step]), cols)
             for j in range(b_count):
-                b_values[j] = numbers[b.values[b.offset[step] + j]]
+                b_values[j] = b_numbers[b.values[b.offset[step] + j]]
             for i in range(a_count):
-                a_value = numbers[a.values[a.offset[step] + i]]
+                a_value = a_numbers[a.values[a.offset[step] + i]]
                 for j in range(b_count):
                     total = sums[tile, rows[i], cols[j]] + a_value * b_values[j]
                     sums[tile, rows[i], cols[j]] = total if total == total else nan

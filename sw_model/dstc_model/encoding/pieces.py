@@ -54,6 +54,7 @@ class MatrixOperand:
     """A matrix of fibres by k, encoded once, in memory that follows its non-zeros."""
 
     def __init__(self, matrix: Matrix, strips: Strips, dtype: DType) -> None:
+        # A sparse matrix's floats were widened for SciPy. An integer keeps its bits in this cast.
         parts = [
             (*encode(places, strips.tile), values.astype(dtype.operand, copy=False))
             for places, values in _by_piece(matrix, strips)

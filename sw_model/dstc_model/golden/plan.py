@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, final
 
 import numpy as np
 
-from dstc_model.config import Config, choose
+from dstc_model.config import Config, Top, choose
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, Nest, parse_schedule, prove
 from dstc_model.polyhedral.limits import budget
@@ -59,6 +59,12 @@ class Plan:
         self, workload: Workload, config: Config, mapping: Arrangement | None = None
     ) -> None:
         self.mapping = mapping = mapping or Arrangement()
+        if mapping.swap and config.dtype.holds_both and config.top is Top.CORE:
+            a, b = config.dtype.sides
+            raise InputError(
+                f"the {config.dtype} core reads its A side as {a} and its B side as {b}, so the "
+                "schedule cannot swap them; tune this workload again, or add --top accelerator"
+            )
         self.config, self.mnk, self.groups = config, workload.mnk, workload.groups
         self.nest, outer, self._depths = nest_of(workload)
         self.sizes = outer | self._depths

@@ -5,8 +5,6 @@ import numpy as np
 from dstc_model.config.operand_types import DType
 from dstc_model.workloads import Array
 
-QUIET_HALF_NAN = 0x7E00
-
 
 def relu(sums: Array) -> Array:
     """Negatives and -0 become +0; a NaN stays as it is."""
@@ -14,10 +12,14 @@ def relu(sums: Array) -> Array:
 
 
 def narrow(sums: Array, dtype: DType, shift: int = 0) -> Array:
-    """Round to the operand type, to nearest even. Only int8 is shifted, and it saturates."""
+    """Round to the type of A, to nearest even. Only integers are shifted, and they saturate.
+
+    A float overflows to an infinity, or to a NaN in a type without one. Every NaN is the same.
+    """
     if not dtype.floating:
-        return np.asarray(np.clip(np.rint(sums / 2.0**shift), -128, 127), np.int8)
+        span = np.iinfo(dtype.operand)
+        return np.asarray(np.clip(np.rint(sums / 2.0**shift), span.min, span.max), dtype.operand)
     with np.errstate(over="ignore", invalid="ignore"):
-        halves = sums.astype(np.float16)
-    halves.view(np.uint16)[np.isnan(halves)] = QUIET_HALF_NAN
-    return halves
+        rounded = sums.astype(dtype.operand)
+        rounded[np.isnan(rounded)] = np.nan
+    return rounded

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dstc_model.config import Config
 from dstc_model.encoding import answers
 from dstc_model.encoding.batch import Batch, Packets, Side
-from dstc_model.encoding.pieces import value_offsets
+from dstc_model.encoding.pieces import bits_of, value_offsets
 from dstc_model.errors import DstcError
 from dstc_model.workloads import Array
 
@@ -107,6 +107,7 @@ class _Machine:
 
     def __init__(self, config: Config, memory: Memory, launch: Launch) -> None:
         self.config, self.memory, self.launch = config, memory, launch
+        self.core = config.inner
         self.program = range(launch.program, launch.program + launch.length * INSTRUCTION_BYTES)
         self.slabs: dict[Pad, dict[int, _Slab]] = {pad: {} for pad in Pad}
         self.loads = self.loads_done = self.products = self.products_done = self.c_load = 0
@@ -114,7 +115,6 @@ class _Machine:
         self.being_written: set[int] = set()
         self.c: NDArray[np.uint32] | None = None
         self.pieces: list[tuple[Array, Array]] = []
-        self.nothing = np.zeros((1, config.tile), f"<u{config.dtype.bits // 8}")
 
     @property
     def in_tile(self) -> bool:
@@ -169,7 +169,7 @@ class _Machine:
         if np.count_nonzero(bitmaps) != count:
             raise Faulted(Fault.BITMAP)
         values = self.read(load.address + LINE_BYTES + len(stored), len(lines))
-        pieces = np.zeros(bitmaps.shape, self.nothing.dtype)
+        pieces = np.zeros(bitmaps.shape, f"<u{config.dtype.operand.itemsize}")
         pieces[bitmaps] = values.view(pieces.dtype)[:count]
         if np.count_nonzero(pieces.view(config.dtype.operand) != 0) != count:
             raise Undefined("a slab has a zero among its values")
@@ -191,7 +191,7 @@ class _Machine:
         return lines
 
     def multiply(self, product: SpConv) -> tuple[Array, NDArray[np.uint64], NDArray[np.uint64]]:
-        config, tile = self.config, self.config.tile
+        config, core, tile = self.config, self.core, self.config.tile
         if product.shift >= 2 * tile or product.mask >> tile:
             raise Faulted(Fault.INSTRUCTION)
         self.products += 1
@@ -204,9 +204,13 @@ class _Machine:
                 pieces = self.use(pad, slot)[: len(b)]
                 a[: len(pieces), rows[own]] = pieces[:, pixel[own]]
         live = np.flatnonzero(a.any(axis=1) & b.any(axis=1))
-        sides = (b[live], a[live]) if product.transpose else (a[live], b[live])
+        a, b = (
+            bits_of(side[live].view(kind).astype(core.dtype.operand, copy=False))
+            for side, kind in zip((a, b), config.dtype.sides, strict=True)
+        )
+        sides = (b, a) if product.transpose else (a, b)
         self.pieces.append(sides)
-        return live, condense(config, sides[0])[0], condense(config, sides[1])[0]
+        return live, condense(core, sides[0])[0], condense(core, sides[1])[0]
 
     def store(self, store: Store) -> Effect:
         config, launch = self.config, self.launch
@@ -214,7 +218,7 @@ class _Machine:
         if store.address < launch.output_start or store.address + most > launch.output_end:
             raise Faulted(Fault.OUTPUT)
         batch = self.end_tile()
-        results = answers.results(batch, config)
+        results = answers.results(batch, self.core)
         bits = np.zeros((1, config.tile, config.tile), np.uint32)
         bits[results.coordinates(config)] = results.sums
         sums = bits[0].view(config.dtype.sum)
@@ -229,8 +233,9 @@ class _Machine:
         return Effect(store, len(data) // LINE_BYTES, tile=(batch, results))
 
     def end_tile(self) -> Batch:
-        config, sides = self.config, []
-        for pieces in zip(*self.pieces, (self.nothing, self.nothing), strict=True):
+        config, sides = self.core, []
+        nothing = bits_of(np.zeros((1, config.tile), config.dtype.operand))
+        for pieces in zip(*self.pieces, (nothing, nothing), strict=True):
             bitmaps, values = condense(config, np.concatenate(pieces))
             sides.append(Side(bitmaps, value_offsets(bitmaps), values))
         c = Packets.none(1, config)

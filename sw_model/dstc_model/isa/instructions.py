@@ -120,7 +120,7 @@ class Store:
     opcode: ClassVar = 6
     relu: int = _bits(1, "turn negatives and -0 into +0")
     encode: int = _bits(1, "round to the operand type and write a slab, a piece for each row")
-    shift: int = _bits(5, "bits by which int8 sums go right before that rounding")
+    shift: int = _bits(5, "bits by which integer sums go right before that rounding")
     address: int = _bits(32, _ADDRESS)
 
 

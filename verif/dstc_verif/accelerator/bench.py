@@ -122,12 +122,15 @@ class System:
     def memory(self) -> Memory:
         return np.frombuffer(self.ram.read(BASE, self.size), np.uint8)
 
+    def weights(self, *shape: int) -> Any:
+        return self.operand(*shape).view(self.config.dtype.weight)
+
     def operand(self, *shape: int) -> Any:
         return operand(self.random, shape, self.config.dtype, 0.5, corners=0.02)
 
     def gemm(self, m: int, n: int, k: int) -> Case:
         c = sums(self.random, (m, n), self.config.dtype)
-        return Case.of(Gemm(self.operand(m, k), self.operand(k, n), c), self.config)
+        return Case.of(Gemm(self.operand(m, k), self.weights(k, n), c), self.config)
 
     async def _watchdog(self) -> None:
         while True:
@@ -181,8 +184,8 @@ async def jobs_under_random_stalls(dut: Any) -> None:
     await system.write("length", 1)  # ignored while busy, as is a second start
     await system.write("control", pack("control", start=1))
     await system.finish_case(case)
-    first = Layer(system.operand(3, 2, 2, 2), padding=(1, 0, 0, 1), relu=True, shift=7)
-    second = Layer(system.operand(2, 3, 1, 2), stride=(1, 2))
+    first = Layer(system.weights(3, 2, 2, 2), padding=(1, 0, 0, 1), relu=True, shift=7)
+    second = Layer(system.weights(2, 3, 1, 2), stride=(1, 2))
     await system.run(Case.of_chain(system.operand(1, 2, 3, 4), [first, second], system.config))
     hits = {f"{channel}_held": system.rules.stalls[channel] for channel in DRIVEN}
     hits["reads_in_flight"] = system.rules.most_reads > 1

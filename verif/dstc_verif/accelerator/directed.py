@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Iterator
 
+import ml_dtypes
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.operand_types import FP16, INT8
+from dstc_model.config.operand_types import DType
 from dstc_model.encoding.pieces import bits_of
 from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import Memory
@@ -26,18 +27,24 @@ from dstc_model.workloads import Array
 from dstc_verif.sim.jobs import operand
 
 
-def _near_halves(random: np.random.Generator, words: Array) -> Array:
-    exponents = random.choice([0, 255, *range(98, 146)], len(words))
-    high_ones = random.choice([0, 0x7FE000], len(words))
+def _near_floats(random: np.random.Generator, words: Array, dtype: DType) -> Array:
+    span = ml_dtypes.finfo(dtype.operand)
+    least, most = 127 + span.minexp - span.nmant - 5, 127 + span.maxexp + 3
+    exponents = random.choice([0, 255, *range(max(least, 0), min(most, 255))], len(words))
+    ends = np.clip([127 + span.minexp - 1, 127 + span.maxexp - 1], 0, 254)
+    exponents = np.where(
+        random.random(len(words)) < 0.2, random.choice(ends, len(words)), exponents
+    )
+    high_ones = random.choice([0, 0x7FFFFF & -(1 << 23 - span.nmant)], len(words))
     return np.asarray(words & 0x807FFFFF | exponents << 23 | high_ones)
 
 
-def _of_any_length(random: np.random.Generator, words: Array) -> Array:
+def _of_any_length(random: np.random.Generator, words: Array, dtype: DType) -> Array:
     return words.astype(np.int32).astype(np.int64) >> random.integers(32, size=len(words))
 
 
-_IN_REACH = {FP16: _near_halves, INT8: _of_any_length}
-"""From random words to sums that the operand type can tell apart."""
+_IN_REACH = {"float32": _near_floats, "int32": _of_any_length}
+"""By the type of the sums: from random words to sums that the operand type can tell apart."""
 
 
 def rounding(config: Config) -> tuple[Memory, Launch]:
@@ -46,7 +53,7 @@ def rounding(config: Config) -> tuple[Memory, Launch]:
     count, size = 40_000 // config.tile**2, LINE_BYTES * store_lines(config, encode=False)
     words = random.integers(1 << 32, size=count * config.tile**2)
     cut = random.integers(24, size=len(words))
-    words = _IN_REACH[config.dtype](random, words)
+    words = _IN_REACH[config.dtype.sum.name](random, words, config.dtype)
     sums = ((words >> cut << cut) + random.integers(-1, 2, len(words))).astype(np.uint32)
     start, room = count * size, size + 3 * LINE_BYTES
     text = "".join(

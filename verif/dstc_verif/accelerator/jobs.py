@@ -22,7 +22,7 @@ from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Launch
 from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload, to_sparse
-from dstc_verif.sim.jobs import operand, random_gemm, sums
+from dstc_verif.sim.jobs import operand, random_gemm, sums, weights
 
 
 class Case(NamedTuple):
@@ -60,7 +60,7 @@ def random_layer(random: Generator, config: Config, shape: tuple[int, ...], grou
     filters = groups * int(random.integers(1, 2 * config.tile // groups + 3))
     corners = random.choice([0, 0, 0.02])
     w_shape = filters, shape[1] // groups, *kernel
-    w = operand(random, w_shape, config.dtype, random.choice([0.05, 0.3, 1]), corners)
+    w = weights(random, w_shape, config.dtype, random.choice([0.05, 0.3, 1]), corners)
     bias = sums(random, (filters,), config.dtype, 0.8, corners) if random.random() < 0.5 else None
     return Layer(w, bias, numbers(1, 3), (*padding,), dilation, groups)
 

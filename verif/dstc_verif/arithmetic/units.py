@@ -1,4 +1,4 @@
-"""The FP16 arithmetic units as Verilog under Verilator, called like NumPy functions."""
+"""The arithmetic units as Verilog under Verilator, called like NumPy functions."""
 
 import ctypes
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from amaranth.utils import exact_log2
 from dstc_hw.arithmetic import added, multiplied
 from dstc_hw.logic import delayed
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
-from dstc_model.config.operand_types import FP16
+from dstc_model.config.operand_types import DType
 from dstc_model.workloads import Array
 from dstc_synth.export.verilog import export
 from dstc_verif.sim.verilate import build_library
@@ -34,8 +34,9 @@ class _Bench(wiring.Component):
     sum: Signal
     results: Any
 
-    def __init__(self, lanes: int = 1) -> None:
-        operand, results = In(FP16.bits), Out(data.ArrayLayout(SUM_BITS, lanes))
+    def __init__(self, dtype: DType, lanes: int = 1) -> None:
+        self._dtype = dtype
+        operand, results = In(dtype.bits), Out(data.ArrayLayout(SUM_BITS, lanes))
         super().__init__({"a": operand, "b": operand, "sum": In(SUM_BITS), "results": results})
 
 
@@ -46,25 +47,27 @@ class _Multipliers(_Bench):
         a, b = delayed(m, self.a, 1)[1], delayed(m, self.b, 1)[1]
         low = exact_log2(len(self.results))
         for lane, result in enumerate(self.results):
-            product = multiplied(m, FP16, a, Cat(Const(lane, low), b[low:]), f"multiplier_{lane}")
-            m.d.comb += result.eq(as_fp32(product))
+            own = Cat(Const(lane, low), b[low:])
+            product = multiplied(m, self._dtype, a, own, f"multiplier_{lane}")
+            m.d.comb += result.eq(as_fp32(product, self._dtype))
         return m
 
 
 class MultiplyAdd(_Bench):
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.d.comb += self.results.eq(added(m, FP16, self.sum, multiplied(m, FP16, self.a, self.b)))
+        product = multiplied(m, self._dtype, self.a, self.b)
+        m.d.comb += self.results.eq(added(m, self._dtype, self.sum, product))
         return m
 
 
-def compiled_multipliers() -> Unit:
+def compiled_multipliers(dtype: DType) -> Unit:
     """For each case, `a` times the SWEEP_LANES bit patterns from `b` on. It ignores the sums."""
-    return _compiled(_Multipliers(SWEEP_LANES), delay=1)
+    return _compiled(_Multipliers(dtype, SWEEP_LANES), delay=1)
 
 
-def compiled_multiply_add() -> Unit:
-    return _compiled(MultiplyAdd(), delay=ADD_LATENCY - 1)
+def compiled_multiply_add(dtype: DType) -> Unit:
+    return _compiled(MultiplyAdd(dtype), delay=ADD_LATENCY - 1)
 
 
 def _compiled(bench: _Bench, delay: int) -> Unit:
@@ -77,7 +80,7 @@ def _compiled(bench: _Bench, delay: int) -> Unit:
     def unit(a: Array, b: Array, sums: Array) -> Array:
         assert a.shape == b.shape == sums.shape
         results = np.empty(sums.size * lanes, np.uint32)
-        run(sums.size, a, b, sums, results)
+        run(sums.size, np.asarray(a, np.uint16), np.asarray(b, np.uint16), sums, results)
         return results
 
     return unit

@@ -21,12 +21,16 @@ from .streams import reset, start_clock
 CYCLES = 200
 
 
-def _non_zeros(random: np.random.Generator, shape: tuple[int, int], config: Config) -> Array:
-    """Special values come only in the last few cycles, or soon every sum would be NaN."""
-    values = jobs.operand(random, shape, config.dtype)
-    values[-6:] = jobs.operand(random, values[-6:].shape, config.dtype, corners=0.5)
-    values[values == 0] = 1
-    return values
+def _non_zeros(random: np.random.Generator, widths: tuple[int, int], config: Config) -> list[Array]:
+    """A's and B's. Special values come only in the last few cycles, or all sums would be NaN."""
+    sides = []
+    for draw, width in zip(jobs.SIDES, widths, strict=True):
+        values = draw(random, (CYCLES, width), config.dtype)
+        values[-6:] = draw(random, values[-6:].shape, config.dtype, corners=0.5)
+        with np.errstate(invalid="ignore"):
+            values[values == 0] = 1
+        sides.append(values)
+    return sides
 
 
 async def _load(dut: Any, words: Array) -> None:
@@ -56,7 +60,7 @@ async def _expect(dut: Any, words: Array) -> None:
 async def array_multiplies_every_pair(dut: Any) -> None:
     config, extras = settings()
     random = np.random.default_rng(extras["seed"])
-    a, b = (_non_zeros(random, (CYCLES, side), config) for side in (config.rows, config.cols))
+    a, b = _non_zeros(random, (config.rows, config.cols), config)
     start_clock(dut)
     for cycle in range(CYCLES + ADD_LATENCY):
         dut.a.value, dut.b.value = pack(a[cycle % CYCLES]), pack(b[cycle % CYCLES])
@@ -69,7 +73,7 @@ async def array_multiplies_every_pair(dut: Any) -> None:
 async def lane_merger_accumulates_at_full_rate(dut: Any) -> None:
     config, extras = settings()
     random, depth = np.random.default_rng(extras["seed"]), 1 << len(dut.index)
-    values, b = (_non_zeros(random, (CYCLES, 1), config) for _ in range(2))
+    values, b = _non_zeros(random, (1, 1), config)
     a = np.zeros((depth, CYCLES), values.dtype)
     c = jobs.sums(random, (depth, 1), config.dtype, corners=0.1)
     await _load(dut, c)
@@ -88,8 +92,8 @@ async def lane_merger_accumulates_at_full_rate(dut: Any) -> None:
 async def scatter_merger_accumulates_any_rows_by_any_columns(dut: Any) -> None:
     config, extras = settings()
     random, tile = np.random.default_rng(extras["seed"]), config.tile
-    values = [_non_zeros(random, (CYCLES, side), config) for side in (config.rows, config.cols)]
-    a, b = np.zeros((2, CYCLES, tile), config.dtype.operand)
+    values = _non_zeros(random, (config.rows, config.cols), config)
+    a, b = (np.zeros((CYCLES, tile), kind) for kind in config.dtype.sides)
     c = jobs.sums(random, (tile, tile), config.dtype, corners=0.1)
 
     def beats(sums: Array) -> Array:

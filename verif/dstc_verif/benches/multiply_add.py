@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cocotb
+import ml_dtypes
 import numpy as np
 from cocotb.triggers import RisingEdge
 from numpy.random import Generator
 
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.operand_types import QUIET_NAN, DType
+from dstc_model.config.operand_types import FP16, QUIET_NAN, DType
 from dstc_model.workloads import Array
 from dstc_verif.sim import jobs
 from dstc_verif.sim.multiply_adds import random_cases
@@ -24,9 +25,9 @@ CASES_PER_JOB = 1000
 
 def _cases(random: Generator, count: int, dtype: DType) -> list[Array]:
     """Operands and sums, each of which is now and then a zero or a corner."""
-    a, b, old = random_cases(random, count)
+    a, b, old = random_cases(random, count, dtype if dtype.floating else FP16)
     a, b = (each.astype(f"u{dtype.operand.itemsize}") for each in (a, b))
-    corners = [jobs.operand(random, (count,), dtype, density=0.9, corners=1) for _ in "ab"]
+    corners = [draw(random, (count,), dtype, density=0.9, corners=1) for draw in jobs.SIDES]
     corners.append(jobs.sums(random, (count,), dtype, corners=1))
     special = random.random((3, count)) < random.choice([0.02, 0.7], count, p=[0.85, 0.15])
     cases = [
@@ -45,7 +46,7 @@ def _wraps(a: Array, b: Array, old: Array, new: Array) -> dict[str, Array]:
 
 
 def _roundings(a: Array, b: Array, old: Array, new: Array) -> dict[str, Array]:
-    product = a.astype(np.float64) * b
+    product = a.astype(np.float64) * b.astype(np.float64)
     exact = old + product  # wherever the two overlap, as they must for a tie
     beyond = np.nextafter(new, np.copysign(np.inf, exact - new).astype(np.float32))
     tie = np.isfinite(beyond) & (2 * exact == beyond.astype(np.float64) + new)
@@ -57,7 +58,7 @@ def _roundings(a: Array, b: Array, old: Array, new: Array) -> dict[str, Array]:
         "deep_cancellation": (new != 0) & (abs(new) < abs(product) / 2**20),
         "product_absorbed": np.isfinite(old) & (new == old),
         "sum_absorbed": np.isfinite(product) & (new == product) & (old != 0),
-        "subnormal_operands": np.maximum(abs(a), abs(b)) < np.finfo(a.dtype).smallest_normal,
+        "subnormal_operands": np.maximum(abs(a), abs(b)) < ml_dtypes.finfo(a.dtype).smallest_normal,
         "subnormal_sum": (old != 0) & (abs(old) < np.finfo(old.dtype).smallest_normal),
         "infinity": np.isinf(new),
         "infinity_minus_infinity": np.isinf(old) & (product == -old),
@@ -85,7 +86,8 @@ async def multiply_add_matches_numpy(dut: Any) -> None:
         a, b, old = _cases(random, count, config.dtype)
         skip = random.random(count) < 0.1
         present = (a != 0) & (b != 0) & ~skip
-        new = old + a.astype(old.dtype) * b
+        exact = config.dtype.exact
+        new = (old + a.astype(exact) * b.astype(exact)).astype(old.dtype)
         points = _SUMS[config.dtype.sum.name].points(a, b, old, new)
     cover.record({point: hit[present].sum() for point, hit in points.items()})
     old_bits = old.view(np.uint32)

@@ -35,7 +35,7 @@ def sign_off() -> Table:
     arithmetic = sum(map(arithmetic_points, DTYPES), Counter[str]())
     rows = [row(config, measure(config)) for config in (*map(small, ENGINES), ACCELERATOR)]
     only_points = {"cover points": _all_hit("multiply-add", arithmetic, cover.ARITHMETIC_POINTS)}
-    return [*rows, {"design": "multiply-add, both types"} | only_points]
+    return [*rows, {"design": "multiply-add, all types"} | only_points]
 
 
 def arithmetic_points(dtype: DType) -> Counter[str]:

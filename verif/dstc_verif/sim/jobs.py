@@ -42,6 +42,25 @@ def operand(
     return thinned.view(dtype.operand)
 
 
+def weights(
+    random: Generator, shape: tuple[int, ...], dtype: DType, density: float = 1, corners: float = 0
+) -> Array:
+    """The same for B or W."""
+    return operand(random, shape, dtype, density, corners).view(dtype.weight)
+
+
+SIDES = operand, weights
+
+
+def factors(
+    random: Generator, mnk: tuple[int, ...], dtype: DType, density: float = 1, corners: float = 0
+) -> Gemm:
+    """A product of such an A and such a B."""
+    m, n, k = mnk
+    a = operand(random, (m, k), dtype, density, corners)
+    return Gemm(a, weights(random, (k, n), dtype, density, corners))
+
+
 def sums(
     random: Generator, shape: tuple[int, ...], dtype: DType, density: float = 1, corners: float = 0
 ) -> Array:
@@ -59,8 +78,8 @@ def random_gemm(random: Generator, config: Config, depth: int = 24, tiles: int =
     k = int(random.integers(1, depth + 1))
     corners = random.choice([0, 0, 0.02, 0.3])
     a, b = (
-        operand(random, shape, config.dtype, random.choice([0.03, 0.2, 0.5, 0.8, 1]), corners)
-        for shape in ((m, k), (k, n))
+        draw(random, shape, config.dtype, random.choice([0.03, 0.2, 0.5, 0.8, 1]), corners)
+        for draw, shape in ((operand, (m, k)), (weights, (k, n)))
     )
     c = sums(random, (m, n), config.dtype, random.choice([0.02, 0.2, 1]), corners)
     job = Gemm(a, b, c if random.random() < 0.5 else None)
@@ -76,8 +95,7 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
     tile, dtype = config.tile, config.dtype
 
     def job(m: int, n: int, k: int, density: float = 0.5, corners: float = 0) -> Gemm:
-        a, b = (operand(random, shape, dtype, density, corners) for shape in ((m, k), (k, n)))
-        return Gemm(a, b)
+        return factors(random, (m, n, k), dtype, density, corners)
 
     def with_c(plain: Gemm, density: float = 1, corners: float = 0) -> Gemm:
         return replace(plain, c=sums(random, plain.output_shape, dtype, density, corners))
@@ -86,9 +104,9 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
     holes.a[:tile] = 0
     one_lane = job(tile, tile, 3 * (config.window or 4), density=1)
     one_lane.a[1 : config.rows + 1], one_lane.b[:, 1:] = 0, 0
-    a, b = (operand(random, shape, dtype, 0.7) for shape in ((tile, 3), (3, tile)))
+    a, b = (np.asarray(each) for each in job(tile, tile, 3, density=0.7).operands)
     negated = Gemm(np.repeat(a, 2, axis=1), np.repeat(b, 2, axis=0))
-    negated.a[:, 1::2] *= -1
+    negated.b[1::2] = -b
     wide = job(tile, tile, 17, density=0.9)
     return {
         "one_element": job(1, 1, 1, density=1),
@@ -111,5 +129,5 @@ def directed_gemms(random: Generator, config: Config) -> dict[str, Gemm]:
 def scattered_c(random: Generator, config: Config, tiles: int) -> Gemm:
     """No products, and a few beats of C in each tile, so that the drain jumps every distance."""
     shape = tiles * config.tile, config.tile
-    a, b = (np.zeros(each, config.dtype.operand) for each in ((shape[0], 1), (1, shape[1])))
+    a, b = map(np.zeros, ((shape[0], 1), (1, shape[1])), config.dtype.sides)
     return Gemm(a, b, sums(random, shape, config.dtype, density=3 / config.tile**2))

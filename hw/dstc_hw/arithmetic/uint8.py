@@ -1,0 +1,20 @@
+"""The `Circuits` of an unsigned A and a signed B, whose products and sums are those of int8."""
+
+from amaranth import Module, Mux, Value
+from amaranth.lib import data
+
+from dstc_hw.logic import named
+
+from .int8 import PRODUCT, add, relu
+from .words import shift_to_nearest_even
+
+__all__ = ["PRODUCT", "add", "multiply", "narrow", "relu"]
+
+
+def multiply(m: Module, a: Value, b: Value, product: data.View) -> None:
+    m.d.comb += product.value.eq(a.as_unsigned() * b.as_signed())
+
+
+def narrow(m: Module, sum_: Value, shift: Value) -> Value:
+    whole = shift_to_nearest_even(m, sum_[:-1], shift)
+    return named(m, Mux(sum_[-1], 0, Mux(whole > 255, 255, whole))[:8], "narrow")
