@@ -17,6 +17,8 @@ from dstc_model.errors import InputError
         ({"tile": 32.5}, "whole number"),
         ({"window": 0}, "window 0"),
         ({"engine": "dense", "window": 4}, "no window"),
+        ({"pack": 3}, "use 1, 2 or 4"),
+        ({"engine": "condensed", "pack": 2}, "no window to pack"),
         ({"engine": "systolic"}, "decoupled"),
         ({"engine": "inner", "top": "accelerator"}, "cannot wrap"),
         ({"preset": "gpu"}, "paper"),
@@ -37,6 +39,12 @@ def test_options_override_a_preset():
 def test_options_round_trip(engine):
     config = Config.of(engine=engine, dtype="int8", array="2x4")
     assert Config.of(**config.options()) == config
+
+
+def test_only_a_design_that_packs_says_so():
+    assert Config.of(**Config.of(pack=4).options()).pack == 4
+    assert str(Config.of(pack=2)).endswith("window 10, pack 2")
+    assert "pack" not in Config.of(pack=1).options() and Config.of(engine="dense", pack=1).pack == 1
 
 
 @pytest.mark.parametrize("stride", [1, 2, 4])

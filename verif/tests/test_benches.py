@@ -1,6 +1,7 @@
 """The cocotb benches, on both simulators."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -28,10 +29,16 @@ def test_core(engine, dtype, simulator):
     assert len(run_top(small(engine, dtype, engine.window), simulator)) == CORE_TESTS
 
 
+@pytest.mark.parametrize("simulator", SIMULATORS)
+def test_core_that_packs(simulator):
+    assert len(run_top(small(dtype="int8", pack=4), simulator)) == CORE_TESTS
+
+
 @pytest.mark.parametrize(
     "options",
     [
         {"array": "4x2", "tile": 16, "window": 3},
+        {"array": "2x4", "tile": 8, "window": 2, "pack": 2},
         {"array": "2x4", "tile": 8, "engine": "condensed"},
         {"array": "4x2", "engine": "inner24"},
     ],
@@ -46,6 +53,7 @@ def test_rectangular_core(options):
 def test_block(block, simulator):
     full_size = block in ("decoder", "locator", "lane merger")
     config = Config.of() if full_size else Config.of(array="2x4", tile=8)
+    config = replace(config, pack=4) if block == "dealer" else config
     assert len(run_block(block, config, simulator)) == 1
 
 

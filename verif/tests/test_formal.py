@@ -12,7 +12,8 @@ from dstc_hw.core.decoder import Decoder
 from dstc_hw.core.merger import Bank
 from dstc_hw.engines.condensed.condensed import BlockSequencer
 from dstc_hw.engines.decoupled.collector import Collector
-from dstc_hw.engines.decoupled.lane import Picker
+from dstc_hw.engines.decoupled.dealer import Dealer
+from dstc_hw.engines.decoupled.picker import Picker
 from dstc_hw.logic import delayed
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.config.engines import CONDENSED
@@ -29,9 +30,11 @@ PROOFS = {
         Pipelined(adder.DELAY),
     ),
     "decoder": (decoder.decoder_places_values, smallest(), Pipelined(1)),
+    "dealer": (decoder.dealer_fills_entries, smallest(pack=4), Pipelined(1)),
     "handshake": (handshake.streams_keep_the_handshake, smallest(), Pipelined(ADD_LATENCY + 1)),
     "window": (window.window_keeps_its_steps, smallest(), Unbounded()),
     "decoupled": (ISSUE, smallest(), Bounded(14)),
+    "packing": (ISSUE, smallest(pack=2), Bounded(12)),
     "condensed": (ISSUE, smallest(CONDENSED), Bounded(14)),
     "merger": (sums.merger_reads_fresh_sums, smallest(), Unbounded()),
     "axi": (axi.master_writes_whole_bursts, smallest(top="accelerator", bus=128), Bounded(12)),
@@ -45,6 +48,10 @@ def lose_one_total(m, adder):
 
 def forget_the_last_position(m, decoder):
     m.d.comb += decoder.o.p.b["values"][-1].eq(0)
+
+
+def forget_the_step(m, dealer):
+    m.d.comb += dealer.o.p.a.tags[2].step.eq(0)
 
 
 def withdraw_d(m, control):
@@ -84,6 +91,8 @@ def test_proof_holds(name):
     [
         ("adder", Adder, lose_one_total, "as specified"),
         ("decoder", Decoder, forget_the_last_position, "at its bit's position"),
+        ("dealer", Dealer, forget_the_step, "an entry is its non-zero"),
+        ("packing", Dealer, forget_the_step, "no product is lost|once and in order"),
         ("handshake", TileControl, withdraw_d, r"\.d is steady"),
         ("window", Collector, take_every_step, "no needed slot is filled"),
         ("decoupled", Picker, drop_a_product, "no product is lost|once and in order"),

@@ -6,14 +6,19 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.logic import encode, split_lowest, transfer
+from dstc_hw.logic import encode, split_lowest, transfer, union
 from dstc_model.config import Config
 
 from .streams import beat_layout, beats_signature, step_layout
 
 
 def bitmap_product(config: Config, a: Value, b: Value) -> Value:
-    """The outer product of two bitmaps, coarsened to one bit for each beat that it touches."""
+    """The outer product of each step's two bitmaps, coarsened to a bit for each beat it touches."""
+    steps = (slice(n, n + config.tile) for n in range(0, len(a), config.tile))
+    return union(_step_product(config, a[step], b[step]) for step in steps)
+
+
+def _step_product(config: Config, a: Value, b: Value) -> Value:
     height, width = config.beat_shape
     across = Cat(b[n : n + width].any() for n in range(0, config.tile, width))
     return Cat(Mux(a[n : n + height].any(), across, 0) for n in range(0, config.tile, height))

@@ -7,12 +7,12 @@ two-way multiplexers do the work of a crossbar.
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.logic import named
+from dstc_hw.logic import named, select
 from dstc_hw.pipeline import Stage
 from dstc_model.config import Config
 
@@ -110,17 +110,41 @@ class Locator(wiring.Component):
         return m
 
 
+class Selector(wiring.Component):
+    """One output of a crossbar, for values whose order changes: the one at `place`."""
+
+    values: Any
+    place: Signal
+    value: Signal
+
+    def __init__(self, config: Config) -> None:
+        values, value = data.ArrayLayout(config.dtype.bits, config.tile), config.dtype.bits
+        super().__init__(
+            {"values": In(values), "place": In(range(config.tile)), "value": Out(value)}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.d.comb += self.value.eq(select(self.values, self.place))
+        return m
+
+
+def sums_before(m: Module, terms: list[Value], width: int) -> list[Value]:
+    """The totals of none of the terms, of the first, and so on up to all, cut to `width` bits."""
+
+    def running_sums(some: list[Value]) -> list[Value]:
+        if len(some) == 1:
+            return some
+        low, high = running_sums(some[: len(some) // 2]), running_sums(some[len(some) // 2 :])
+        bits = min(width, sum((1 << len(term)) - 1 for term in some).bit_length())
+        return [*low, *(named(m, (low[-1] + each)[:bits], "total") for each in high)]
+
+    return [Const(0, 1), *running_sums(terms)]
+
+
 def _gaps(m: Module, bitmap: Value) -> list[Value]:
     """Plane d holds, for every position, digit d of the number of zeros below it."""
-
-    def running_sums(bits: list[Value]) -> list[Value]:
-        if len(bits) == 1:
-            return bits
-        low, high = running_sums(bits[: len(bits) // 2]), running_sums(bits[len(bits) // 2 :])
-        width = len(bits).bit_length()
-        return [*low, *(named(m, (low[-1] + each)[:width], "gaps") for each in high)]
-
-    counts = [Const(0, 1), *running_sums([~bit for bit in bitmap[:-1]])]
+    counts = sums_before(m, [~bit for bit in bitmap[:-1]], exact_log2(len(bitmap)))
     return [
         named(m, Cat(n[digit] if digit < len(n) else Const(0, 1) for n in counts), "gap_digits")
         for digit in range(exact_log2(len(bitmap)))

@@ -10,14 +10,15 @@ from dstc_model.config.design import SUM_BITS
 def piece_layout(config: Config) -> data.StructLayout:
     """A tile's share of one column of A or one row of B.
 
-    The non-zeros are packed from slot 0 upwards; the slots after them may hold anything.
+    The non-zeros are packed from slot 0 upwards; the slots after them may hold anything. A pack
+    has the bitmaps of its steps one after another, and their values likewise.
     """
     values = data.ArrayLayout(config.dtype.bits, config.tile)
-    return data.StructLayout({"bitmap": config.tile, "values": values})
+    return data.StructLayout({"bitmap": config.pack * config.tile, "values": values})
 
 
 def step_layout(config: Config) -> data.StructLayout:
-    """One k of an output tile.
+    """One k of an output tile, or a pack of them: see `encoding.packing`.
 
     `last` ends the tile. `with_c`, on a tile's first step, has its sums start from the next packet
     of the C stream instead of from +0. `two_four` promises `inner24` that the tile's B obeys 2:4.

@@ -21,6 +21,7 @@ DOT_LENGTH = 4
 MAX_TILE = 64  # a piece's bitmap is one machine word in the models
 MAX_SIDE = 16
 MAX_WINDOW = 32
+PACKS = 1, 2, 4
 
 MAX_ACCELERATOR_TILE = 32  # an instruction's border mask is one word
 DEFAULT_BUS = 256
@@ -42,6 +43,7 @@ class HardwareOptions(TypedDict, total=False):
     array: str | tuple[int, int] | None
     tile: int | None
     window: int | None
+    pack: int | None
     top: str | None
     bus: int | None
     scratchpad: int | None
@@ -68,6 +70,8 @@ class Config:
     """Bits of the accelerator's memory port."""
     scratchpad: int = DEFAULT_SCRATCHPAD
     """KiB that the accelerator's scratchpads may take."""
+    pack: int = 1
+    """The most steps that enter in one cycle, and share a slot of the window."""
 
     @classmethod
     def of(cls, **options: Unpack[HardwareOptions]) -> Self:
@@ -90,6 +94,7 @@ class Config:
             top=choose(Top, given.get("top", Top.CORE), "top"),
             bus=_whole(given.get("bus", DEFAULT_BUS), "bus"),
             scratchpad=_whole(given.get("scratchpad", DEFAULT_SCRATCHPAD), "scratchpad"),
+            pack=_whole(given.get("pack", 1), "pack"),
         )
 
     def __post_init__(self) -> None:
@@ -109,6 +114,13 @@ class Config:
                 raise InputError(f"the {self.engine} engine has no window; leave that option out")
         elif self.window is None or not 2 <= self.window <= MAX_WINDOW:
             raise InputError(f"window {self.window} cannot be built; use 2 to {MAX_WINDOW} steps")
+        if self.pack not in PACKS:
+            raise InputError(f"pack {self.pack} cannot be built; use 1, 2 or 4 steps")
+        if self.pack > 1 and self.engine.window is None:
+            raise InputError(
+                f"the {self.engine} engine has no window to pack steps into; "
+                "use decoupled, or leave that option out"
+            )
         if self.top is Top.ACCELERATOR:
             self._check_accelerator()
         elif (self.bus, self.scratchpad) != (DEFAULT_BUS, DEFAULT_SCRATCHPAD):
@@ -119,6 +131,8 @@ class Config:
             raise InputError(
                 f"the accelerator cannot wrap the {self.engine} engine; use decoupled or condensed"
             )
+        if self.pack > 1:
+            raise InputError("the accelerator does not pack steps; use the bare core")
         if self.tile > MAX_ACCELERATOR_TILE:
             raise InputError(
                 f"the accelerator cannot take tile {self.tile}; use {MAX_ACCELERATOR_TILE} or less"
@@ -175,13 +189,17 @@ class Config:
             "window": self.window,
             "top": str(self.top),
         }
+        if self.pack > 1:
+            options["pack"] = self.pack
         if self.top is Top.ACCELERATOR:
             options |= {"bus": self.bus, "scratchpad": self.scratchpad}
         return options
 
     def __str__(self) -> str:
         window = f", window {self.window}" if self.window else ""
-        return f"{self.engine} {self.top}, {self.dtype}, {self.array}, tile {self.tile}{window}"
+        pack = f", pack {self.pack}" if self.pack > 1 else ""
+        sizes = f"{self.array}, tile {self.tile}{window}{pack}"
+        return f"{self.engine} {self.top}, {self.dtype}, {sizes}"
 
 
 def _array(value: str | tuple[int, int]) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from dstc_model.config.design import ADD_LATENCY, DOT_LENGTH
 from dstc_model.config.engines import group_of
 from dstc_model.encoding.batch import Batch
 from dstc_model.encoding.bits import set_bits
+from dstc_model.encoding.packing import packs
 from dstc_model.jit import jit
 from dstc_model.workloads import Indices
 
@@ -30,7 +31,9 @@ def decoupled(batch: Batch, config: Config) -> tuple[int, int]:
     a, b = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
     slots = np.arange(config.tile)
     lanes = group_of(slots, config.rows) * config.cols, group_of(slots, config.cols)
-    return _decoupled(batch.starts, a, b, *lanes, config.slots, ADD_LATENCY)
+    firsts = packs(batch, config)
+    starts = np.searchsorted(firsts, batch.starts)
+    return _decoupled(starts, firsts, a, b, *lanes, config.slots, ADD_LATENCY, config.pack > 1)
 
 
 def condensed(batch: Batch, config: Config) -> tuple[int, int]:
@@ -53,13 +56,16 @@ def inner(batch: Batch, config: Config) -> tuple[int, int]:
 @jit
 def _decoupled(
     starts: Indices,
+    firsts: Indices,
     a: Indices,
     b: Indices,
     row_lane: Indices,
     col_lane: Indices,
     window: int,
     latency: int,
+    packing: bool,
 ) -> tuple[int, int]:
+    """`starts` counts packs, and `firsts` steps. Without `packing`, a pack is one step."""
     side = len(row_lane)
     rows, cols = np.empty(side, np.uint8), np.empty(side, np.uint8)
     lane_issued = np.empty(row_lane.max() + col_lane.max() + 1, np.int64)
@@ -73,23 +79,25 @@ def _decoupled(
     lane_issued[:], sum_issued[:], slot_needed[:] = LONG_AGO, LONG_AGO, LONG_AGO
     for tile in range(len(starts) - 1):
         entered, last_issue = now, LONG_AGO
-        for step in range(starts[tile], starts[tile + 1]):
-            entered = max(entered, slot_needed[step % window]) + 1
-            a_count, b_count = set_bits(a[step], rows), set_bits(b[step], cols)
-            for j in range(b_count):
-                lanes[j] = col_lane[cols[j]]
-            needed = LONG_AGO
-            for row in rows[:a_count]:
-                row_sums, row_lanes = sum_issued[row], lane_issued[row_lane[row] :]
+        for pack in range(starts[tile], starts[tile + 1]):
+            entered, needed = max(entered, slot_needed[pack % window]) + 1, LONG_AGO
+            for step in range(firsts[pack], firsts[pack + 1]):
+                a_count, b_count = set_bits(a[step], rows), set_bits(b[step], cols)
                 for j in range(b_count):
-                    # A lane takes a step in the cycle after it enters, and issues in the next.
-                    issue = max(entered + 2, row_lanes[lanes[j]] + 1, row_sums[cols[j]] + latency)
-                    row_lanes[lanes[j]] = row_sums[cols[j]] = issue
-                    needed = max(needed, issue)
-                    active += active_at[np.uint64(issue & ring - 1)] != issue
-                    active_at[np.uint64(issue & ring - 1)] = issue
-            slot_needed[step % window] = needed
-            last_issue = max(last_issue, needed)
+                    lanes[j] = col_lane[cols[j]]
+                for row in rows[:a_count]:
+                    row_sums, row_lanes = sum_issued[row], lane_issued[row_lane[row] :]
+                    for j in range(b_count):
+                        # A lane takes a slot in the cycle after it enters, and picks in the next.
+                        picked = max(entered + 2, row_lanes[lanes[j]] + 1)
+                        issue = max(picked, row_sums[cols[j]] + latency)
+                        row_lanes[lanes[j]] = row_sums[cols[j]] = issue
+                        # With packing, operands wait for their sum outside the window.
+                        needed = max(needed, picked if packing else issue)
+                        last_issue = max(last_issue, issue)
+                        active += active_at[np.uint64(issue & ring - 1)] != issue
+                        active_at[np.uint64(issue & ring - 1)] = issue
+            slot_needed[pack % window] = needed
         now = max(entered + 1, last_issue + 1 + latency)
     return now, active
 

@@ -1,5 +1,7 @@
-"""The two bitmap decoders, against the positions of the set bits."""
+"""The bitmap decoders, against the positions of the set bits."""
 
+from collections import Counter
+from itertools import cycle
 from typing import Any
 
 import cocotb
@@ -8,7 +10,8 @@ from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, with_timeout
 from numpy.random import Generator
 
-from dstc_model.encoding.bits import set_bits
+from dstc_model.config import Config
+from dstc_model.config.engines import group_of
 from dstc_verif.sim.payloads import Payload, pack
 
 from .launch import settings
@@ -28,6 +31,8 @@ async def _exchange(
     bitmaps = [0, full, *(1 << n for n in range(tile)), *(full >> n << n for n in range(tile))]
     for density in np.linspace(0, 1, 25 * extras["jobs"]):
         bitmaps.append(pack(np.packbits(random.random(tile) < density, bitorder="little")))
+    if config.pack > 1:
+        bitmaps += [_random_pack(random, config) for _ in range(50 * extras["jobs"])]
     kind = f"u{config.dtype.bits // 8}"
     values = random.integers(0, 1 << config.dtype.bits, (len(bitmaps), tile)).astype(kind)
     steps = [
@@ -45,14 +50,26 @@ async def _exchange(
     await sink.expect_silence(3)
     assert source.pauses and sink.pauses
 
-    pieces, positions = [], np.empty(tile, np.uint8)
+    pieces = []
     for n, step in enumerate(got):
         assert all(step[flag] == steps[n][flag] for flag in flags)
         for side, sent in ("a", n), ("b", ~n):
-            count = set_bits(np.uint64(bitmaps[sent]).view(np.int64), positions)
+            positions = [n for n in range(config.pack * tile) if bitmaps[sent] >> n & 1]
             own = {field: step[f"{side}_{field}"] for field in fields}
-            pieces.append((positions[:count].tolist(), values[sent], own))
+            pieces.append((positions, values[sent], own))
     return pieces
+
+
+def _random_pack(random: Generator, config: Config) -> int:
+    """A bitmap of several steps that overflows no group, of rows or of columns."""
+    places = random.permutation(config.pack * config.tile)[: random.integers(2 * config.tile)]
+    bitmap, taken = 0, Counter[tuple[int, int]]()
+    for place in places.tolist():
+        own = {(n, group_of(place % config.tile, n)) for n in (config.rows, config.cols)}
+        if all(taken[groups, group] < config.tile // groups for groups, group in own):
+            taken.update(own)
+            bitmap |= 1 << place
+    return bitmap
 
 
 async def _keeps_pace_and_resets(dut: Any, steps: list[Payload], random: Generator) -> None:
@@ -80,6 +97,22 @@ async def decoder_puts_values_at_their_bits(dut: Any) -> None:
         assert got["bitmap"] == sum(1 << position for position in positions)
         for position, value in zip(positions, values, strict=False):
             assert _word(got["values"], position, 8 * values.itemsize) == value
+
+
+@cocotb.test()
+async def dealer_fills_each_group_in_order(dut: Any) -> None:
+    config = settings()[0]
+    pieces = await _exchange(dut, ("tags", "entries"), ("with_c", "last"))
+    tile, bits = config.tile, config.dtype.bits
+    for (positions, values, got), groups in zip(pieces, cycle((config.rows, config.cols))):
+        tag_bits, entry_bits = config.pack.bit_length(), bits + (tile // groups - 1).bit_length()
+        unused = [[n for n in range(tile) if group_of(n, groups) == g] for g in range(groups)]
+        for position, value in zip(positions, values.tolist(), strict=False):
+            step, fibre = divmod(position, tile)
+            entry = unused[group_of(fibre, groups)].pop(0)
+            assert _word(got["tags"], entry, tag_bits) == step << 1 | 1
+            assert _word(got["entries"], entry, entry_bits) == fibre // groups << bits | value
+        assert not any(_word(got["tags"], n, tag_bits) & 1 for own in unused for n in own)
 
 
 @cocotb.test()

@@ -49,15 +49,18 @@ class PortWatcher:
 
     def _step_taken(self) -> None:
         dut, hits = self._dut, self.hits
-        a, b = int(dut.step_a_bitmap.value), int(dut.step_b_bitmap.value)
-        hits["empty_step"] += not (a and b)
-        hits["full_step"] += (a & b).bit_count() == self._config.tile
-        if self._running:
-            hits["same_sum_next_step"] += (a, b) == self._previous and (a * b).bit_count() == 1
-        else:
+        tile, bitmaps = self._config.tile, (dut.step_a_bitmap, dut.step_b_bitmap)
+        for number in range(self._config.pack):
+            a, b = (int(port.value) >> number * tile & (1 << tile) - 1 for port in bitmaps)
+            hits["empty_step"] += number == 0 and not (a and b)
+            hits["full_step"] += (a & b).bit_count() == tile
+            again = (self._running or number > 0) and (a, b) == self._previous
+            hits["same_sum_next_step"] += again and (a * b).bit_count() == 1
+            self._previous = a, b
+        if not self._running:
             hits["with_c" if dut.step_with_c.value else "without_c"] += 1
             hits["one_step_tile"] += bool(dut.step_last.value)
-        self._previous, self._running = (a, b), not dut.step_last.value
+        self._running = not dut.step_last.value
 
     def _beat_taken(self, last: int) -> None:
         self._beats += 1

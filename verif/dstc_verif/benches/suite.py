@@ -7,6 +7,7 @@ from typing import Any
 from amaranth.lib import wiring
 
 from dstc_hw.core.decoder import Decoder, Locator
+from dstc_hw.engines.decoupled.dealer import Dealer
 from dstc_hw.top import FlatPorts
 from dstc_model.config import Config, Top
 from dstc_synth.export.verilog import export, module_name, top_verilog
@@ -29,6 +30,7 @@ class BlockBench:
 BLOCKS = {
     "multiply-add": BlockBench(MultiplyAdd, "multiply_add", "multiply_"),
     "decoder": BlockBench(Decoder, "decoder", "decoder_"),
+    "dealer": BlockBench(Dealer, "decoder", "dealer_"),
     "locator": BlockBench(Locator, "decoder", "locator_"),
     "array": BlockBench(ArrayFixture, "datapath", "array_"),
     "lane merger": BlockBench(LaneMergerFixture, "datapath", "lane_"),
@@ -70,9 +72,9 @@ def run_top(
 def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, list[str]]:
     """Every bench that the design has, from the smallest block up, with the tests that passed."""
     core = Config.of(**config.options() | {"top": Top.CORE, "bus": None, "scratchpad": None})
-    passed = {
-        name: run_block(name, core, simulator, seed, jobs=jobs) for name in config.engine.blocks
-    }
+    replaced = {"decoder": "dealer"} if config.pack > 1 else {}
+    blocks = (replaced.get(name, name) for name in config.engine.blocks)
+    passed = {name: run_block(name, core, simulator, seed, jobs=jobs) for name in blocks}
     passed["core"] = run_top(core, simulator, seed, jobs=jobs)
     if config.top is Top.ACCELERATOR:
         passed["accelerator"] = run_top(config, simulator, seed)

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from amaranth import Array
+from amaranth import Array, Cat
 
 from dstc_hw.core.decoder import Decoder, Locator
+from dstc_hw.engines.decoupled.dealer import Dealer
 from dstc_hw.logic import named, transfer
 from dstc_model.config import Config
 
 from .monitor import Monitor
-from .places import slot_of
+from .places import assume_packs_fit, members_of, slot_of
 
 
 def decoder_places_values(monitor: Monitor, config: Config) -> None:
@@ -34,6 +35,31 @@ def locator_finds_positions(monitor: Monitor, config: Config) -> None:
         monitor.require("the values are kept", located["values"] == piece["values"], when=taken)
         used = (1 << named(monitor.m, slot_of(piece.bitmap, config.tile), "count")) - 1
         monitor.require("each set bit uses one slot", located.used == used, when=taken)
+
+
+def dealer_fills_entries(monitor: Monitor, config: Config) -> None:
+    """A group's n-th non-zero, by step and then by member, is its n-th entry."""
+    dealer = monitor.add(Dealer(config))
+    taken, pack = _last_step(monitor, dealer)
+    assume_packs_fit(monitor, config, dealer.i.p)
+    for side, groups in ("a", config.rows), ("b", config.cols):
+        piece, dealt = pack[side], dealer.o.p[side]
+        step, member = monitor.free(range(config.pack)), monitor.free(range(config.tile // groups))
+        for group in range(groups):
+            members = members_of(config, group, groups)
+            bits = Cat(
+                piece.bitmap[n * config.tile + m] for n in range(config.pack) for m in members
+            )
+            place = named(monitor.m, step * config.tile + Array(members)[member], "place")
+            rank = named(monitor.m, slot_of(bits, Cat(member, step)), "rank")
+            value = Array(piece["values"])[slot_of(piece.bitmap, place)]
+            found = Array(Cat(dealt.tags[n].step, dealt.entries[n]) for n in members)[rank]
+            present = taken & piece.bitmap.bit_select(place, 1)
+            monitor.require("an entry is its non-zero", found == Cat(step, value, member), present)
+            used = Cat(dealt.tags[n].used for n in members)
+            count = named(monitor.m, slot_of(bits, len(bits)), "count")
+            monitor.require("each set bit uses one entry", used == (1 << count) - 1, when=taken)
+        monitor.cover(f"a full group on {side}", present & step.all() & (rank == len(members) - 1))
 
 
 def _last_step(monitor: Monitor, decoder: Any) -> tuple[Any, Any]:

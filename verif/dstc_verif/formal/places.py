@@ -33,6 +33,27 @@ def slot_of(bitmap: Value, position: Any) -> Value:
     return count[: len(bitmap).bit_length()]
 
 
+def in_each_step(config: Config, piece: Any, position: Any) -> list[tuple[Value, Value]]:
+    """For each step of a pack: the bit of a row or column, and the slot of its value."""
+    places = (position + step * config.tile for step in range(config.pack))
+    return [(piece.bitmap.bit_select(n, 1), slot_of(piece.bitmap, n)) for n in places]
+
+
+def members_of(config: Config, group: int, groups: int) -> list[int]:
+    return [n for n in range(config.tile) if group_of(n, groups, config.engine.lanes) == group]
+
+
+def assume_packs_fit(monitor: Monitor, config: Config, payload: Any) -> None:
+    """The sender's rule, which a single step always keeps."""
+    if config.pack == 1:
+        return
+    for piece, groups in (payload.a, config.rows), (payload.b, config.cols):
+        for group in range(groups):
+            members = members_of(config, group, groups)
+            count = sum(sum(piece.bitmap[n :: config.tile]) for n in members)
+            monitor.assume(count <= len(members))
+
+
 def beat_of(config: Config, row: Any, col: Any) -> tuple[Any, Any]:
     """The index of a sum's beat, and its place in that beat."""
     height, width = config.beat_shape

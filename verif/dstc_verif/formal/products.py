@@ -20,7 +20,7 @@ from dstc_model.config.engines import Lanes
 
 from .marks import mark, stand_ins
 from .monitor import Monitor
-from .places import additions, any_sum, slot_of, spacing
+from .places import additions, any_sum, assume_packs_fit, in_each_step, spacing
 
 STRAY, BEFORE, AFTER, CHOSEN = range(4)
 
@@ -39,16 +39,23 @@ def products_are_issued_once(
         engine = monitor.add(resolve_name(config.engine.circuit)(config), step_payload=offered)
 
     step = monitor.free(step_layout(config))
-    has_product = step.a.bitmap.bit_select(row, 1) & step.b.bitmap.bit_select(col, 1)
-    colour = Signal(2)
-    sent = monitor.since(transfer(engine.step) & (colour == CHOSEN))
-    with m.If(has_product):
-        m.d.comb += colour.eq(Mux(sent, AFTER, Mux(monitor.free(), CHOSEN, BEFORE)))
+    assume_packs_fit(monitor, config, step)
+    colours = [Signal(2, name="colour") for _ in range(config.pack)]
+    sent = monitor.since(transfer(engine.step) & Cat(each == CHOSEN for each in colours).any())
     m.d.comb += offered.eq(step)
-    for name, position in ("a", row), ("b", col):
-        slot = named(m, slot_of(step[name].bitmap, position), "slot")
-        for n, value in enumerate(offered[name]["values"]):
-            m.d.comb += mark(value).eq(Mux(slot == n, colour, STRAY) if name == side else -1)
+    for name in "ab":
+        for value in offered[name]["values"]:
+            m.d.comb += mark(value).eq(STRAY if name == side else -1)
+    sides = in_each_step(config, step.a, row), in_each_step(config, step.b, col)
+    chosen: Any = sent
+    for colour, (a_bit, a_slot), (b_bit, b_slot) in zip(colours, *sides, strict=True):
+        slot = named(m, a_slot if side == "a" else b_slot, "slot")
+        with m.If(a_bit & b_bit):
+            m.d.comb += colour.eq(Mux(chosen, AFTER, Mux(monitor.free(), CHOSEN, BEFORE)))
+            for n, value in enumerate(offered[side]["values"]):
+                with m.If(slot == n):
+                    m.d.comb += mark(value).eq(colour)
+        chosen = chosen | (colour == CHOSEN)
 
     ways = additions(monitor, config, row, col)
     added, spaced = spacing(monitor, ways)
@@ -67,4 +74,7 @@ def products_are_issued_once(
     monitor.cover("three products in turn", (got == AFTER) & monitor.since(got == BEFORE))
     monitor.cover("a sum reused at once", added & monitor.past(added, ADD_LATENCY))
     monitor.cover("a step held back", sent & ~issued & engine.step.valid & ~engine.step.ready)
+    if config.pack > 1:
+        together = monitor.since(transfer(engine.step) & (Cat(colours[-2:]) == CHOSEN | AFTER << 2))
+        monitor.cover("two products of one pack", together & (got == AFTER))
     monitor.cover("rest after the product", issued & ~engine.busy)

@@ -13,12 +13,14 @@ from . import adder, axi, decoder, handshake, products, sums, window
 from .prover import Bounded, Pipelined, Proof, Unbounded
 
 smallest = partial(small, dtype=INT8, tile=4, window=2)
+SMALLEST_PACKING = smallest(pack=2)
 
 
 def all_proofs() -> Iterator[Proof]:
     yield from _blocks()
     for engine in ENGINES:
         yield from _handshake(smallest(engine))
+    yield from _handshake(SMALLEST_PACKING)
     yield from _sparse_engines()
     yield from _axi(smallest(top="accelerator", bus=64))
 
@@ -40,8 +42,12 @@ def _blocks() -> Iterator[Proof]:
     title = "The locator finds each value's position"
     locates = decoder.locator_finds_positions
     yield Proof(title, locates, smallest(tile=16), Pipelined(1), "int8, tile 16")
+    title = "The dealer gives each non-zero of a pack its entry"
+    deals = decoder.dealer_fills_entries
+    yield Proof(title, deals, smallest(tile=8, pack=4), Pipelined(1), "int8, 2x2, tile 8, pack 4")
     title = "The window never overflows or drops a step"
-    for config in (smallest(engine, window=5) for engine in ENGINES if engine.window):
+    windows = [smallest(engine, window=5) for engine in ENGINES if engine.window]
+    for config in *windows, smallest(window=5, pack=4):
         yield Proof(title, window.window_keeps_its_steps, config, Unbounded())
 
 
@@ -54,7 +60,7 @@ def _handshake(config: Config) -> Iterator[Proof]:
 
 def _sparse_engines() -> Iterator[Proof]:
     configs = [smallest(engine) for engine in ENGINES if engine.sparse]
-    for config in configs:
+    for config in *configs, SMALLEST_PACKING:
         for side, only in ("a", (1, 2)), ("b", (2, 3)):
             title = f"Each product is issued once, in k order, with its value of {side.upper()}"
             describe = partial(products.products_are_issued_once, side=side)
@@ -67,7 +73,7 @@ def _sparse_engines() -> Iterator[Proof]:
             yield Proof(title, fresh, config, Bounded(20))
         else:  # a lane's merger is small enough to prove at full size
             yield Proof(title, fresh, Config.of(engine=config.engine), Unbounded())
-    for config in configs:
+    for config in *configs, SMALLEST_PACKING:
         yield Proof("D is C plus the products, in k order", sums.core_adds_up, config, Bounded(22))
 
 

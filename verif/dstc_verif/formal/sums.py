@@ -5,20 +5,20 @@ An addition that read a stale sum would wipe out the effect of the product befor
 
 from typing import Any
 
-from amaranth import Array, Signal, Value
+from amaranth import Array, Const, Mux, Signal, Value
 
 from dstc_hw.core.core import Core
 from dstc_hw.core.merger import Merger
 from dstc_hw.core.router import bank_depth
 from dstc_hw.engines.condensed.scatter import ScatterMerger
-from dstc_hw.logic import transfer
+from dstc_hw.logic import named, transfer
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.config.engines import Lanes
 
 from .marks import combine, mark, stand_ins
 from .monitor import Monitor
-from .places import Addition, additions, any_sum, beat_of, slot_of, spacing
+from .places import Addition, additions, any_sum, assume_packs_fit, beat_of, in_each_step, spacing
 
 
 def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
@@ -64,17 +64,22 @@ def core_adds_up(monitor: Monitor, config: Config) -> None:
     step, c, d = core.step, core.c, core.d
     row, col = any_sum(monitor, config)
     index, word = beat_of(config, row, col)
-    a, b = step.p.a, step.p.b
-    added = transfer(step) & a.bitmap.bit_select(row, 1) & b.bitmap.bit_select(col, 1)
-    product = _mark_at(a, row) & _mark_at(b, col)
+    assume_packs_fit(monitor, config, step.p)
     here, done = d.valid & (d.p.index == index), transfer(d) & d.p.last
 
     shadow = Signal()
     loaded = transfer(c) & (c.p.index == index)
     with m.If(loaded):
         m.d.sync += shadow.eq(c.p.sums[word][0])
+    total: Value = shadow
+    added: Value = Const(0)
+    sides = in_each_step(config, step.p.a, row), in_each_step(config, step.p.b, col)
+    for (a_bit, a_slot), (b_bit, b_slot) in zip(*sides, strict=True):
+        product = _mark_at(step.p.a, a_slot) & _mark_at(step.p.b, b_slot)
+        total = named(m, Mux(a_bit & b_bit, combine(total, product), total), "total")
+        added |= transfer(step) & a_bit & b_bit
     with m.If(added):
-        m.d.sync += shadow.eq(combine(shadow, product))
+        m.d.sync += shadow.eq(total)
     with m.If(here & d.ready):
         m.d.sync += shadow.eq(0)
     monitor.require("D holds the sum", d.p.sums[word][0] == shadow, when=here)
@@ -85,5 +90,5 @@ def core_adds_up(monitor: Monitor, config: Config) -> None:
     monitor.cover("a sum from C", here & monitor.since(loaded, stop=done) & shadow)
 
 
-def _mark_at(piece: Any, position: Any) -> Value:
-    return Array(mark(value) for value in piece["values"])[slot_of(piece.bitmap, position)]
+def _mark_at(piece: Any, slot: Value) -> Value:
+    return Array(mark(value) for value in piece["values"])[slot]

@@ -7,9 +7,9 @@ from amaranth import Cat, Signal
 from dstc_hw.engines.decoupled.collector import Collector
 from dstc_hw.logic import encode, transfer
 from dstc_model.config import Config
-from dstc_model.config.engines import group_of
 
 from .monitor import Monitor
+from .places import members_of
 
 
 def window_keeps_its_steps(monitor: Monitor, config: Config) -> None:
@@ -29,20 +29,19 @@ def window_keeps_its_steps(monitor: Monitor, config: Config) -> None:
         with m.If(start):
             m.d.sync += [slot.eq(encode(lane.arriving)), holding.eq(1)]
 
-        work = transfer(step)
+        held = []
         for reader, piece, group, groups in sides:
-            members = [
-                n for n in range(config.tile) if group_of(n, groups, config.engine.lanes) == group
-            ]
-            bitmap = Cat(piece.bitmap[n] for n in members)
-            values = Cat(piece["values"][n][0] for n in members)
-            work &= bitmap.any()
-            kept_bitmap, kept_values = Signal.like(bitmap), Signal.like(values)
+            members = members_of(config, group, groups)
+            held.append([piece.tags[n] for n in members])
+            tags, values = Cat(held[-1]), Cat(piece.entries[n].value[0] for n in members)
+            kept_tags, kept_values = Signal.like(tags), Signal.like(values)
             with m.If(start):
-                m.d.sync += [kept_bitmap.eq(bitmap), kept_values.eq(values)]
-            monitor.require("a bitmap stays", reader.bitmaps[slot] == kept_bitmap, when=holding)
-            same = reader.value[0] == kept_values.bit_select(reader.member, 1)
+                m.d.sync += [kept_tags.eq(tags), kept_values.eq(values)]
+            monitor.require("tags stay", reader.tags[slot].as_value() == kept_tags, when=holding)
+            same = reader.entry.value[0] == kept_values.bit_select(reader.number, 1)
             monitor.require("a value stays", same, when=holding & (reader.slot == slot))
+        pairs = Cat(a.used & b.used & (a.step == b.step) for a, b in product(*held))
+        work = transfer(step) & pairs.any()
         monitor.require("a step with work takes one slot", sum(lane.arriving) == work)
         monitor.require("no needed slot is filled", (lane.arriving & lane.needed) == 0)
 

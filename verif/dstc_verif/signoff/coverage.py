@@ -33,7 +33,8 @@ class Coverage:
 
 def sign_off() -> Table:
     arithmetic = sum(map(arithmetic_points, DTYPES), Counter[str]())
-    rows = [row(config, measure(config)) for config in (*map(small, ENGINES), ACCELERATOR)]
+    designs = *map(small, ENGINES), small(pack=4), ACCELERATOR
+    rows = [row(config, measure(config)) for config in designs]
     only_points = {"cover points": _all_hit("multiply-add", arithmetic, cover.ARITHMETIC_POINTS)}
     return [*rows, {"design": "multiply-add, all types"} | only_points]
 

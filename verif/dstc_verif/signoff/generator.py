@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dstc_model.config import Config, Top
-from dstc_model.config.design import MAX_ACCELERATOR_TILE, MAX_SIDE, MAX_TILE, MAX_WINDOW
+from dstc_model.config.design import MAX_ACCELERATOR_TILE, MAX_SIDE, MAX_TILE, MAX_WINDOW, PACKS
 from dstc_model.config.engines import ENGINES, Lanes
 from dstc_model.config.operand_types import DTYPES
 from dstc_synth import tools
@@ -21,6 +21,7 @@ from . import Table
 from .soak import run_checked, soak_accelerator
 
 COUNT, ACCELERATORS = len(DTYPES) * len(ENGINES), 4
+PACKING = 4
 ACCELERATOR_CYCLES = 200_000
 MAX_MULTIPLIERS = 32
 MAX_PACKED_TILE = 16
@@ -37,6 +38,7 @@ STYLE_RULES = {
 def sign_off() -> Table:
     return [
         *map(check, islice(configs(seed=1), COUNT)),
+        *map(check, islice(packing(configs(seed=3)), PACKING)),
         *map(check_accelerator, islice(accelerators(seed=2), ACCELERATORS)),
     ]
 
@@ -57,6 +59,12 @@ def configs(seed: int) -> Iterator[Config]:
         rows, cols, tile = shapes[random.integers(len(shapes))]
         window = int(random.integers(2, MAX_WINDOW + 1)) if engine.window else None
         yield Config.of(engine=engine, dtype=dtype, array=(rows, cols), tile=tile, window=window)
+
+
+def packing(designs: Iterator[Config]) -> Iterator[Config]:
+    """Those with a window, with each size of pack in turn."""
+    with_window = (design for design in designs if design.window)
+    return (replace(design, pack=pack) for design, pack in zip(with_window, cycle(PACKS[1:])))
 
 
 def accelerators(seed: int) -> Iterator[Config]:

@@ -17,6 +17,7 @@ from . import MAP_BANKS, Table
 
 CONFIGS = (
     small(),
+    small(dtype=INT8, pack=4),
     *(small(engine, INT8) for engine in ENGINES),
     Config.of(top="accelerator", dtype="int8", array="2x2", tile=4, window=3, bus=64, scratchpad=8),
 )

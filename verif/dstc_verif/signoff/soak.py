@@ -23,6 +23,8 @@ MILLIONS = {
     Config.of(): 4,
     small(): 36,
     small(dtype=INT8): 10,
+    small(pack=2): 5,
+    small(pack=4): 10,
     small(CONDENSED): 20,
 }
 MILLIONS |= {config: 10 for config in map(small, ENGINES) if config not in MILLIONS}

@@ -10,6 +10,7 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.encoding.batch import Batch, Packets, Timing
+from dstc_model.encoding.packing import packs
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import module_name, top_verilog
 
@@ -21,7 +22,7 @@ _Triple = ctypes.c_void_p * 3
 class _Job(ctypes.Structure):
     _fields_ = (
         ("tiles", ctypes.c_int64),
-        ("starts", ctypes.c_void_p),
+        *((name, ctypes.c_void_p) for name in ("starts", "packs")),
         *((name, _Triple) for name in "abcd"),
         *((name, ctypes.c_int64) for name in ("d_capacity", "two_four")),
         *((name, ctypes.c_int64) for name in ("stall_percent", "seed", "patience")),
@@ -71,7 +72,9 @@ class CompiledCore:
         # No stream rests longer than a full window of dense steps takes, with every hazard.
         patience = 1000 + 2 * ADD_LATENCY * (config.window or 8) * config.tile**2
         streams = [_pointers(*each) for each in (batch.a, batch.b, batch.c, d)]
-        job = _Job(batch.tiles, batch.starts.ctypes.data, *streams, capacity, batch.two_four)
+        firsts = packs(batch, config)
+        cuts = batch.starts.ctypes.data, firsts.ctypes.data
+        job = _Job(batch.tiles, *cuts, *streams, capacity, batch.two_four)
         job.stall_percent, job.seed, job.patience = stall_percent, seed, patience
         if status := self._library.run_batch(self._handle, ctypes.byref(job)):
             fault = (f"moved nothing for {patience} cycles", "gave results that no tile asked for")

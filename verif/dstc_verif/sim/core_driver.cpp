@@ -17,7 +17,7 @@ struct Packets {
 
 struct Job {
     int64_t tiles;
-    const int64_t* starts;
+    const int64_t *starts, *packs;
     Side a, b;
     Packets c, d;
     int64_t d_capacity, two_four;
@@ -26,6 +26,20 @@ struct Job {
 };
 
 enum Status { DONE, STUCK, OVERRUN };
+
+// One side of the steps from `first` to before `end`: bitmap after bitmap, and value after value.
+template <typename Bitmap, typename Values>
+void offer(Bitmap& bitmap_port, Values& values_port, const Side& side, int64_t first, int64_t end) {
+    uint64_t bitmap[sizeof(Bitmap) / 8 + 1] = {};
+    uint8_t values[2 * TILE * BYTES];
+    for (int64_t step = first, bit = 0, count = 0; step < end; step++, bit += TILE) {
+        bitmap[bit / 64] |= side.bitmap[step] << bit % 64;
+        std::memcpy(values + count * BYTES, side.values + side.offset[step] * BYTES, TILE * BYTES);
+        count += __builtin_popcountll(side.bitmap[step]);
+    }
+    put(bitmap_port, bitmap, sizeof(Bitmap));
+    put(values_port, values, TILE * BYTES);
+}
 
 EXPORT Harness* open_core(const char* wave_path) { return new Harness(wave_path); }
 
@@ -43,17 +57,16 @@ EXPORT int run_batch(Harness* harness, Job* job) {
         harness->tick();
     }
 
-    int64_t step = 0, step_tile = 0, c_beat = 0, c_tile = 0, d_beat = 0, d_tile = 0, quiet = 0;
+    int64_t pack = 0, step_tile = 0, c_beat = 0, c_tile = 0, d_beat = 0, d_tile = 0, quiet = 0;
     while (d_tile < job->tiles) {
         if (!top.step_valid && step_tile < job->tiles && willing()) {
+            const int64_t first = job->packs[pack], end = job->packs[pack + 1];
             top.step_valid = 1;
-            top.step_a_bitmap = job->a.bitmap[step];
-            top.step_b_bitmap = job->b.bitmap[step];
-            put(top.step_a_values, job->a.values + job->a.offset[step] * BYTES, TILE * BYTES);
-            put(top.step_b_values, job->b.values + job->b.offset[step] * BYTES, TILE * BYTES);
-            top.step_with_c = step == job->starts[step_tile] &&
+            offer(top.step_a_bitmap, top.step_a_values, job->a, first, end);
+            offer(top.step_b_bitmap, top.step_b_values, job->b, first, end);
+            top.step_with_c = first == job->starts[step_tile] &&
                               job->c.starts[step_tile] < job->c.starts[step_tile + 1];
-            top.step_last = step + 1 == job->starts[step_tile + 1];
+            top.step_last = end == job->starts[step_tile + 1];
 #if TWO_FOUR
             top.step_two_four = job->two_four;
 #endif
@@ -82,7 +95,7 @@ EXPORT int run_batch(Harness* harness, Job* job) {
         job->stalls += top.d_valid && !top.d_ready;
         harness->tick();
 
-        if (step_moves) step++, step_tile += top.step_last, top.step_valid = 0;
+        if (step_moves) pack++, step_tile += top.step_last, top.step_valid = 0;
         if (c_moves) c_beat++, top.c_valid = 0;
         quiet = step_moves || c_moves || d_moves ? 0 : quiet + 1;
         if (quiet > job->patience) return STUCK;

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
+
 from dstc_model.config import Config
-from dstc_model.encoding.batch import Batch, Packets
+from dstc_model.encoding.batch import Batch, Packets, Side
+from dstc_model.encoding.packing import packs
 from dstc_model.workloads import Array
 
 Payload = dict[str, int]
@@ -16,19 +19,29 @@ def pack(words: Array) -> int:
 
 
 def step_payloads(batch: Batch, config: Config) -> Iterator[Payload]:
-    for tile, (start, end) in enumerate(pairwise(batch.starts)):
-        for step in range(start, end):
-            payload = {}
-            for name, side in ("a", batch.a), ("b", batch.b):
-                payload[f"{name}_bitmap"] = int(side.bitmap[step])
-                payload[f"{name}_values"] = pack(side.values[side.offset[step] :][: config.tile])
-            payload["with_c"] = int(
-                step == start and batch.c.starts[tile] < batch.c.starts[tile + 1]
-            )
-            payload["last"] = int(step == end - 1)
-            if config.engine.two_four:
-                payload["two_four"] = int(batch.two_four)
-            yield payload
+    """One for each pack."""
+    tile = 0
+    for first, end in pairwise(packs(batch, config)):
+        payload: Payload = {}
+        for name, side in ("a", batch.a), ("b", batch.b):
+            bitmap, values = _joined(side, range(first, end), config.tile)
+            payload |= {f"{name}_bitmap": bitmap, f"{name}_values": values}
+        has_c = batch.c.starts[tile] < batch.c.starts[tile + 1]
+        payload["with_c"] = int(first == batch.starts[tile] and has_c)
+        payload["last"] = int(end == batch.starts[tile + 1])
+        if config.engine.two_four:
+            payload["two_four"] = int(batch.two_four)
+        tile += payload["last"]
+        yield payload
+
+
+def _joined(side: Side, steps: range, tile: int) -> tuple[int, int]:
+    """Bitmap after bitmap, and value after value. What follows the last piece comes along."""
+    bitmaps = [int(side.bitmap[step]) for step in steps]
+    counts = [bitmap.bit_count() for bitmap in bitmaps[:-1]] + [tile]
+    values = [side.values[side.offset[step] :][:n] for step, n in zip(steps, counts, strict=True)]
+    bitmap = sum(bitmap << n * tile for n, bitmap in enumerate(bitmaps))
+    return bitmap, pack(np.concatenate(values)[:tile])
 
 
 def beat_payloads(packets: Packets) -> Iterator[Payload]:

@@ -6,10 +6,10 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.core.streams import step_layout
 from dstc_hw.logic import named, select, transfer, union
 from dstc_model.config import Config
-from dstc_model.config.engines import group_of
+
+from .slots import entry_layout, positions, slot_layout, tag_layout
 
 
 def window_signature(config: Config) -> wiring.Signature:
@@ -17,7 +17,7 @@ def window_signature(config: Config) -> wiring.Signature:
     slots = config.slots
     return wiring.Signature(
         {
-            "arriving": Out(slots),  # the slot being filled, if its step has work for this lane
+            "arriving": Out(slots),  # the slot being filled, if it has work for this lane
             "older": Out(slots),  # the slots that were filled before the ring last wrapped
             "needed": In(slots),
             "a": Out(_reader_signature(config, config.tile // config.rows)),
@@ -27,12 +27,13 @@ def window_signature(config: Config) -> wiring.Signature:
 
 
 def _reader_signature(config: Config, members: int) -> wiring.Signature:
+    tags = data.ArrayLayout(tag_layout(config), members)
     return wiring.Signature(
         {
-            "bitmaps": Out(data.ArrayLayout(members, config.slots)),
+            "tags": Out(data.ArrayLayout(tags, config.slots)),
             "slot": In(range(config.slots)),
-            "member": In(range(members)),
-            "value": Out(config.dtype.bits),  # in the same cycle
+            "number": In(range(members)),
+            "entry": Out(entry_layout(config, members)),  # in the same cycle
         }
     )
 
@@ -42,8 +43,8 @@ class GroupStore(wiring.Component):
 
     write: Signal
     slot: Signal
-    bitmap: Signal
-    values: Any
+    tags: Any
+    entries: Any
     readers: Any
 
     def __init__(self, config: Config, members: int, readers: int) -> None:
@@ -52,34 +53,34 @@ class GroupStore(wiring.Component):
             {
                 "write": In(1),
                 "slot": In(range(config.slots)),
-                "bitmap": In(members),
-                "values": In(data.ArrayLayout(config.dtype.bits, members)),
+                "tags": In(data.ArrayLayout(tag_layout(config), members)),
+                "entries": In(data.ArrayLayout(entry_layout(config, members), members)),
                 "readers": Out(_reader_signature(config, members)).array(readers),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        ram: memory.Memory = memory.Memory(shape=self.values.shape(), depth=self._slots, init=[])
+        ram: memory.Memory = memory.Memory(shape=self.entries.shape(), depth=self._slots, init=[])
         m.submodules.ram = ram
         write = ram.write_port()
-        m.d.comb += [write.en.eq(self.write), write.addr.eq(self.slot), write.data.eq(self.values)]
-        bitmaps = [Signal.like(self.bitmap, reset_less=True) for _ in range(self._slots)]
-        for slot, bitmap in enumerate(bitmaps):
+        m.d.comb += [write.en.eq(self.write), write.addr.eq(self.slot), write.data.eq(self.entries)]
+        kept_tags = [Signal.like(self.tags, reset_less=True) for _ in range(self._slots)]
+        for slot, tags in enumerate(kept_tags):
             with m.If(self.write & (self.slot == slot)):
-                m.d.sync += bitmap.eq(self.bitmap)
+                m.d.sync += tags.eq(self.tags)
         for reader in self.readers:
             read = ram.read_port(domain="comb")
             m.d.comb += [
-                reader.bitmaps.eq(Cat(bitmaps)),
+                reader.tags.eq(Cat(kept_tags)),
                 read.addr.eq(reader.slot),
-                reader.value.eq(select(read.data, reader.member)),
+                reader.entry.eq(select(read.data, reader.number)),
             ]
         return m
 
 
 class Collector(wiring.Component):
-    """Puts each decoded step into the ring's oldest slot, once no lane needs that slot."""
+    """Puts each decoded step or pack into the ring's oldest slot, once no lane needs that slot."""
 
     step: stream.Interface
     lanes: Any
@@ -88,7 +89,7 @@ class Collector(wiring.Component):
         self._config = config
         super().__init__(
             {
-                "step": In(stream.Signature(step_layout(config))),
+                "step": In(stream.Signature(slot_layout(config))),
                 "lanes": Out(window_signature(config)).array(config.rows, config.cols),
             }
         )
@@ -107,29 +108,28 @@ class Collector(wiring.Component):
         with m.Elif(write):
             m.d.sync += [slot.eq(slot + 1), older.eq(older << 1)]
 
+        # For each group, a bit for each step of the slot that has a non-zero in it.
         filled: dict[str, list[Signal]] = {"a": [], "b": []}
         for side, groups in ("a", self.lanes), ("b", list(zip(*self.lanes, strict=True))):
             piece = self.step.p[side]
             for group, lanes in enumerate(groups):
-                members = [
-                    n
-                    for n in range(config.tile)
-                    if group_of(n, len(groups), config.engine.lanes) == group
-                ]
+                members = positions(config, group, len(groups))
                 store = GroupStore(config, len(members), len(lanes))
                 m.submodules[f"{side}_group_{group}"] = store
                 m.d.comb += [
                     store.write.eq(write),
                     store.slot.eq(slot),
-                    store.bitmap.eq(Cat(piece.bitmap[n] for n in members)),
-                    store.values.eq(Cat(piece["values"][n] for n in members)),
+                    store.tags.eq(Cat(piece.tags[n] for n in members)),
+                    store.entries.eq(Cat(piece.entries[n] for n in members)),
                 ]
                 for reader, lane in zip(store.readers, lanes, strict=True):
                     wiring.connect(m, reader, wiring.flipped(getattr(lane, side)))
-                filled[side].append(named(m, store.bitmap.any(), f"{side}_filled"))
+                steps = union(Mux(tag.used, 1 << tag.step, 0) for tag in store.tags)
+                filled[side].append(named(m, steps, f"{side}_filled"))
 
+        arriving = named(m, Mux(write, oldest, 0), "arriving")
         for row, a_filled in zip(self.lanes, filled["a"], strict=True):
-            for_row = named(m, Mux(write & a_filled, oldest, 0), "arriving")
             for lane, b_filled in zip(row, filled["b"], strict=True):
-                m.d.comb += [lane.older.eq(older), lane.arriving.eq(Mux(b_filled, for_row, 0))]
+                has_work = (a_filled & b_filled).any()
+                m.d.comb += [lane.older.eq(older), lane.arriving.eq(Mux(has_work, arriving, 0))]
         return m

@@ -11,6 +11,7 @@ from dstc_hw.core.router import BeatRouter
 from dstc_hw.logic import union
 
 from .collector import Collector
+from .dealer import Dealer
 from .lane import Lane
 
 
@@ -18,7 +19,7 @@ class Decoupled(EngineBase):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
-        m.submodules.decoder = decoder = Decoder(config)
+        m.submodules.decoder = decoder = Dealer(config) if config.pack > 1 else Decoder(config)
         m.submodules.collector = collector = Collector(config)
         m.submodules.router = router = BeatRouter(config)
         wiring.connect(m, wiring.flipped(self.step), decoder.i)

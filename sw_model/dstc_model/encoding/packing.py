@@ -1,0 +1,58 @@
+"""Choosing the steps that enter a core together: a *pack*."""
+
+import numpy as np
+
+from dstc_model.config import Config
+from dstc_model.config.engines import group_of
+from dstc_model.jit import jit
+from dstc_model.workloads import Indices
+
+from .batch import Batch
+from .bits import popcount
+
+
+def packs(batch: Batch, config: Config) -> Indices:
+    """Pack p has the steps from `packs[p]` to before `packs[p + 1]`.
+
+    Each takes a tile's next steps, up to `config.pack` of them, for as long as no group gets more
+    non-zeros than it has members.
+    """
+    if config.pack == 1:
+        return np.arange(batch.steps + 1)
+    a, b = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
+    rows, cols = (_group_masks(config, groups) for groups in (config.rows, config.cols))
+    return _packs(batch.starts, a, b, rows, cols, config.pack)
+
+
+def _group_masks(config: Config, groups: int) -> Indices:
+    slots, masks = np.arange(config.tile), np.zeros(groups, np.int64)
+    np.bitwise_or.at(masks, group_of(slots, groups, config.engine.lanes), 1 << slots)
+    return masks
+
+
+@jit
+def _packs(
+    starts: Indices, a: Indices, b: Indices, rows: Indices, cols: Indices, most: int
+) -> Indices:
+    firsts, count = np.empty(starts[-1] + 1, np.int64), 0
+    for tile in range(len(starts) - 1):
+        first = starts[tile]
+        while first < starts[tile + 1]:
+            end = min(first + most, starts[tile + 1])
+            firsts[count], count = first, count + 1
+            first = _fitting(b, cols, first, _fitting(a, rows, first, end))
+    firsts[count] = starts[-1]
+    return firsts[: count + 1]
+
+
+@jit
+def _fitting(bitmaps: Indices, groups: Indices, first: int, end: int) -> int:
+    """The first step, short of `end`, with which one of the groups overflows."""
+    for group in groups:
+        room = popcount(group)
+        for step in range(first, end):
+            room -= popcount(bitmaps[step] & group)
+            if room < 0:
+                end = step
+                break
+    return end
