@@ -1,6 +1,7 @@
 """What a network's run gives back."""
 
 from dataclasses import asdict, dataclass, field
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -12,27 +13,33 @@ from dstc_model.workloads import Array
 
 @dataclass(frozen=True)
 class HostNode:
-    """A node that onnx's evaluator computed. It adds nothing to the cycles."""
+    """A node that the host computed. It adds nothing to the cycles."""
 
     name: str
     operator: str
     reason: str | None
     """Why a node that multiplies matrices was not on the core; None for any other node."""
+    macs: int | None = 0
+    """Its multiply-adds, zeros included; None if they could not be counted."""
 
 
 @dataclass(frozen=True)
 class Drift:
-    """How far the first output is from the unpruned model's, computed wholly on the host."""
+    """How far the first output is from the baseline: the unpruned model's, without the core."""
 
     max_error: float | None
     relative_error: float | None
-    """The error's L2 norm over the output's. Errors that are not finite are None."""
+    """The error's L2 norm over the output's. Both are None if not finite, or if shapes differ."""
     top_class: int | None
     float_top_class: int | None
     """The classes are None unless the output is one row of scores."""
+    independent: bool = True
+    """Whether onnxruntime ran the file itself. If not, errors of the host's operators cancel."""
 
     @classmethod
-    def of(cls, output: Array, reference: Array) -> Self:
+    def of(cls, output: Array, reference: Array, independent: bool = True) -> Self:
+        if output.shape != reference.shape:  # as when a detector finds another number of boxes
+            return cls(None, None, None, None, independent)
         got, wanted = output.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
         with np.errstate(all="ignore"):
             same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
@@ -41,8 +48,8 @@ class Drift:
             errors = error.max(initial=0), np.linalg.norm(error) / scale if error.any() else 0
         largest, relative = (float(each) if np.isfinite(each) else None for each in errors)
         if output.squeeze().ndim == 1 and output.size:
-            return cls(largest, relative, int(got.argmax()), int(wanted.argmax()))
-        return cls(largest, relative, None, None)
+            return cls(largest, relative, int(got.argmax()), int(wanted.argmax()), independent)
+        return cls(largest, relative, None, None, independent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,20 +93,28 @@ class NetworkRun(Figures):
 
     @property
     def breakdown(self) -> dict[str, int]:
-        return _totals([layer.breakdown for layer in self.layers])
+        return totals([layer.breakdown for layer in self.layers])
 
     @property
     def traffic(self) -> dict[str, int]:
-        return _totals([layer.traffic for layer in self.layers])
+        return totals([layer.traffic for layer in self.layers])
+
+    @property
+    def host_share(self) -> float | None:
+        """The host's share of the multiply-adds that could be counted, zeros included."""
+        host = sum(node.macs or 0 for node in self.host_nodes)
+        core = sum(layer.groups * prod(layer.mnk) for layer in self.layers)
+        return host / (host + core) if self.host_nodes and host + core else None
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
             **dict.fromkeys(LAYER_KEYS),
             "layers": [layer.to_json() for layer in self.layers],
             "host_nodes": [asdict(node) for node in self.host_nodes],
+            "host_share": self.host_share,
             "drift": asdict(self.drift) if self.drift else None,
         }
 
 
-def _totals(counts: list[dict[str, int]]) -> dict[str, int]:
+def totals(counts: list[dict[str, int]]) -> dict[str, int]:
     return {key: sum(each[key] for each in counts) for key in next(iter(counts), ())}

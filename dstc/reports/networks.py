@@ -49,7 +49,8 @@ def speed_columns(result: Run | NetworkRun | Design) -> dict[str, str]:
 def _drift_text(drift: Drift) -> str:
     largest = "not finite" if drift.max_error is None else f"{drift.max_error:.3g}"
     relative = "not finite" if drift.relative_error is None else f"{drift.relative_error:.3%}"
-    text = f"against the unpruned model on the host: error {relative}, largest {largest}"
+    baseline = "in onnxruntime" if drift.independent else "on the host (NOT independent)"
+    text = f"against the unpruned model {baseline}: error {relative}, largest {largest}"
     if drift.top_class is None:
         return text
     kept = (

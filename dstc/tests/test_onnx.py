@@ -12,12 +12,15 @@ from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 
 import dstc
-from dstc.networks.lowering import OPERATORS
+from dstc.networks.onnx.products import FORMS
 from dstc_model.errors import DstcWarning, InputError
 
-for operator in ("conv", "gemm", "matmul", "convinteger", "matmulinteger"):
+OPERATORS = {name for name in FORMS if "." not in name}
+for operator in sorted(map(str.lower, OPERATORS)):
     importlib.import_module(f"{onnx_cases.__name__}.{operator}")
-CASES = {case.name: case for case in onnx_cases._NodeTestCases}
+CASES = {
+    case.name: case for case in onnx_cases._NodeTestCases if len(case.model.graph.input) > 1
+}
 
 
 def whole(*shape, dtype=np.float32, low=-4, high=4):
@@ -60,8 +63,8 @@ def check(run):
     return check
 
 
-def test_onnx_has_cases_for_all_five_operators():
-    assert {case.model.graph.node[0].op_type for case in CASES.values()} >= OPERATORS.keys()
+def test_onnx_has_cases_for_every_standard_operator():
+    assert {case.model.graph.node[0].op_type for case in CASES.values()} >= OPERATORS
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -119,7 +122,7 @@ def test_zero_points_by_row_and_by_column(run, a_type, b_type):
     result = run(model_of([node], {"a": a}, weights), a)
     expected = (a.astype(int) - weights["a0"][:, None]) @ (b.astype(int) - weights["b0"])
     np.testing.assert_array_equal(result.output, expected)
-    assert any("shifted" in note for note in result.notes)
+    assert any("excess" in note for note in result.notes)
 
 
 def test_a_value_at_its_zero_point_is_skipped(check):

@@ -1,0 +1,34 @@
+"""What a model gives without the core, against which a run's output error is measured."""
+
+from typing import Any, NamedTuple
+
+import onnx
+
+from dstc.networks.ledger import Ledger
+from dstc.running.parallel import processors
+
+from . import runtime
+from .graph import Graph, Values
+from .host import Host
+
+
+class Baseline(NamedTuple):
+    output: Any
+    """The first."""
+    refusal: str | None
+    """Why onnxruntime did not run the file itself, so that the run's own host had to."""
+
+
+def baseline(graph: Graph, inputs: Values) -> Baseline:
+    first = graph.outputs[0]
+    # The file is read afresh, so that nothing but its version numbers has passed through our hands.
+    model = onnx.load(graph.path, format="protobuf", load_external_data=False)
+    runtime.stamp_as_old_as_possible(model)
+    try:
+        made, _ = runtime.run(model, inputs, [first], processors(), graph.path.absolute().parent)
+        return Baseline(made[first], None)
+    except runtime.Refusal as refusal:
+        reason = str(refusal)
+    values = graph.weights | inputs
+    values |= Host(graph, Ledger()).run(graph.nodes, values, graph.outputs)
+    return Baseline(values[first], reason)

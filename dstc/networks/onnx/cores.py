@@ -1,0 +1,80 @@
+"""A model's products, each on a core of the operand type that suits it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from dstc.networks.ledger import Ledger
+from dstc.running.options import RunOptions
+from dstc.running.result import Run
+from dstc.running.runner import Runner
+from dstc_model.config.operand_types import DTYPES, DType
+from dstc_model.workloads import Array, Workload
+
+from .jobs import Job, float_job, flushed, integer_job, misfits, outer_scales, pruned
+from .lowering import Unsuitable
+from .products import Product
+
+
+class Cores:
+    """If the options name an operand type, there is only that core."""
+
+    def __init__(self, options: RunOptions, ledger: Ledger) -> None:
+        self.asked = Runner(**options)
+        self.flushed = Counter[DType]()
+        """How many values rounded to zero."""
+        self._types = [self.asked.config.dtype] if options.get("dtype") else DTYPES
+        self._options = options
+        self._ledger = ledger
+        self._runners: dict[DType, Runner] = {}
+
+    def compute(self, product: Product, name: str, has_weights: bool) -> Array:
+        """The node's output. If this raises `Unsuitable`, nothing has run."""
+        floating = product.scales is None
+        if not (types := [each for each in self._types if each.floating == floating]):
+            raise Unsuitable(f"it needs {'a floating-point' if floating else 'an integer'} core")
+        lowered = product.lower()
+        workloads = list(lowered.workloads.values())
+        fit = self._float_jobs if floating else self._integer_jobs
+        dtype, jobs = fit(product, workloads, types, has_weights)
+        if self.asked.pruning is not None and not has_weights:
+            self._ledger.note(name, "not pruned, as it has no constant weights")
+
+        names = (name + key for key in lowered.workloads)
+        parts = [(p.workload, n) for job, n in zip(jobs, names, strict=True) for p in job.parts]
+        finished, results = self._run(dtype, parts), []
+        for job in jobs:
+            runs = list(islice(finished, len(job.parts)))
+            self._ledger.add(job.layer(runs))
+            results.append(job.result(runs))
+        return lowered.assemble(results)
+
+    def _float_jobs(
+        self, product: Product, workloads: list[Workload], types: list[DType], has_weights: bool
+    ) -> tuple[DType, list[Job]]:
+        own = product.operands.first.dtype
+        dtype = next((each for each in types if each.operand == own), types[0])
+        if has_weights and (pruning := self.asked.pruning) is not None:
+            workloads = [pruned(each, pruning) for each in workloads]
+        jobs = [float_job(each, dtype) for each in workloads]
+        self.flushed[dtype] += sum(map(flushed, jobs))
+        return dtype, jobs
+
+    def _integer_jobs(
+        self, product: Product, workloads: list[Workload], types: list[DType], has_weights: bool
+    ) -> tuple[DType, list[Job]]:
+        scales = [outer_scales(each) for each in product.lower_scales().workloads.values()]
+        dtype = min(types, key=lambda each: sum(misfits(workload, each) for workload in workloads))
+        if has_weights and (pruning := self.asked.pruning) is not None:
+            workloads = [pruned(w, pruning, s) for w, s in zip(workloads, scales, strict=True)]
+        return dtype, [integer_job(w, s, dtype) for w, s in zip(workloads, scales, strict=True)]
+
+    def _run(self, dtype: DType, workloads: list[tuple[Workload, str]]) -> Iterator[Run]:
+        if dtype not in self._runners:
+            options: RunOptions = {**self._options, "dtype": dtype, "prune": None}
+            if self._runners and (wave := options.get("wave")):
+                options["wave"] = Path(wave).with_stem(f"{Path(wave).stem}.{dtype}")
+            self._runners[dtype] = Runner(**options)
+        runner = self._runners[dtype]
+        return runner.run_all(workloads) if workloads[1:] else iter([runner.run(*workloads[0])])

@@ -1,0 +1,84 @@
+"""One pass over a graph: each product on a core, and the stretches between them on the host."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+from dstc.networks.ledger import Ledger
+from dstc.networks.result import HostNode
+from dstc_model.errors import InputError
+
+from .cores import Cores
+from .counting import count_macs, multiplies
+from .graph import Graph, Node, Values, reads, writes
+from .host import Host
+from .lowering import Unsuitable
+from .products import also_reads, constant_operands, is_product, readings
+
+
+class Walk:
+    def __init__(self, graph: Graph, cores: Cores, ledger: Ledger) -> None:
+        self.host_nodes: list[HostNode] = []
+        self._graph = graph
+        self._cores = cores
+        self._ledger = ledger
+        self._host = Host(graph, ledger)
+
+    def outputs(self, inputs: Values, product_done: Callable[[], object]) -> Values:
+        graph = self._graph
+        steps = _steps(graph.nodes)
+        last_use = {name: index for index, step in enumerate(steps) for name in self._uses(step)}
+        last_use |= dict.fromkeys(graph.outputs, len(steps))
+        values = graph.weights | inputs
+        for index, step in enumerate(steps):
+            if multiplies(step[0]):
+                values |= self._multiply(step[0], values)
+                product_done()
+            else:
+                made = (name for node in step for name in writes(node))
+                later = {name for name in made if last_use.get(name, index) > index}
+                values |= self._host.run(step, values, later)
+                self.host_nodes += (HostNode(node.name, node.op_type, None) for node in step)
+            for name in self._uses(step):
+                if last_use[name] == index:
+                    values.pop(name, None)
+        return {name: values[name] for name in graph.outputs}
+
+    def _uses(self, step: list[Node]) -> list[str]:
+        names = [name for node in step for name in reads(node)]
+        return names + (also_reads(self._graph, step[0]) if is_product(step[0]) else [])
+
+    def _multiply(self, node: Node, values: Values) -> Values:
+        try:
+            return self._on_core(node, values)
+        except Unsuitable as obstacle:
+            reason = str(obstacle)
+        except InputError as error:
+            raise InputError(f"{self._graph.path}: node {node.name!r}: {error}") from None
+        except (ValueError, LookupError, TypeError) as error:  # what the baseline let pass
+            raise InputError(
+                f"{self._graph.path}: node {node.name!r} is malformed ({error}); export it again"
+            ) from None
+        made = self._host.run([node], values, writes(node))
+        macs = count_macs(node, values | made)
+        self.host_nodes.append(HostNode(node.name, node.op_type, reason, macs))
+        self._ledger.note(node.name, f"left on the host, as {reason}")
+        return made
+
+    def _on_core(self, node: Node, values: Values) -> Values:
+        obstacle = Unsuitable(f"the core does not take this {node.op_type}")
+        for product in readings(self._graph, node, values) if is_product(node) else ():
+            has_weights = any(constant_operands(self._graph, node))
+            try:
+                return {node.output[0]: self._cores.compute(product, node.name, has_weights)}
+            except Unsuitable as error:
+                obstacle = error
+        raise obstacle
+
+
+def _steps(nodes: list[Node]) -> list[list[Node]]:
+    """Each node that multiplies matrices alone, and each stretch of the others."""
+    steps = []
+    for alone, group in groupby(nodes, multiplies):
+        stretch = list(group)
+        steps += [[node] for node in stretch] if alone else [stretch]
+    return steps
