@@ -11,56 +11,23 @@ from onnx.backend.test.case import node as onnx_cases
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 
-import dstc
 from dstc.networks.onnx.products import FORMS
+from dstc.tests.onnx_models import any_bytes, model_of, run, whole
 from dstc_model.errors import DstcWarning, InputError
 
 OPERATORS = {name for name in FORMS if "." not in name}
 for operator in sorted(map(str.lower, OPERATORS)):
     importlib.import_module(f"{onnx_cases.__name__}.{operator}")
-CASES = {
-    case.name: case for case in onnx_cases._NodeTestCases if len(case.model.graph.input) > 1
-}
+CASES = {case.name: case for case in onnx_cases._NodeTestCases if len(case.model.graph.input) > 1}
 
 
-def whole(*shape, dtype=np.float32, low=-4, high=4):
-    """Whole numbers, with which FP16 operands give exact results."""
-    return np.random.default_rng(shape).integers(low, high, shape, endpoint=True).astype(dtype)
-
-
-def model_of(nodes, inputs, weights):
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in inputs.items()
-    ]
-    stored = [numpy_helper.from_array(values, name) for name, values in weights.items()]
-    graph = helper.make_graph(nodes, "test", declared, [onnx.ValueInfoProto(name="y")], stored)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    path = tmp_path_factory.mktemp("onnx") / "model.onnx"
-
-    def run(model, inputs, **options):
-        onnx.save(model, path)
-        return dstc.run(path, input=inputs, **{"backend": "model"} | options)
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def check(run):
+def check(nodes, inputs, weights, **options):
     """Run a model, and require the exact output of onnx's evaluator."""
-
-    def check(nodes, inputs, weights, **options):
-        model = model_of(nodes, inputs, weights)
-        result = run(model, inputs, **options)
-        [expected] = ReferenceEvaluator(model).run(None, inputs)
-        np.testing.assert_array_equal(result.output, expected, strict=True)
-        return result
-
-    return check
+    model = model_of(nodes, inputs, weights)
+    result = run(model, inputs, **options)
+    [expected] = ReferenceEvaluator(model).run(None, inputs)
+    np.testing.assert_array_equal(result.output, expected, strict=True)
+    return result
 
 
 def test_onnx_has_cases_for_every_standard_operator():
@@ -68,7 +35,7 @@ def test_onnx_has_cases_for_every_standard_operator():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_onnx_own_cases(run, name):
+def test_onnx_own_cases(name):
     [(inputs, [expected])] = CASES[name].data_sets
     result = run(CASES[name].model, inputs)
     assert (result.output.shape, result.output.dtype) == (expected.shape, expected.dtype)
@@ -94,18 +61,14 @@ def convolutions(draw):
 
 
 @given(convolutions())
-def test_convolutions(check, convolution):
+def test_convolutions(convolution):
     x, w, attributes = convolution
     node = make_node("Conv", ["x", "w", "bias"], ["y"], **attributes)
     assert check([node], {"x": whole(*x)}, {"w": whole(*w), "bias": whole(4)}).layers
 
 
-def any_bytes(kind, *shape):
-    return whole(*shape, dtype=kind, low=np.iinfo(kind).min, high=np.iinfo(kind).max)
-
-
 @given(convolutions(), *[st.sampled_from([np.uint8, np.int8])] * 2, st.integers(0, 127))
-def test_integer_convolutions_are_exact(check, convolution, x_type, w_type, zero):
+def test_integer_convolutions_are_exact(convolution, x_type, w_type, zero):
     x, w, attributes = convolution
     node = make_node("ConvInteger", ["x", "w", "x0", "w0"], ["y"], **attributes)
     w_zero = any_bytes(w_type, 4) if len(w) == 4 else np.array(3, w_type)
@@ -115,7 +78,7 @@ def test_integer_convolutions_are_exact(check, convolution, x_type, w_type, zero
 
 @pytest.mark.parametrize("a_type", [np.uint8, np.int8])
 @pytest.mark.parametrize("b_type", [np.uint8, np.int8])
-def test_zero_points_by_row_and_by_column(run, a_type, b_type):
+def test_zero_points_by_row_and_by_column(a_type, b_type):
     a, b = any_bytes(a_type, 5, 40), any_bytes(b_type, 40, 3)
     weights = {"b": b, "a0": any_bytes(a_type, 5), "b0": any_bytes(b_type, 3)}
     node = make_node("MatMulInteger", ["a", *weights], ["y"])
@@ -125,7 +88,7 @@ def test_zero_points_by_row_and_by_column(run, a_type, b_type):
     assert any("excess" in note for note in result.notes)
 
 
-def test_a_value_at_its_zero_point_is_skipped(check):
+def test_a_value_at_its_zero_point_is_skipped():
     node = make_node("MatMulInteger", ["a", "b", "a0"], ["y"])
     weights = {"b": np.int8([[1], [1], [1]]), "a0": np.array(200, np.uint8)}
     assert check([node], {"a": np.uint8([[200, 255, 200]])}, weights).useful_macs == 1
@@ -142,14 +105,14 @@ def test_a_value_at_its_zero_point_is_skipped(check):
         ((2, 1, 3, 4), (3, 4, 5)),
     ],
 )
-def test_batched_and_broadcast_products(check, a, b, weights):
+def test_batched_and_broadcast_products(a, b, weights):
     operands = {"a": whole(*a), "b": whole(*b)}
     stored = {weights: operands.pop(weights)}
     assert check([make_node("MatMul", ["a", "b"], ["y"])], operands, stored).layers
 
 
 @pytest.mark.parametrize("alpha", [1.0, 0.5])
-def test_gemm_with_its_weights_on_the_left(check, alpha):
+def test_gemm_with_its_weights_on_the_left(alpha):
     node = make_node("Gemm", ["w", "x", "c"], ["y"], transA=1, alpha=alpha, beta=2.0)
     assert check([node], {"x": whole(4, 5)}, {"w": whole(4, 3), "c": whole(3, 1)}).layers
 
@@ -165,7 +128,7 @@ def small_network():
     return nodes, {"x": whole(1, 2, 6, 6)}, {"w": whole(4, 2, 3, 3), "v": whole(10, 144)}
 
 
-def test_a_network_on_the_rtl_takes_the_models_cycles(check):
+def test_a_network_on_the_rtl_takes_the_models_cycles():
     rtl, model = (check(*small_network(), backend=backend) for backend in ("rtl", "model"))
     assert (rtl.backend, rtl.verified) == ("rtl", True)
     assert [layer.name for layer in rtl.layers] == ["conv", "fc"]
@@ -173,7 +136,7 @@ def test_a_network_on_the_rtl_takes_the_models_cycles(check):
     assert [node.name for node in rtl.host_nodes] == ["relu", "flatten", "transpose"]
 
 
-def test_a_layer_sees_what_the_core_made(run):
+def test_a_layer_sees_what_the_core_made():
     nodes = [make_node("MatMul", ["x", "w"], ["h"]), make_node("MatMul", ["h", "v"], ["y"])]
     x, weights = np.float32([[1, 1]]), {"w": np.float32([[3], [1]]), "v": np.float32([[2]])}
     result = run(model_of(nodes, {"x": x}, weights), x, prune="1:2")
@@ -181,7 +144,7 @@ def test_a_layer_sees_what_the_core_made(run):
     assert (result.drift.max_error, result.drift.relative_error) == (2, 0.25)
 
 
-def test_only_weights_are_pruned(run):
+def test_only_weights_are_pruned():
     nodes = [make_node("MatMul", ["w", "x"], ["h"]), make_node("MatMul", ["h", "x"], ["y"])]
     x, w = np.float32([[1, 2], [3, 4]]), np.float32([[1, 5], [7, 2]])
     result = run(model_of(nodes, {"x": x}, {"w": w}), x, prune="1:2")
@@ -189,7 +152,7 @@ def test_only_weights_are_pruned(run):
     assert any("not pruned" in note for note in result.notes)
 
 
-def test_what_stays_on_the_host_says_why(check):
+def test_what_stays_on_the_host_says_why():
     volume = make_node("Conv", ["x", "w"], ["y"], "volume")
     result = check([volume], {"x": whole(1, 1, 3, 3, 3)}, {"w": whole(1, 1, 2, 2, 2)})
     assert "3 dimensions" in result.host_nodes[0].reason
@@ -199,7 +162,7 @@ def test_what_stays_on_the_host_says_why(check):
     assert not check(*small_network(), dtype="int8").layers
 
 
-def test_a_branch_may_use_outer_values(check):
+def test_a_branch_may_use_outer_values():
     inner = [make_node("MatMul", ["r", "w"], ["z"])]
     branch = helper.make_graph(inner, "branch", [], [onnx.ValueInfoProto(name="z")])
     nodes = [
@@ -210,7 +173,7 @@ def test_a_branch_may_use_outer_values(check):
     assert any("choice" in note for note in result.notes)
 
 
-def test_quantised_weights_of_an_older_operator_set_are_still_weights(run):
+def test_quantised_weights_of_an_older_operator_set_are_still_weights():
     nodes = [
         make_node("DequantizeLinear", ["q", "scale"], ["w"]),
         make_node("MatMul", ["x", "w"], ["y"]),
@@ -220,7 +183,7 @@ def test_quantised_weights_of_an_older_operator_set_are_still_weights(run):
     assert run(model, [[1, 1]], prune=0.5).output.tolist() == [[4]]
 
 
-def test_sparse_initializers(run):
+def test_sparse_initializers():
     model = model_of([make_node("MatMul", ["x", "w"], ["y"])], {"x": whole(1, 2)}, {})
     values, places = numpy_helper.from_array(np.float32([3]), "w"), np.int64([2])
     stored = helper.make_sparse_tensor(values, numpy_helper.from_array(places), [2, 2])
@@ -228,7 +191,7 @@ def test_sparse_initializers(run):
     assert run(model, [[1, 2]]).output.tolist() == [[6, 0]]
 
 
-def test_values_outside_fp16_are_reported(run):
+def test_values_outside_fp16_are_reported():
     model = model_of([make_node("MatMul", ["x", "x"], ["y"], "fc")], {"x": whole(1, 1)}, {})
     with pytest.raises(InputError, match=r"model\.onnx.*fc.*overflow"):
         run(model, [[1e6]])
@@ -245,7 +208,7 @@ def test_values_outside_fp16_are_reported(run):
         (np.full((1, 2, 6, 6), 1e300), "do not fit"),
     ],
 )
-def test_a_bad_input_is_refused(run, inputs, cause):
+def test_a_bad_input_is_refused(inputs, cause):
     with pytest.raises(InputError, match=cause):
         run(model_of(*small_network()), inputs)
 
@@ -257,10 +220,11 @@ def test_a_bad_input_is_refused(run, inputs, cause):
         (make_node("MatMul", ["x", "x"], ["y"]), "MatMul node"),
         (make_node("MatMul", ["x"], ["y"]), "MatMul node"),
         (make_node("Relu", ["lost"], ["y"]), "reads 'lost'"),
+        (make_node("Relu", ["y"], ["y"]), "cycle"),
         (make_node("Relu", ["x"], ["z"]), "no node makes 'y'"),
     ],
 )
-def test_a_bad_model_is_refused(run, node, cause):
+def test_a_bad_model_is_refused(node, cause):
     with pytest.raises(InputError, match=cause):
         run(model_of([node], {"x": whole(2, 3)}, {}), whole(2, 3))
 

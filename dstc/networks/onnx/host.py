@@ -16,8 +16,8 @@ from dstc_model.errors import InputError
 
 from . import runtime
 from .graph import Graph, Node, Values, reads, writes
+from .rewrites import rewrites
 
-_WELL_SUPPORTED_OPSET = 13
 _FLOATS = np.dtype(bfloat16), np.dtype(np.float16), np.dtype(np.float64)
 
 
@@ -45,13 +45,15 @@ class Host:
         return {name: made[name] for name in outputs}
 
     def _work_around(self, node: Node, feeds: Values, outputs: list[str], reason: str) -> Values:
-        """Offer onnxruntime the node in another version or in FP32, and then ask onnx."""
+        """Offer onnxruntime the node in FP32 or in other words, and then ask onnx."""
         model = self._model([node], feeds, outputs)
-        for version in _versions(model):
-            with suppress(runtime.Refusal):
-                return self._session(version, feeds)
-            with suppress(runtime.Refusal):
-                return self._in_fp32(version, feeds)
+        with suppress(runtime.Refusal):
+            return self._in_fp32(model, feeds)
+        with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # a malformed node
+            for rewritten in rewrites(model):
+                for attempt in (self._session, self._in_fp32):
+                    with suppress(runtime.Refusal):
+                        return attempt(rewritten, feeds)
         try:
             made = _evaluate(node, feeds, self._graph)
         except Exception as error:  # the evaluator raises whatever NumPy does
@@ -72,11 +74,10 @@ class Host:
         wide_feeds = feeds | {name: _rounded(feeds[name], np.float32) for name in kinds}
         outputs = [each.name for each in model.graph.output]
         wide = self._model(model.graph.node, wide_feeds, outputs, model.opset_import)
-        wide.graph.initializer.extend(model.graph.initializer)
         made = self._session(wide, wide_feeds)
         if np.float64 in kinds.values():
             note = "computed in FP32, as onnxruntime has no kernel for doubles"
-            self._ledger.note(model.graph.name, note)
+            self._ledger.note(model.graph.node[-1].name, note)
         usual = helper.np_dtype_to_tensor_dtype(next(iter(kinds.values())))
         for output in onnx.shape_inference.infer_shapes(model).graph.output:
             if getattr(made[output.name], "dtype", None) == np.float32:
@@ -107,7 +108,7 @@ class Host:
                 inputs.append(onnx.ValueInfoProto(name=name, type=kind))
         untyped = [onnx.ValueInfoProto(name=name) for name in outputs]
         model = helper.make_model(
-            helper.make_graph(nodes, nodes[0].name, inputs, untyped, stored),
+            helper.make_graph(nodes, "stretch", inputs, untyped, stored),
             opset_imports=opsets or [helper.make_opsetid(*e) for e in self._graph.opsets.items()],
             functions=self._graph.functions,
         )
@@ -123,18 +124,6 @@ def _needs(nodes: Sequence[Node]) -> list[str]:
         needed |= dict.fromkeys(name for name in reads(node) if name not in made)
         made.update(node.output)
     return list(needed)
-
-
-def _versions(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
-    """The model, and its translation if its operators may be too old or too new for onnxruntime."""
-    yield model
-    own = next((each.version for each in model.opset_import if not each.domain), None)
-    if own and (usual := min(max(own, _WELL_SUPPORTED_OPSET), runtime.KNOWN_OPSET)) != own:
-        try:
-            translated = version_converter.convert_version(model, usual)
-        except Exception:  # most often it has no rule, and its errors share no other base
-            return
-        yield translated
 
 
 def _evaluate(node: Node, feeds: Values, graph: Graph) -> Values:

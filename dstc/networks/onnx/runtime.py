@@ -47,6 +47,9 @@ def run(
 
     `folder` holds the model's external data.
     """
+    if node := next(filter(misplaces_padding, with_inner_nodes(model.graph.node)), None):
+        raise Refusal(f"it cannot pad a dilated {node.op_type} to the same size")
+    ort.set_default_logger_severity(_FATAL_ONLY)
     try:
         session = ort.InferenceSession(
             model.SerializeToString(),
@@ -77,6 +80,14 @@ def stamp_as_old_as_possible(model: onnx.ModelProto) -> None:
                 with suppress(onnx.defs.SchemaError):
                     needed.append(onnx.defs.get_schema(node.op_type, opset.version).since_version)
             opset.version = max(needed)
+
+
+def misplaces_padding(node: Node) -> bool:
+    """It refuses dilations with SAME padding in a Conv, and pads a pool as if there were none."""
+    if node.op_type not in ("Conv", "AveragePool", "LpPool", "MaxPool"):
+        return False
+    same = any(each.name == "auto_pad" and each.s.startswith(b"SAME") for each in node.attribute)
+    return same and any(each.name == "dilations" and {*each.ints} - {1} for each in node.attribute)
 
 
 def may_saturate(nodes: Iterable[Node]) -> bool:
