@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from math import prod
+from typing import Any
 
 from .einsum import parse_einsum
 from .graph import Node, Values, attributes, operator, with_inner_nodes
@@ -24,12 +25,12 @@ def count_macs(node: Node, values: Values) -> int | None:
     with suppress(LookupError, ValueError):
         if is_product(node):
             return _of_product(node, values)
-        shapes = [values[name].shape if name else () for name in node.input]
+        shapes: list[Any] = [values[name].shape if name else () for name in node.input]
         if operator(node) in ("LSTM", "GRU", "RNN", "com.microsoft.DynamicQuantizeLSTM"):
             x, w, r = shapes[:3]
             return prod(x[:2]) * (prod(w) + prod(r))
         if operator(node) == "Attention":
-            q, k, past = shapes[0], shapes[1], [*shapes, (), ()][4]
+            q, k, past = shapes[0], shapes[1], shapes[4] if shapes[4:] else ()
             keys = int(k[-2] + (past[-2] if past else 0))
             return keys * (prod(q) + prod(values[node.output[0]].shape))
     return None

@@ -1,14 +1,14 @@
 """The nodes that the core does not take. onnxruntime computes them wherever it can."""
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
 from ml_dtypes import bfloat16
-from onnx import helper, numpy_helper, version_converter
+from onnx import helper, numpy_helper
 
 from dstc.files.reading import brief
 from dstc.networks.ledger import Ledger
@@ -16,7 +16,7 @@ from dstc_model.errors import InputError
 
 from . import runtime
 from .graph import Graph, Node, Values, reads, writes
-from .rewrites import rewrites
+from .rewrites import explicitly_padded, rewrites
 
 _FLOATS = np.dtype(bfloat16), np.dtype(np.float16), np.dtype(np.float64)
 
@@ -129,6 +129,8 @@ def _needs(nodes: Sequence[Node]) -> list[str]:
 def _evaluate(node: Node, feeds: Values, graph: Graph) -> Values:
     from onnx.reference import ReferenceEvaluator
 
+    if runtime.misplaces_padding(node):  # the evaluator takes a pool's SAME_LOWER for SAME_UPPER
+        node = explicitly_padded(node, {name: values.shape for name, values in feeds.items()})
     opsets = graph.opsets
     if node.op_type == "DequantizeLinear":
         # The evaluator starts at version 19, which only adds types to the older ones.

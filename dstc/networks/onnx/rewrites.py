@@ -1,6 +1,6 @@
 """Other ways to write a lone node, for when onnxruntime refuses it as it stands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 
 import onnx
@@ -24,7 +24,7 @@ def rewrites(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
         for each in model.graph.input
     }
     if misplaces_padding(node):
-        yield _with_nodes(model, [_explicitly_padded(node, shapes)], own)
+        yield _with_nodes(model, [explicitly_padded(node, shapes)], own)
     elif own < _OLDEST_OPSET:
         yield _with_nodes(model, _modernised(node, shapes), _OLDEST_OPSET)
     # The converter misplaces the axis of an old broadcast.
@@ -37,7 +37,7 @@ def rewrites(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
         yield converted
 
 
-def _explicitly_padded(node: Node, shapes: dict[str, list[int]]) -> Node:
+def explicitly_padded(node: Node, shapes: Mapping[str, Sequence[int]]) -> Node:
     """The baseline may come from this, so it shares no code with the lowering's padding."""
     settings = attributes(node)
     kernel = settings.get("kernel_shape") or shapes[node.input[1]][2:]
@@ -45,7 +45,9 @@ def _explicitly_padded(node: Node, shapes: dict[str, list[int]]) -> Node:
     totals = []
     for axis, size in enumerate(shapes[node.input[0]][2:]):
         last_start = (-(-size // strides[axis]) - 1) * strides[axis]
-        totals.append(max(0, last_start + (kernel[axis] - 1) * settings["dilations"][axis] + 1 - size))
+        totals.append(
+            max(0, last_start + (kernel[axis] - 1) * settings["dilations"][axis] + 1 - size)
+        )
     less, more = [each // 2 for each in totals], [each - each // 2 for each in totals]
     settings["pads"] = less + more if settings.pop("auto_pad") == b"SAME_UPPER" else more + less
     settings.pop("ceil_mode", None)
