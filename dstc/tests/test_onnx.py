@@ -200,6 +200,18 @@ def test_values_outside_fp16_are_reported():
 
 
 @pytest.mark.parametrize(
+    ("dtype", "rounded"), [("bf16", 1.296875), ("fp8e4m3", 1.25), ("fp8e5m2", 1.25)]
+)
+@pytest.mark.parametrize("size", [2.0**-30, 1, 2.0**30])
+def test_a_float_model_on_another_core_loses_precision_and_no_range(dtype, rounded, size):
+    x, weights = np.float32([[1.3, 0]]) * size, {"w": np.float32([[2], [3]]), "c": np.float32(size)}
+    model = model_of([make_node("Gemm", ["x", "w", "c"], ["y"])], {"x": x}, weights)
+    result = run(model, x, dtype=dtype)
+    assert result.output.tolist() == [[(2 * rounded + 1) * size]]
+    assert (str(result.config.dtype), result.useful_macs) == (dtype, 1)
+
+
+@pytest.mark.parametrize(
     ("inputs", "cause"),
     [
         (None, r"takes 1 input.*x \(1x2x6x6\)"),

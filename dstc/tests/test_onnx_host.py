@@ -84,10 +84,12 @@ def test_a_dilated_pool_keeps_its_size(mode, dilation, expected):
     assert result.output.tolist() == [[expected]] and not result.drift.independent
 
 
-@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float64])
-def test_other_floats(tmp_path, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "core"), [(np.float16, "fp16"), (bfloat16, "bf16"), (np.float64, "fp16")]
+)
+def test_other_floats(tmp_path, dtype, core):
     result = run(mlp(dtype), X, output=tmp_path / "y.npy")
-    assert result.output.dtype == dtype and len(result.layers) == 1
+    assert result.output.dtype == dtype and [str(e.config.dtype) for e in result.layers] == [core]
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), MLP)
     assert result.drift.max_error == 0
     assert not any("evaluator" in note for note in result.notes)

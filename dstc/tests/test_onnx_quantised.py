@@ -48,6 +48,7 @@ def test_the_samples_keep_their_zeros(form):
     assert on_integer_cores(result)
     assert [layer.mnk for layer in result.layers] == [(32, 128, 64), (32, 32, 128)]
     assert result.layers[1].densities[0] < 0.5
+    assert (str(result.layers[1].config.dtype), result.layers[1].notes) == ("uint8", ())
     stored = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
     step = 1.0001 * stored.get("y_scale", 1e-3)
     assert np.abs(result.output - in_onnxruntime(model, {"x": X})).max() <= step
@@ -167,20 +168,21 @@ def test_fused_dynamic_operators():
     assert on_integer_cores(compare([node], {"a": X[:5, :9]}, weights))
 
 
+@pytest.mark.parametrize("dtype", [None, "int8", "uint8"])
 @pytest.mark.parametrize("zero", [0, 1, 118, 255])
-def test_a_split_layer_has_the_models_own_sizes_and_products(zero):
+def test_a_split_layer_has_the_models_own_sizes_and_products(zero, dtype):
     a, b = any_bytes(np.uint8, 9, 40), any_bytes(np.uint8, 40, 5)
     a[:, ::2], b[::3] = zero, 3
     node = make_node("MatMulInteger", ["a", "b", "a0", "b0"], ["y"])
     weights = {"b": b, "a0": np.uint8(zero), "b0": np.uint8(3)}
-    result = run(model_of([node], {"a": a}, weights), a)
+    result = run(model_of([node], {"a": a}, weights), a, dtype=dtype)
     np.testing.assert_array_equal(result.output, (a.astype(int) - zero) @ (b.astype(int) - 3))
     [layer] = result.layers
     assert (layer.mnk, layer.densities) == ((9, 5, 40), ((a != zero).mean(), (b != 3).mean()))
     assert layer.useful_macs == ((a != zero).astype(int) @ (b != 3)).sum()
     assert layer.cycles == sum(layer.breakdown.values())
     clipped = {"b": np.minimum(b, 130), "a0": weights["a0"], "b0": weights["b0"]}
-    assert layer.cycles > run(model_of([node], {"a": a}, clipped), a).cycles
+    assert layer.cycles > run(model_of([node], {"a": a}, clipped), a, dtype=dtype).cycles
 
 
 @pytest.mark.parametrize("dtype", [None, "fp16"])

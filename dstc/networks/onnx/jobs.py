@@ -13,7 +13,7 @@ from dstc.running.patterns import patterns
 from dstc.running.result import Run
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import DstcWarning
-from dstc_model.operands import as_operand, as_sums
+from dstc_model.operands import as_operand, as_sums, as_weights
 from dstc_model.pruning import Pruning, prune
 from dstc_model.workloads import Array, Gemm, Workload
 
@@ -80,7 +80,8 @@ def float_job(workload: Workload, dtype: DType) -> Job:
     names = "AB" if isinstance(workload, Gemm) else "XW"
     # Nearly every layer of a trained model has tiny weights; one warning counts them all.
     with warnings.catch_warnings(action="ignore", category=DstcWarning):
-        a, b = (np.asarray(as_operand(x, dtype, n)) for x, n in zip(operands, names, strict=True))
+        a = np.asarray(as_operand(operands[0], dtype, names[0]))
+        b = np.asarray(as_weights(operands[1], dtype, names[1]))
     sums = None if bias is None else np.asarray(as_sums(bias, dtype, "the bias"))
     return Job(workload, [Part(_with(workload, a, b, sums))], scale)
 
@@ -93,7 +94,7 @@ def flushed(job: Job) -> int:
 
 def integer_job(workload: Workload, scales: Pair, dtype: DType) -> Job:
     """An operand that does not fit is its clipped self less an excess. Both keep its zeros."""
-    a_parts, b_parts = map(_split, _operands(workload), _types(dtype))
+    a_parts, b_parts = map(_split, _operands(workload), dtype.sides)
     parts = [
         Part(_with(workload, a, b, None), a_sign * b_sign, a_useful and b_useful)
         for (a, a_sign, a_useful), (b, b_sign, b_useful) in product(a_parts, b_parts)
@@ -105,7 +106,7 @@ def integer_job(workload: Workload, scales: Pair, dtype: DType) -> Job:
 
 def misfits(workload: Workload, dtype: DType) -> int:
     """How many whole numbers are out of the range of an integer core."""
-    pairs = zip(_operands(workload), _types(dtype), strict=True)
+    pairs = zip(_operands(workload), dtype.sides, strict=True)
     return sum(int(np.count_nonzero(values != _clipped(values, kind))) for values, kind in pairs)
 
 
@@ -144,10 +145,6 @@ def _headroom(values: Array, largest: float) -> int:
     """The most doublings that keep every finite value in range. Doubling rounds nothing."""
     peak = float(np.abs(values[np.isfinite(values)]).max(initial=0))
     return int(np.floor(np.log2(largest) - np.log2(peak))) if peak else 0
-
-
-def _types(dtype: DType) -> tuple[np.dtype[Any], np.dtype[Any]]:
-    return dtype.operand, dtype.operand
 
 
 def _operands(workload: Workload) -> Pair:
