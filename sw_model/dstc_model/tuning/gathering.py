@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dstc_model.jit import jit
-from dstc_model.workloads import Indices
+from dstc_model.workloads import Array, Indices
 
 from .patterns import Pattern
 
@@ -61,7 +61,7 @@ ORDERS: dict[str, Callable[[Graph, int], Indices]] = {"grown": grown, "banded": 
 
 @jit
 def _grow(
-    starts: Indices, ks: Indices, k_starts: Indices, sharers: Indices, seeds: Indices, tile: int
+    starts: Array, ks: Array, k_starts: Array, sharers: Array, seeds: Indices, tile: int
 ) -> Indices:
     count = len(seeds)
     order, placed = np.empty(count, np.int64), np.zeros(count, np.bool_)
