@@ -29,6 +29,11 @@ PROOFS = {
         smallest(dtype="fp16"),
         Pipelined(adder.DELAY),
     ),
+    "bf16 adder": (
+        partial(adder.adder_meets_specification, bypass=True),
+        smallest(dtype="bf16"),
+        Pipelined(adder.DELAY),
+    ),
     "decoder": (decoder.decoder_places_values, smallest(), Pipelined(1)),
     "dealer": (decoder.dealer_fills_entries, smallest(pack=4), Pipelined(1)),
     "handshake": (handshake.streams_keep_the_handshake, smallest(), Pipelined(ADD_LATENCY + 1)),

@@ -109,9 +109,9 @@ def prove(proof: Proof) -> list[str]:
             raise VerificationError(f"{proof} fails: {', '.join(broken) or 'no proof was found'}")
 
         depth = proof.method.cycles if isinstance(proof.method, Bounded) else SEARCH_DEPTH
-        log = run(len(claims), len(covers), [f"bmc3 -a -g -F {depth}"])
-        if missed := [cover for n, cover in enumerate(covers) if n not in _asserted(log)]:
-            raise VerificationError(f"{proof} may be vacuous: no run reaches '{missed[0]}'")
+        for n, cover in enumerate(covers, len(claims)):  # all at once, with -a, can crash ABC
+            if not _asserted(run(n, 1, Bounded(depth).check()[0])):
+                raise VerificationError(f"{proof} may be vacuous: no run reaches '{cover}'")
     return covers
 
 
