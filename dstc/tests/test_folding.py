@@ -1,6 +1,7 @@
 """Folded work gives the user's own bits and figures, and takes no longer."""
 
 import json
+from dataclasses import replace
 from itertools import groupby
 
 import numba
@@ -13,6 +14,7 @@ from dstc.running.backends import Watch, core_model
 from dstc_model.compiler import compile_workload, folded_mapping
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
+from dstc_model.config.operand_types import DTYPES
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.model import evaluate, run_loops
@@ -43,11 +45,13 @@ def executed(workload, plan):
 def test_random_work_gives_the_same_bits_folded_and_not(fold):
     for seed in range(30):
         random = np.random.default_rng(seed)
-        dtype = random.choice(["fp16", "fp16", "int8"])
+        dtype = DTYPES[seed % len(DTYPES)]
         config = Config.of(top="accelerator", dtype=dtype, scratchpad=4, **SMALL)
         workload, mapping = narrow_workload(random, config, fold)
         expected, plan = reference(workload, config.dtype), Plan(workload, config, mapping)
-        folded, plain = (core_model(workload, p, Watch()) for p in (plan, Plan(workload, config)))
+        on_core = Plan(workload, config, replace(mapping, swap=False)) if dtype.holds_both else plan
+        plans = on_core, Plan(workload, config)
+        folded, plain = (core_model(workload, each, Watch()) for each in plans)
         for output in folded.output, plain.output, executed(workload, plan):
             assert not expected.difference(output)
             assert sparse.issparse(output) == workload.sparse_output

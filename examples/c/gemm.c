@@ -9,8 +9,15 @@ enum { T = DSTC_TILE, K = 4 * DSTC_BLOCK_STEPS };
 /* The job's memory. Each part gets room to spare, and starts on a line. */
 enum { A = 0x0000, B = 0x1000, D = 0x2000, PROGRAM = 0x3000, SIZE = 0x4000 };
 
-#if DSTC_OPERAND_BITS == 16
-static const dstc_operand NUMBERS[] = {0, 0x3C00, 0x4000, 0x4200}; /* 0 to 3 in FP16 */
+/* 0 to 3 in the design's operand type. */
+#if DSTC_OPERAND_BITS == 16 && DSTC_VARIANT == 0
+static const dstc_operand NUMBERS[] = {0, 0x3C00, 0x4000, 0x4200}; /* fp16 */
+#elif DSTC_OPERAND_BITS == 16
+static const dstc_operand NUMBERS[] = {0, 0x3F80, 0x4000, 0x4040}; /* bf16 */
+#elif DSTC_VARIANT == 2
+static const dstc_operand NUMBERS[] = {0, 0x38, 0x40, 0x44}; /* fp8e4m3 */
+#elif DSTC_VARIANT == 3
+static const dstc_operand NUMBERS[] = {0, 0x3C, 0x40, 0x42}; /* fp8e5m2 */
 #else
 static const dstc_operand NUMBERS[] = {0, 1, 2, 3};
 #endif

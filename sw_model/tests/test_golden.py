@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from dstc_model.config import Config
+from dstc_model.config.operand_types import DTYPES
 from dstc_model.encoding import answers, worklist
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import WorkList
@@ -21,12 +22,12 @@ from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.golden.reference import reference
 from dstc_model.golden.strips import NOBODY
 from dstc_model.polyhedral import IllegalSchedule
-from dstc_model.workloads import Conv, Gemm
-from dstc_verif.sim.jobs import operand, sums
+from dstc_model.workloads import Conv, Gemm, for_scipy
+from dstc_verif.sim.jobs import factors, operand, sums, weights
 
 configs = st.builds(
     lambda dtype, size: Config.of(dtype=dtype, array=size[0], tile=size[1]),
-    st.sampled_from(["fp16", "int8"]),
+    st.sampled_from(DTYPES),
     st.sampled_from([("2x2", 4), ("4x2", 8), ("8x8", 32), ("8x16", 64)]),
 )
 generators = st.integers(0, 1 << 32).map(np.random.default_rng)
@@ -48,8 +49,8 @@ def run(workload, config, mapping=None, drop_empty=True):
 def oracle(a, b, c, dtype):
     d = np.zeros((len(a), b.shape[1]), dtype.sum) if c is None else c.copy()
     with np.errstate(all="ignore"):
-        for column, row in zip(a.T.astype(dtype.sum), b.astype(dtype.sum), strict=True):
-            total = d + np.outer(column, row)
+        for column, row in zip(a.T.astype(dtype.exact), b.astype(dtype.exact), strict=True):
+            total = (d + np.outer(column, row)).astype(dtype.sum)
             total.view(np.uint32)[total != total] = 0x7FC00000
             np.copyto(d, total, where=np.outer(column != 0, row != 0))
     return d
@@ -66,18 +67,17 @@ def bits(matrix):
 
 def as_sparse(dense):
     where = np.nonzero(dense.view(f"u{dense.itemsize}"))
-    values = dense[where].astype(np.float32) if dense.dtype == np.float16 else dense[where]
-    return sparse.coo_array((values, where), shape=dense.shape)
+    return sparse.coo_array((for_scipy(dense[where]), where), shape=dense.shape)
 
 
-def random_mapping(random, m, n):
+def random_mapping(random, dtype, m, n):
     def placement(length):
         return random.permutation(np.append(np.arange(length), [NOBODY] * random.integers(9)))
 
     return Arrangement(
         order=random.choice(["rows", "columns"]),
         block=(1, 2) if random.random() < 0.5 else None,
-        swap=random.random() < 0.5,
+        swap=random.random() < 0.5 and not dtype.holds_both,
         rows=placement(m) if random.random() < 0.5 else None,
         columns=placement(n) if random.random() < 0.5 else None,
     )
@@ -88,13 +88,13 @@ def test_gemm_equals_numpy_under_any_mapping_and_storage(config, random, choices
     *stored_sparse, with_c, drop_empty = choices
     m, n, k = random.integers(1, 2 * config.tile + 2, 3)
     density, corners = random.choice([0.01, 0.2, 1]), random.choice([0, 0.1])
-    a, b = (operand(random, shape, config.dtype, density, corners) for shape in ((m, k), (k, n)))
+    a, b = factors(random, (m, n, k), config.dtype, density, corners).operands
     c = sums(random, (m, n), config.dtype, density, 0.3) if with_c else None
     stored = [
         as_sparse(each) if wanted and each is not None else each
         for each, wanted in zip((a, b, c), stored_sparse, strict=True)
     ]
-    gemm, mapping = Gemm(*stored), random_mapping(random, m, n)
+    gemm, mapping = Gemm(*stored), random_mapping(random, config.dtype, m, n)
     expected = bits(oracle(a, b, c, config.dtype))
     assert np.array_equal(bits(run(gemm, config, mapping, drop_empty)), expected)
     golden = evaluate(gemm, Plan(gemm, config, replace(mapping, schedule="k, i, j")))
@@ -108,15 +108,15 @@ def test_conv_equals_numpy_on_the_lowered_matrix(config, random):
     padding = tuple(map(int, random.integers(0, 4, 4)))
     size = random.integers(7, 12), random.choice([7, 9, 70])
     x = operand(random, (images, groups * channels, *size), config.dtype, 0.5, 0.02)
-    w = operand(random, (groups * filters, channels, *kernel), config.dtype, 0.6)
+    w = weights(random, (groups * filters, channels, *kernel), config.dtype, 0.6)
     bias = sums(random, (len(w),), config.dtype)
     conv = Conv(x, w, bias, stride, padding, dilation, groups)
-    mapping = random_mapping(random, *conv.mnk[:2])
+    mapping = random_mapping(random, config.dtype, *conv.mnk[:2])
     y = run(conv, config, mapping)
     golden = evaluate(conv, Plan(conv, config, replace(mapping, schedule="r, s, c")))
     assert np.array_equal(bits(golden), bits(y))
 
-    padded = np.pad(x, ((0, 0), (0, 0), padding[::2], padding[1::2]))
+    padded = np.pad(for_scipy(x), ((0, 0), (0, 0), padding[::2], padding[1::2]))
     span = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilation, strict=True)]
     windows = np.lib.stride_tricks.sliding_window_view(padded, span, axis=(2, 3))
     windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
@@ -139,7 +139,7 @@ def test_zeros_make_no_product_and_c_keeps_its_bits():
 
 def test_the_size_of_batches_changes_nothing(monkeypatch):
     random, config = np.random.default_rng(0), Config.of(array="2x2", tile=4)
-    job = Gemm(*(operand(random, shape, config.dtype, 0.2) for shape in ((30, 9), (9, 21))))
+    job = factors(random, (30, 21, 9), config.dtype, 0.2)
     whole = run(job, config)
     monkeypatch.setattr(worklist, "BATCH_STEPS", 20)
     monkeypatch.setattr(references, "ELEMENTS_AT_ONCE", 100)

@@ -1,7 +1,9 @@
 """Whole products in each operand type, on the Verilog, against NumPy and ml_dtypes alone."""
 
 import os
+import runpy
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from dstc_verif.accelerator.checks import run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.sim.jobs import factors
 
+C_EXAMPLE = Path(__file__).parents[2] / "examples" / "c" / "run.py"
 FULL = os.environ.get("DSTC_FULL") == "1"
 SMALL = {"array": "2x2", "tile": 4}
 # The other tests run fp16 and int8 everywhere. With uint8, any engine might mix up the sides.
@@ -65,7 +68,7 @@ def test_random_bits_on_the_core(dtype, engine):
 
 
 @pytest.mark.parametrize(("dtype", "engine"), ACCELERATORS)
-def test_the_accelerator(dtype, engine):
+def test_each_type_on_the_accelerator(dtype, engine):
     check_random_bits(dtype, engine=engine, top="accelerator")
     config = Config.of(top="accelerator", dtype=dtype, engine=engine, **SMALL)
     random = np.random.default_rng(1)
@@ -76,6 +79,7 @@ def test_the_accelerator(dtype, engine):
         for case in cases:
             case.check(run_job(accelerator, case.job)[0].memory)
         assert run_checked(accelerator, *directed.rounding(config))[0].fault is Fault.NONE
+    assert runpy.run_path(str(C_EXAMPLE))["run"](config).startswith("16 of 16 sums right, fault 0")
 
 
 def test_the_uint8_core_never_swaps_its_sides():
@@ -85,3 +89,13 @@ def test_the_uint8_core_never_swaps_its_sides():
     for dtype, tried in ("int8", True), ("uint8", False):
         tuning = dstc.tune(job.a // 2, job.b, dtype=dtype, **SMALL)
         assert any(each.mapping.swap for each in tuning.ranking) == tried
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_made_up_values_suit_every_type(dtype, tmp_path):
+    (pattern := tmp_path / "a.smtx").write_text("3, 3, 6\n0 2 4 6\n0 1 1 2 0 2\n")
+    (table := tmp_path / "net.csv").write_text("Layer, M, N, K\nonly, 9, 8, 7\n")
+    options = {"dtype": dtype, "backend": "model"}
+    assert dstc.gemm(pattern, pattern, **options).useful_macs == 12
+    assert dstc.gemm(-np.ones((9, 7)), np.ones((7, 8)), pattern=True, **options).useful_macs == 504
+    assert dstc.run(table, density=(1, 1), prune="1:7", **options).useful_macs == 72

@@ -53,6 +53,7 @@ class Operand(Protocol):
 class MatrixOperand:
     """A matrix of fibres by k, encoded once, in memory that follows its non-zeros."""
 
+    @np.errstate(invalid="ignore")  # narrowing a signalling NaN
     def __init__(self, matrix: Matrix, strips: Strips, dtype: DType) -> None:
         # A sparse matrix's floats were widened for SciPy. An integer keeps its bits in this cast.
         parts = [

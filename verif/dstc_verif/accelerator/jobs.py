@@ -82,8 +82,8 @@ def narrow_workload(random: Generator, config: Config, fold: str) -> tuple[Workl
     parts = int(random.integers(2, tile // width + 1))
     mapping = Arrangement(swap=random.random() < 0.3, fold=fold, parts=parts)
 
-    def values(*shape: int) -> Array:
-        return operand(random, shape, dtype, random.choice([0.05, 0.5, 1]), random.choice([0, 0.1]))
+    def values(*shape: int, draw: Callable[..., Array] = operand) -> Array:
+        return draw(random, shape, dtype, random.choice([0.05, 0.5, 1]), random.choice([0, 0.1]))
 
     def stored(matrix: Array) -> Matrix:
         return to_sparse(matrix) if random.random() < 0.5 else matrix
@@ -92,7 +92,7 @@ def narrow_workload(random: Generator, config: Config, fold: str) -> tuple[Workl
     if fold == "columns" or (fold == "rows" and random.random() < 0.7):
         m, n = (width, wide) if fold == "rows" else (wide, width)
         c = stored(sums(random, (m, n), dtype, 0.5, 0.1)) if random.random() < 0.5 else None
-        return Gemm(stored(values(m, depth)), stored(values(depth, n)), c), mapping
+        return Gemm(stored(values(m, depth)), stored(values(depth, n, draw=weights)), c), mapping
     groups = 1 if fold == "rows" else int(random.integers(1, 2 * parts + 2))
     filters = wide if fold == "rows" else groups * width
     bias = sums(random, (filters,), dtype, 0.8, 0.1) if random.random() < 0.5 else None
@@ -100,7 +100,7 @@ def narrow_workload(random: Generator, config: Config, fold: str) -> tuple[Workl
         sides = random.integers(1, 4 if fold == "rows" else 17, 2).tolist()
         x = values(int(random.integers(1, 5)), groups * int(random.integers(1, 4)), *sides)
         layer = random_layer(random, config, x.shape, groups)
-        conv = replace(layer, w=values(filters, *layer.w.shape[1:]), bias=bias).on(x)
+        conv = replace(layer, w=values(filters, *layer.w.shape[1:], draw=weights), bias=bias).on(x)
         rows, columns = (Strips(length, tile) for length in conv.mnk[:2])
         if FOLDS[fold](conv, rows, columns, parts).fits:
             return conv, mapping
