@@ -75,7 +75,8 @@ def sources(module: str) -> list[Path]:
         own = {name, *graph.find_descendants(name)}
         return own | graph.find_upstream_modules(name, as_package=True)
 
-    names = with_imports(module)
+    named_by_records = "dstc_hw", "dstc_model.timing"
+    names = with_imports(module).union(*map(with_imports, named_by_records))
     if "dstc_verif.benches.launch" in names:
         names = names.union(*map(with_imports, _BENCHES))
     files = {Path(spec.origin) for spec in map(find_spec, names) if spec and spec.origin}
