@@ -22,7 +22,7 @@ from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.golden.reference import reference
 from dstc_model.golden.strips import NOBODY
 from dstc_model.isa.executor import execute
-from dstc_model.workloads import Conv, Gemm
+from dstc_model.workloads import Conv, Gemm, to_sparse
 from dstc_verif.accelerator.jobs import narrow_workload
 from dstc_verif.sim.jobs import operand
 
@@ -127,6 +127,20 @@ def test_a_huge_sparse_matrix_times_a_vector_stays_sparse():
 
 def test_wide_work_is_left_alone():
     assert folded_mapping(Gemm(values(17, 8), values(8, 500)), Config.of()) is None
+
+
+@pytest.mark.parametrize("form", [np.asarray, to_sparse])
+def test_the_accelerator_does_not_load_copies_for_a_matrix_that_is_nearly_empty(form):
+    config, vector = Config.of(top="accelerator"), values(400, 1, density=1)
+    for density, folds in (0.002, False), (0.2, True):
+        gemm = Gemm(form(values(400, 400, density=density)), vector)
+        assert bool(folded_mapping(gemm, config)) == folds and folded_mapping(gemm, Config.of())
+
+
+def test_a_narrow_bus_loads_copies_only_if_weights_are_passed_over():
+    config, w = Config.of(top="accelerator", bus=32), values(100, 400)
+    assert folded_mapping(Gemm(values(1, 100, density=0.5), w), config)
+    assert not folded_mapping(Gemm(values(1, 100, density=1), w), config)
 
 
 def test_the_wide_side_is_placed_before_it_is_folded():

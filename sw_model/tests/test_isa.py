@@ -133,6 +133,13 @@ def test_a_convolution_with_its_filters_placed():
     assert np.array_equal(y, np.einsum("nchw,oc->nohw", x, w[..., 0, 0]) + bias[:, None, None])
 
 
+def test_a_chain_stores_no_tile_for_each_channel_of_a_depthwise_layer():
+    x, w, taps = integers(1, 3, 2, 4), integers(12, 3, 1, 1), integers(12, 1, 1, 1, density=1)
+    job = compile_chain(x, [Layer(w), Layer(taps, groups=12)], SMALL)
+    assert np.array_equal(result(job), np.einsum("nchw,oc->nohw", x, (w * taps)[..., 0, 0]))
+    assert disassemble(job.program).count("STORE") == 2 + 2
+
+
 def test_a_feature_map_is_stored_once():
     x, w = integers(1, 64, 16, 16, density=1), integers(1, 64, 3, 3)
     for stride in 1, 2:
@@ -163,6 +170,18 @@ def test_each_kind_of_wait_is_needed(wait, cause):
     memory = job.image.copy()
     memory[job.launch.program :][: len(code)] = np.frombuffer(code, np.uint8)
     with pytest.raises(Undefined, match=cause):
+        execute(SMALL, memory, job.launch)
+
+
+def test_a_product_may_not_use_what_a_loadif_passed_over():
+    x = np.float16([[1, 0, 0, 1]])
+    job = compiled(Gemm(x, integers(4, 64, density=1)), Arrangement(fold="rows", parts=8))
+    lines = disassemble(job.program).splitlines()
+    assert [line.split()[0] for line in lines[1:3]] == ["LOAD", "LOADIF"]
+    code = assemble("\n".join([lines[0], lines[2], lines[1], *lines[3:]]))
+    memory = job.image.copy()
+    memory[job.launch.program :][: len(code)] = np.frombuffer(code, np.uint8)
+    with pytest.raises(Undefined, match="passed over"):
         execute(SMALL, memory, job.launch)
 
 

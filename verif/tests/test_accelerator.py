@@ -3,6 +3,7 @@
 A quick share runs on small arrays. DSTC_FULL=1 runs all the random cases, and the full-size design.
 """
 
+import itertools
 import os
 import runpy
 from collections import Counter
@@ -13,11 +14,16 @@ import pytest
 from scipy import sparse
 
 import dstc
-from dstc_model.compiler import Layer
+from dstc_model.compiler import Layer, folded_mapping
 from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
+from dstc_model.config.engines import group_of
 from dstc_model.errors import VerificationError
+from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.plan import Arrangement
+from dstc_model.golden.reference import reference
+from dstc_model.isa.instructions import decode
+from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Fault
 from dstc_model.workloads import Conv, Gemm
 from dstc_verif.accelerator import directed, jobs
@@ -103,8 +109,46 @@ def test_random_convolutions(accelerator):
         run(accelerator, conv, mapping, **jobs.random_bus(random))
 
 
-def run_chain(accelerator, x, layers):
-    case = jobs.Case.of_chain(x, layers, accelerator.config)
+@pytest.mark.parametrize("fold", FOLDS)
+def test_random_folded_work(accelerator, fold):
+    for seed in range(50 if FULL else 6):
+        random = np.random.default_rng(seed)
+        workload, mapping = jobs.narrow_workload(random, accelerator.config, fold)
+        case = jobs.Case.of(workload, accelerator.config, mapping)
+        # The reference, since the golden model's loops are compiled anew for each fold.
+        output = reference(workload, accelerator.config.dtype).output
+        run_case(accelerator, case._replace(golden=output.copy), **jobs.random_bus(random))
+
+
+def test_one_program_reads_no_weights_for_activations_that_are_zero(accelerator):
+    config, read = accelerator.config, []
+    steps_a_line = LINE_BYTES // config.dtype.operand.itemsize // config.tile
+    ones = np.ones(8 * steps_a_line, config.dtype.operand)
+    some = ones * np.isin(np.arange(len(ones)) // steps_a_line, (2, 3, 7))
+    (dense, launch), *others = (directed.sieved(config, x) for x in (ones, some, 0 * ones))
+    weights = decode(dense[launch.program + 16 :][:16].tobytes()).address
+    for image, _ in (dense, launch), *others:
+        assert np.array_equal(image[weights:], dense[weights:])
+        outcome, report = run_checked(accelerator, image, launch)
+        assert outcome.fault is Fault.NONE
+        read.append(report.counters["bytes_read"] // LINE_BYTES)
+    assert read[0] - read[1] == 5 and read[0] - read[2] == 8 + 2  # A's bitmaps and values too
+
+
+def test_a_narrow_product_passes_over_weights_either_way_round(accelerator):
+    config = accelerator.config
+    w = operand(np.random.default_rng(6), (40, config.tile**2), config.dtype, 1)
+    ones = np.ones((1, len(w)), config.dtype.operand)
+    for product in (lambda x: Gemm(x, w)), (lambda x: Gemm(w.T, x.T)):
+        gemms = product(ones), product(ones * (np.arange(len(w)) % 2 == 0))
+        mapping = folded_mapping(gemms[1], config)
+        runs = [run(accelerator, each, mapping) for each in gemms]
+        dense, half = (report.counters["bytes_read"] for _, report in runs)
+        assert dense - half >= w.nbytes / 2 and runs[0][0].version == 2
+
+
+def run_chain(accelerator, x, layers, **options):
+    case = jobs.Case.of_chain(x, layers, accelerator.config, **options)
     run_case(accelerator, case)
     return case.golden()
 
@@ -121,7 +165,33 @@ def test_two_convolutions_with_a_relu_are_one_program(accelerator):
 def test_random_chains(accelerator):
     for seed in range(40 if FULL else 6):
         random = np.random.default_rng(seed)
-        run_chain(accelerator, *jobs.random_chain(random, accelerator.config, 2 + seed % 2))
+        x, layers = jobs.random_chain(random, accelerator.config, 2 + seed % 2)
+        run_chain(accelerator, x, layers, tune_weights=seed % 3 == 0)
+
+
+def test_placed_filters_keep_a_chains_bits_and_save_cycles(accelerator):
+    config, random = accelerator.config, np.random.default_rng(4)
+    dtype, width = config.dtype, 2 * config.tile - 1
+    x = operand(random, (1, width, 6, 8), dtype, 1)
+    w1, w2 = (operand(random, (width, width, 3, 3), dtype, 0.9) for _ in range(2))
+    for w in w1, w2:  # pruned so that a few of the lanes, and of the strips, have all the work
+        w[group_of(np.arange(width) % config.tile, config.rows) > 0] = 0
+    layers = [Layer(w, sums(random, (width,), dtype), relu=True, shift=9) for w in (w1, w2)]
+    cycles = {}
+    for length, tune in itertools.product((1, 2), (False, True)):
+        case = jobs.Case.of_chain(x, layers[:length], config, tune_weights=tune)
+        cycles[length, tune] = run_case(accelerator, case)[1].counters["cycles"]
+    alone, chained = (cycles[length, False] - cycles[length, True] for length in (1, 2))
+    assert alone > 0.1 * cycles[1, False] and chained > 0
+    assert (chained > alone / 2) != dtype.floating  # the first layer is the larger by far
+
+
+def test_a_layer_gains_from_tuning_its_weights(accelerator):
+    config, random = accelerator.config, np.random.default_rng(4)
+    x, w = (operand(random, s, config.dtype, 1) for s in ((1, 9, 6, 8), (2 * config.tile, 9, 3, 3)))
+    w[group_of(np.arange(len(w)) % config.tile, config.cols) > 0] = 0
+    plain, tuned = (dstc.conv(x, w, tune=tune, **config.options()) for tune in (None, "weights"))
+    assert tuned.verified and tuned.cycles < 0.9 * plain.cycles
 
 
 def test_rounding_on_the_way_out(accelerator):

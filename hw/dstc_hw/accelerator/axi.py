@@ -9,12 +9,10 @@ from amaranth.utils import exact_log2
 
 from dstc_hw.logic import transfer
 from dstc_hw.pipeline import queued
+from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS
 
 from .streams import ADDRESS_BITS, LINE_BITS, LINE_SHIFT, READ_PORT, SPAN, WRITE_PORT
 
-BURST_LINES = 8
-"""No burst crosses a multiple of this, and so none crosses 4 KiB."""
-OPEN_BURSTS = 8
 INCREMENT = 0b01
 BUFFERABLE_AND_MODIFIABLE = 0b0011
 

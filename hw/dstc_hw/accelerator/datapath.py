@@ -10,8 +10,8 @@ from dstc_hw.core.core import Core
 from dstc_hw.logic import transfer
 from dstc_hw.pipeline import queued
 from dstc_model.config import Config
+from dstc_model.config.queues import LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE
 from dstc_model.isa.instructions import Pad
-from dstc_model.isa.memory import LOAD_QUEUE
 from dstc_model.isa.registers import CAUSES, Fault
 
 from .dispatcher import Dispatcher
@@ -23,8 +23,6 @@ from .streams import LAUNCH, READ_PORT, WRITE_PORT
 from .tiles import CBuffer
 from .walker import Walker
 from .words import popcount
-
-PRODUCT_QUEUE, STORE_QUEUE = 8, 4
 
 
 class Datapath(wiring.Component):
@@ -88,7 +86,7 @@ class Datapath(wiring.Component):
         m.d.comb += [
             fetcher.launch.eq(self.launch),
             dispatcher.launch.eq(self.launch),
-            dispatcher.finished.load.eq(transfer(loader.load)),
+            dispatcher.finished.load.eq(loader.finished),
             dispatcher.finished.product.eq(walker.finished),
             dispatcher.finished.store.eq(transfer(storer.store)),
             dispatcher.writing.eq(self.writing),

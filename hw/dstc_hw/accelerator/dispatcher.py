@@ -84,7 +84,7 @@ class Dispatcher(wiring.Component):
             with m.If(at_rest):
                 m.d.comb += self.fault.eq(Mux(p.fault.any(), p.fault, Fault.SEQUENCE))
         with m.Elif(valid), m.Switch(opcode):
-            with m.Case(isa.Load.opcode, isa.LoadC.opcode):
+            with m.Case(isa.Load.opcode, isa.LoadIf.opcode, isa.LoadC.opcode):
                 m.d.comb += [self.load.valid.eq(1), issue.eq(self.load.ready)]
                 with m.If(issue & self.load.p.c):
                     m.d.sync += [in_tile.eq(1), with_c.eq(1)]
@@ -128,7 +128,7 @@ class Dispatcher(wiring.Component):
                 )
                 refuse(own.address < self.launch.output_start, Fault.OUTPUT)
                 refuse(own.address + most > self.launch.output_end, Fault.OUTPUT)
-            if kind in (isa.Load, isa.LoadC, isa.Store):
+            if kind in (isa.Load, isa.LoadIf, isa.LoadC, isa.Store):
                 refuse(own.address[:LINE_SHIFT].any(), Fault.ALIGNMENT)
             refuse((word & isa.reserved_bits(kind)).any(), Fault.INSTRUCTION)
 
@@ -158,6 +158,9 @@ class Dispatcher(wiring.Component):
         with m.Switch(word[: isa.OPCODE_BITS]):
             with m.Case(isa.Load.opcode):
                 copy(load, isa.Load)
+            with m.Case(isa.LoadIf.opcode):
+                copy(load, isa.LoadIf)
+                m.d.comb += [load.pad.eq(isa.Pad.B), load.sieved.eq(1)]
             with m.Case(isa.LoadC.opcode):
                 copy(load, isa.LoadC)
                 m.d.comb += load.c.eq(1)

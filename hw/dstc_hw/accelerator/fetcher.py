@@ -9,6 +9,7 @@ from amaranth.utils import exact_log2
 
 from dstc_hw.logic import select_block, transfer
 from dstc_hw.pipeline import queued
+from dstc_model.config.queues import FETCH_LINES, FETCH_QUEUE
 from dstc_model.isa.instructions import INSTRUCTION_BYTES
 from dstc_model.isa.memory import LINE_BYTES
 
@@ -16,7 +17,6 @@ from .streams import LAUNCH, LINE_SHIFT, READ_PORT, SPAN
 from .words import divided_up
 
 PER_LINE = LINE_BYTES // INSTRUCTION_BYTES
-QUEUE_LINES, REQUEST_LINES = 8, 4
 
 FETCHED = data.StructLayout({"word": 8 * INSTRUCTION_BYTES, "error": 1})
 
@@ -37,12 +37,12 @@ class Fetcher(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         span, out = self.memory.span, self.instruction
-        line = queued(m, "lines", self.memory.line, QUEUE_LINES)
+        line = queued(m, "lines", self.memory.line, FETCH_QUEUE)
         address, left = Signal(SPAN["address"].shape), Signal(len(self.launch.length))
-        room, started = Signal(range(QUEUE_LINES + 1), init=QUEUE_LINES), Signal(name="started")
-        lines = Mux(left < REQUEST_LINES, left[: exact_log2(REQUEST_LINES)], REQUEST_LINES)
+        room, started = Signal(range(FETCH_QUEUE + 1), init=FETCH_QUEUE), Signal(name="started")
+        lines = Mux(left < FETCH_LINES, left[: exact_log2(FETCH_LINES)], FETCH_LINES)
         m.d.comb += [span.p.address.eq(address), span.p.lines.eq(lines)]
-        m.d.comb += span.valid.eq((left != 0) & (room >= REQUEST_LINES))
+        m.d.comb += span.valid.eq((left != 0) & (room >= FETCH_LINES))
         m.d.sync += room.eq(room + transfer(line) - Mux(transfer(span), lines, 0))
         with m.If(~started):
             m.d.sync += [started.eq(1), address.eq(self.launch.program[LINE_SHIFT:])]

@@ -1,36 +1,70 @@
-"""LOAD and LOADC: from memory into the scratchpads, and into the core's next C."""
+"""LOAD, LOADIF and LOADC: from memory into the scratchpads, and into the core's next C."""
 
+from enum import IntEnum
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.logic import delayed, select, select_block, transfer
-from dstc_hw.pipeline import Stage
+from dstc_hw.logic import select, select_block, transfer
+from dstc_hw.pipeline import Stage, queued
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
+from dstc_model.config.queues import HEADERS_AHEAD, OPEN_READS, RUNS_AHEAD, SLABS_AHEAD
 from dstc_model.isa.instructions import Pad
-from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps, capacity, store_lines
+from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, capacity, store_lines
 from dstc_model.isa.registers import Fault
 
 from .scratchpad import fill_signature
-from .streams import HEADER, LINE_BITS, LOAD, READ_LINE, READ_PORT
-from .words import divided_up, popcount, total
+from .sieve import FAULT, SLAB, Sieve
+from .streams import HEADER, LINE_ADDRESS_BITS, LINE_BITS, LOAD, READ_LINE, READ_PORT
+from .words import divided_up, popcount
+
+
+class Section(IntEnum):
+    """What a read is for."""
+
+    HEADER = 0
+    BITMAPS = 1
+    VALUES = 2
+    SUMS = 3
+
+
+TARGET = data.StructLayout({"c": 1, "pad": 2, "line": 16, "address": LINE_ADDRESS_BITS})
+"""Where a load's values are in memory, and where they go."""
+PURPOSE = data.StructLayout(
+    {
+        "section": range(len(Section)),
+        "lines": range(SLAB_BLOCKS + 1),
+        "pad": 2,
+        "line": 16,
+        "last": 1,
+        "fault": FAULT,
+    }
+)
+"""A read's tag. A load's `last` read may have no lines, and brings what went wrong before it."""
+READ = data.StructLayout({"address": LINE_ADDRESS_BITS, "purpose": PURPOSE})
+
+
+def _stream(layout: Any, name: str) -> stream.Interface:
+    return stream.Signature(layout).create(path=(name,))
 
 
 class Loader(wiring.Component):
-    """Runs one load at a time, and takes it from `load` only when it has finished.
+    """Loads overlap, but each is `finished`, or faults, in its turn.
 
-    A slab needs two requests, as its header gives the length of the rest. The sums of a LOADC leave
-    on `c` a few at a time; they are requested only once `c` is ready for all of them.
+    A slab takes three round trips: its header gives the length of its bitmaps, and those say which
+    values are needed. Memory answers in order, so one answer that had to wait would hold up all.
+    Nothing is therefore read before there is room for what comes of it.
     """
 
     load: stream.Interface
     memory: Any
     fill: Any
     c: stream.Interface
+    finished: Signal
     fault: Signal
 
     def __init__(self, config: Config) -> None:
@@ -41,105 +75,168 @@ class Loader(wiring.Component):
                 "memory": Out(READ_PORT),
                 "fill": Out(fill_signature(config)),
                 "c": Out(stream.Signature(config.cols * SUM_BITS)),
-                "fault": Out(range(len(Fault))),
+                "finished": Out(1),
+                "fault": Out(FAULT),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        config, load, span, fill = self._config, self.load.p, self.memory.span, self.fill
-        m.submodules.arrival = arrival = Stage(READ_LINE)
-        wiring.connect(m, wiring.flipped(self.memory.line), arrival.i)
-        line, pad = arrival.o, 1 << load.pad
-        arrived = line.valid & ~line.p.error
-
-        header: Any = Signal(HEADER)
-        rows, lines = Signal(range(SLAB_BLOCKS + 1)), Signal(len(header.count) + 1)
-        values_per_line, rows_per_line = (
-            LINE_BITS // config.dtype.bits,
-            LINE_BITS // block_bits(config),
+        m.submodules.sieve = sieve = Sieve(self._config)
+        wiring.connect(m, sieve.row, wiring.flipped(self.fill.row))
+        header_read, bitmap_read, value_read = (
+            _stream(READ, f"{name}_read") for name in ("header", "bitmap", "value")
         )
-        done = Signal(len(load.line))  # rows, lines or groups of sums so far
+        header = _stream(data.StructLayout({"header": HEADER, "error": 1}), "header")
+        slab, target = _stream(SLAB, "slab"), _stream(TARGET, "target")
+        wiring.connect(m, queued(m, "slabs", slab, 1), sieve.slab)
+        runs = queued(m, "runs", sieve.run, RUNS_AHEAD)
+        room = Signal(range(RUNS_AHEAD + 1), init=RUNS_AHEAD)  # among those, less what is promised
 
-        def take(width: int, count: Any, then: str) -> Value:
-            """The next of `count` items that lie side by side in the arriving lines."""
-            part = done[: exact_log2(LINE_BITS // width)]
-            with m.If(line.valid & line.p.error):
-                m.d.comb += self.fault.eq(Fault.READ)
-            with m.If(arrived):
-                m.d.comb += line.ready.eq(part.all())
-                m.d.sync += done.eq(done + 1)
-                with m.If(done + 1 == count):
-                    m.d.comb += line.ready.eq(1)
-                    m.d.sync += done.eq(0)
-                    m.next = then
-            return select_block(line.p.data, width, part)
+        loads = self._ask_for_header(m, header_read)
+        headers = queued(m, "headers", header, HEADERS_AHEAD)
+        promised = self._ask_for_bitmaps(m, loads, headers, room, bitmap_read, slab, target)
+        self._ask_for_values(m, queued(m, "targets", target, SLABS_AHEAD), runs, value_read)
+        m.d.sync += room.eq(room - promised + sieve.spared + transfer(runs))
+        purposes = self._read(m, header_read, value_read, bitmap_read)
+        self._receive(m, purposes, header, sieve.bitmaps)
+        return m
 
-        # A row is written a cycle after it is taken, when its pieces have been counted.
-        counted, bitmaps, taking_row = Signal(17), Signal(block_bits(config)), Signal()
-        pieces = (bitmaps.word_select(step, config.tile) for step in range(block_steps(config)))
-        counts = [delayed(m, popcount(m, piece), 1)[1] for piece in pieces]
-        m.d.sync += [fill.row.addr.eq(load.row + done), fill.row.data.bitmaps.eq(bitmaps)]
-        m.d.sync += fill.row.en.eq(Mux(taking_row, pad, 0))
-        m.d.comb += fill.row.data.value.eq(load.line * values_per_line + counted)
-        with m.If(fill.row.en.any()):
-            m.d.sync += counted.eq(counted + total(counts))
-
+    def _ask_for_header(self, m: Module, read: stream.Interface) -> stream.Interface:
+        """Return the loads whose header is on its way. A LOADC has none."""
+        load, asked = self.load, _stream(LOAD, "asked")
         m.d.comb += [
-            fill.slot.addr.eq(load.slot),
-            fill.slot.data.eq(Cat(header.blocks, load.row)),
-            fill.line.addr.eq(load.line + done),
-            fill.line.data.eq(line.p.data),
-            span.p.address.eq(load.address),
+            read.p.address.eq(load.p.address),
+            read.p.purpose.section.eq(Section.HEADER),
+            read.p.purpose.lines.eq(1),
+            read.valid.eq(load.valid & ~load.p.c & asked.ready),
+            load.ready.eq(asked.ready & (load.p.c | read.ready)),
+            asked.valid.eq(transfer(load)),
+            asked.p.eq(load.p),
+        ]
+        return queued(m, "loads", asked, HEADERS_AHEAD)
+
+    def _ask_for_bitmaps(
+        self, m: Module, loads: Any, headers: Any, room: Signal, read: Any, slab: Any, target: Any
+    ) -> Signal:
+        """Check a slab, and name it. Return how many runs it may come to, as it is passed on."""
+        config, load, header = self._config, loads.p, headers.p.header
+        rows, lines = Signal(range(SLAB_BLOCKS + 1)), Signal(len(header.count) + 1)
+        fault, promised = Signal(FAULT), Signal.like(room)
+        bitmap_lines = divided_up(rows, LINE_BITS // block_bits(config))
+        m.d.comb += [
+            self.fill.slot.addr.eq(load.slot),
+            self.fill.slot.data.eq(Cat(header.blocks, load.row)),
+            read.p.address.eq(load.address + 1),
+            read.p.purpose.section.eq(Section.BITMAPS),
+            read.p.purpose.lines.eq(bitmap_lines),
+            *(slab.p[name].eq(load[name]) for name in ("pad", "row", "line", "sieved")),
+            slab.p.sieves.eq(~load.c & (load.pad != Pad.B)),
+            slab.p.blocks.eq(Mux(rows.any(), header.blocks, 0)),
+            slab.p.count.eq(Mux(load.c, 0, header.count)),
+            slab.p.fault.eq(fault),
+            *(target.p[name].eq(load[name]) for name in ("c", "pad", "line")),
+            target.p.address.eq(load.address + Mux(load.c, 0, 1 + bitmap_lines)),
         ]
         with m.FSM():
-            with m.State("idle"):
-                m.d.comb += span.valid.eq(self.load.valid & (~load.c | self.c.ready))
-                m.d.comb += span.p.lines.eq(select([1, store_lines(config, encode=False)], load.c))
-                with m.If(transfer(span) & load.c):
-                    m.next = "sums"
-                with m.Elif(transfer(span)):
-                    m.next = "header"
-            with m.State("sums"):
-                sums = take(len(self.c.p), config.tile**2 // config.cols, then="finish")
-                m.d.comb += [self.c.valid.eq(arrived), self.c.p.eq(sums)]
-            with m.State("header"):
-                m.d.sync += [header.eq(take(LINE_BITS, 1, then="measure")), counted.eq(0)]
             with m.State("measure"):
-                m.d.sync += rows.eq(popcount(m, header.blocks))
-                m.d.sync += lines.eq(divided_up(header.count, values_per_line))
-                m.next = "check room"
-            with m.State("check room"):
-                rooms = zip(*(capacity(config, each) for each in Pad), strict=True)
-                row_room, line_room = (select(room, load.pad) for room in rooms)
-                with m.If((load.row + rows > row_room) | (load.line + lines > line_room)):
-                    m.d.comb += self.fault.eq(Fault.SCRATCHPAD)
+                m.d.sync += [rows.eq(0), fault.eq(Fault.NONE)]
+                with m.If(loads.valid & load.c):
+                    m.next = "pass on"
+                with m.Elif(loads.valid & headers.valid):
+                    m.d.sync += rows.eq(popcount(m, header.blocks))
+                    m.d.sync += lines.eq(divided_up(header.count, LINE_BITS // config.dtype.bits))
+                    m.next = "check"
+            with m.State("check"):
+                sizes = zip(*(capacity(config, each) for each in Pad), strict=True)
+                all_rows, all_lines = (select(size, load.pad) for size in sizes)
+                with m.If(headers.p.error):
+                    m.d.sync += [rows.eq(0), fault.eq(Fault.READ)]
+                with m.Elif((load.row + rows > all_rows) | (load.line + lines > all_lines)):
+                    m.d.sync += [rows.eq(0), fault.eq(Fault.SCRATCHPAD)]
                 with m.Else():
-                    m.d.comb += fill.slot.en.eq(pad)
-                    m.next = "request"
-                    with m.If(rows == 0):
-                        m.next = "check count"
-            with m.State("request"):
-                m.d.comb += [span.valid.eq(1), span.p.address.eq(load.address + 1)]
-                m.d.comb += span.p.lines.eq(divided_up(rows, rows_per_line) + lines)
-                with m.If(span.ready):
-                    m.next = "bitmaps"
-            with m.State("bitmaps"):
-                m.d.comb += bitmaps.eq(take(len(bitmaps), rows, then="count"))
-                m.d.comb += taking_row.eq(arrived)
-            with m.State("count"):
-                m.next = "check count"
-            with m.State("check count"):
-                with m.If(counted != header.count):
-                    m.d.comb += self.fault.eq(Fault.BITMAP)
-                with m.Elif(counted == 0):
-                    m.next = "finish"
-                with m.Else():
-                    m.next = "values"
-            with m.State("values"):
-                take(LINE_BITS, lines, then="finish")
-                m.d.comb += fill.line.en.eq(Mux(arrived, pad, 0))
-            with m.State("finish"):
-                m.d.comb += self.load.ready.eq(1)
-                m.next = "idle"
-        return m
+                    m.d.comb += self.fill.slot.en.eq(1 << load.pad)
+                m.next = "pass on"
+            with m.State("pass on"), m.If(slab.ready & target.ready & (room > rows)):
+                m.d.comb += read.valid.eq(rows.any())
+                with m.If(read.ready | ~rows.any()):
+                    m.d.comb += [slab.valid.eq(1), target.valid.eq(1), promised.eq(rows + 1)]
+                    m.d.comb += [loads.ready.eq(1), headers.ready.eq(~load.c)]
+                    m.next = "measure"
+        return promised
+
+    def _ask_for_values(self, m: Module, targets: Any, runs: Any, read: Any) -> None:
+        """A read for each run. A LOADC has one, which waits until `c` is ready for all its sums."""
+        target, run, purpose = targets.p, runs.p, read.p.purpose
+        sums_asked = Signal()
+        m.d.comb += [
+            read.p.address.eq(target.address + run.first),
+            purpose.section.eq(Mux(target.c, Section.SUMS, Section.VALUES)),
+            purpose.lines.eq(Mux(target.c, store_lines(self._config, encode=False), run.lines)),
+            purpose.pad.eq(target.pad),
+            purpose.line.eq(target.line + run.first),
+            purpose.last.eq(run.last),
+            purpose.fault.eq(run.fault),
+            read.valid.eq(runs.valid & (~target.c | self.c.ready & ~sums_asked)),
+            runs.ready.eq(transfer(read)),
+            targets.ready.eq(transfer(read) & run.last),
+        ]
+        with m.If(transfer(read) & target.c):
+            m.d.sync += sums_asked.eq(1)
+        with m.Elif(~self.c.ready):
+            m.d.sync += sums_asked.eq(0)
+
+    def _read(self, m: Module, *reads: stream.Interface) -> stream.Interface:
+        """Serve the first of these that asks. Return the purposes of the reads that are open."""
+        span, opened = self.memory.span, _stream(PURPOSE, "opened")
+        m.submodules.request = request = Stage(READ)
+        for number, read in enumerate(reads):
+            with (m.Elif if number else m.If)(read.valid):
+                m.d.comb += [request.i.valid.eq(1), request.i.p.eq(read.p)]
+                m.d.comb += read.ready.eq(request.i.ready)
+        chosen, needs_memory = request.o, request.o.p.purpose.lines.any()
+        m.d.comb += [
+            span.p.address.eq(chosen.p.address),
+            span.p.lines.eq(chosen.p.purpose.lines),
+            span.valid.eq(chosen.valid & needs_memory & opened.ready),
+            chosen.ready.eq(opened.ready & (span.ready | ~needs_memory)),
+            opened.valid.eq(transfer(chosen)),
+            opened.p.eq(chosen.p.purpose),
+        ]
+        return queued(m, "purposes", opened, OPEN_READS)
+
+    def _receive(self, m: Module, purposes: Any, header: Any, bitmaps: stream.Interface) -> None:
+        """Hand each line to the one who asked for it, and end each load."""
+        m.submodules.arrival = arrival = Stage(READ_LINE)
+        wiring.connect(m, wiring.flipped(self.memory.line), arrival.i)
+        line, purpose, fill = arrival.o, purposes.p, self.fill.line
+        done, unread = Signal.like(purpose.lines), Signal()
+        part = Signal(exact_log2(LINE_BITS // len(self.c.p)))
+        m.d.comb += [
+            header.p.header.eq(line.p.data),
+            header.p.error.eq(line.p.error),
+            bitmaps.p.eq(line.p),
+            fill.addr.eq(purpose.line + done),
+            fill.data.eq(line.p.data),
+            self.c.p.eq(select_block(line.p.data, len(self.c.p), part)),
+        ]
+        with m.If(line.valid & purpose.lines.any()), m.Switch(purpose.section):
+            with m.Case(Section.HEADER):
+                m.d.comb += [header.valid.eq(1), line.ready.eq(1)]
+            with m.Case(Section.BITMAPS):
+                m.d.comb += [bitmaps.valid.eq(1), line.ready.eq(bitmaps.ready)]
+            with m.Case(Section.VALUES):
+                m.d.comb += [fill.en.eq(1 << purpose.pad), line.ready.eq(1)]
+                m.d.sync += unread.eq(unread | line.p.error)
+            with m.Case(Section.SUMS):
+                m.d.comb += [self.c.valid.eq(1), line.ready.eq(part.all())]
+                m.d.sync += [part.eq(part + 1), unread.eq(unread | line.p.error)]
+
+        ended, fault = Signal(), Signal(FAULT)
+        m.d.sync += [done.eq(done + transfer(line)), ended.eq(0)]
+        with m.If(purposes.valid & (done + transfer(line) == purpose.lines)):
+            m.d.comb += purposes.ready.eq(1)
+            m.d.sync += [done.eq(0), ended.eq(purpose.last), fault.eq(purpose.fault)]
+        with m.If(ended):
+            m.d.comb += self.fault.eq(Mux(unread & ~fault.any(), Fault.READ, fault))
+            m.d.comb += self.finished.eq(~unread & ~fault.any())

@@ -23,7 +23,15 @@ HEADER = data.StructLayout({"blocks": SLAB_BLOCKS, "count": 32})
 
 LAUNCH = data.StructLayout(dict.fromkeys(Launch._fields, ADDRESS_BITS))
 LOAD = data.StructLayout(
-    {"c": 1, "pad": 2, "slot": SLOT_BITS, "address": LINE_ADDRESS_BITS, "row": 16, "line": 16}
+    {
+        "c": 1,
+        "sieved": 1,
+        "pad": 2,
+        "slot": SLOT_BITS,
+        "address": LINE_ADDRESS_BITS,
+        "row": 16,
+        "line": 16,
+    }
 )
 STORE = data.StructLayout({"relu": 1, "encode": 1, "shift": 5, "address": LINE_ADDRESS_BITS})
 

@@ -19,5 +19,8 @@ def compile_workload(workload: Workload, plan: Plan) -> Job:
     work, flat = plan.on_hardware(workload)
     if flat.turns is not None:
         raise InputError("the accelerator takes k upwards only; use a schedule that does")
-    job = compile_gemm(work, flat) if isinstance(work, Gemm) else compile_conv(work, flat)
+    if isinstance(work, Gemm):
+        job = compile_gemm(work, flat, plan.fold)
+    else:
+        job = compile_conv(work, flat)
     return replace(job, unpack=lambda region: plan.restored(job.unpack(region)))

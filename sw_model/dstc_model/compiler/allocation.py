@@ -5,25 +5,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dstc_model.config import Config
+from dstc_model.config.queues import LOAD_QUEUE
 from dstc_model.isa.instructions import (
     ANY,
     SLOT_BITS,
     Instruction,
     Load,
     LoadC,
+    LoadIf,
     Pad,
     SpConv,
     SpWMMA,
     Store,
     Wait,
 )
-from dstc_model.isa.memory import LOAD_QUEUE, Size, capacity
+from dstc_model.isa.memory import Size, capacity
 
 from .work import Fence, Product, Slab, Work
 
 SLOTS = 1 << SLOT_BITS
 SLACK = 2
 """Items of work issued after a slab's last use before waiting for it, to keep the core fed."""
+SIEVED_SLACK = 1
+"""Weights that are used once keep the bus busier than the core, so their loads come first."""
 
 
 @dataclass(eq=False)
@@ -91,7 +95,8 @@ def allocate(config: Config, work: Sequence[Work], output_start: int) -> Iterato
             address = stay.slab.address + output_start * stay.slab.stored
             room = rings[stay.pad].room
             row, line = stay.start.rows % room.rows, stay.start.lines % room.lines
-            yield Load(stay.pad, stay.slot, address, row, line)
+            place = stay.slot, address, row, line
+            yield LoadIf(*place) if stay.slab.sieved else Load(stay.pad, *place)
         if isinstance(item, Product):
             needed = max(load_number[stay] for stay in uses[now] if stay)
             if needed > loads_done:
@@ -124,7 +129,8 @@ def _plan(
             if slab and slab not in ring.resident:
                 stay = ring.admit(slab, now)
                 if stay.free_after >= 0:
-                    issue = max(issue, stay.free_after + 1 + SLACK)
+                    slack = SIEVED_SLACK if slab.sieved else SLACK
+                    issue = max(issue, stay.free_after + 1 + slack)
                 if len(queued) == queued.maxlen:
                     issue = max(issue, queued[0].first_use + 1)
                 issue = min(issue, now)

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from dstc_model.golden.strips import NOBODY, Strips
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps, dense_size
-from dstc_model.workloads import Array, Conv, Matrix
+from dstc_model.tuning import place_filters
+from dstc_model.workloads import Array, Conv, Indices, Matrix
 
 from .grid import Pair, PixelGrid, Tap
 from .image import Image, Job
@@ -64,11 +65,28 @@ def compile_conv(conv: Conv, plan: Plan) -> Job:
     return _compile([layer], [conv], [plan])
 
 
-def compile_chain(x: Array, layers: Sequence[Layer], config: Config) -> Job:
-    """One program in which each layer reads the slabs that the one before it stored."""
+def compile_chain(
+    x: Array, layers: Sequence[Layer], config: Config, *, tune_weights: bool = False
+) -> Job:
+    """One program in which each layer reads the slabs that the one before it stored.
+
+    With `tune_weights`, filters are placed wherever that keeps the result's bits.
+    """
+    _check_chain(x, layers, config)
+    convs, columns = _convolutions(x, layers), None
+    if tune_weights:
+        convs = _convolutions(x, _inner_filters_placed(layers, config))
+        columns = place_filters(convs[-1].w, config) if convs[-1].groups == 1 else None
+    convs = [_folded_in_place(conv, config) for conv in convs]
+    # A stored slab has a piece for each row of the tile, so the rows must be the filters.
+    plans = [Plan(conv, config, Arrangement(swap=True)) for conv in convs[:-1]]
+    plans.append(Plan(convs[-1], config, Arrangement(swap=True, columns=columns)))
+    return _compile(layers, convs, plans)
+
+
+def _check_chain(x: Array, layers: Sequence[Layer], config: Config) -> None:
     if not layers:
         raise InputError("the chain has no layers; give one or more")
-    convs = []
     for number, layer in enumerate(layers, 1):
         given = (
             x.dtype,
@@ -83,10 +101,43 @@ def compile_chain(x: Array, layers: Sequence[Layer], config: Config) -> Job:
             )
         if not 0 <= layer.shift <= MAX_SHIFT:
             raise InputError(f"layer {number} has shift {layer.shift}; give 0 to {MAX_SHIFT}")
+
+
+def _convolutions(x: Array, layers: Sequence[Layer]) -> list[Conv]:
+    convs = []
+    for layer in layers:
         convs.append(layer.on(x))
         x = np.broadcast_to(x.dtype.type(0), convs[-1].output_shape)  # only its shape is known
-    # A stored slab has a piece for each row of the tile, so the rows must be the filters.
-    return _compile(layers, convs, [Plan(conv, config, Arrangement(swap=True)) for conv in convs])
+    return convs
+
+
+def _inner_filters_placed(layers: Sequence[Layer], config: Config) -> list[Layer]:
+    """A layer's filters are the next one's k, which only integer sums may take in any order."""
+    placed = list(layers)
+    for number in range(0 if config.dtype.floating else len(layers) - 1):
+        layer, reader = placed[number : number + 2]
+        ungrouped = layer.groups == reader.groups == 1
+        if ungrouped and (slots := place_filters(layer.w, config)) is not None:
+            bias = None if layer.bias is None else _in_slots(layer.bias, slots, axis=0)
+            placed[number] = replace(layer, w=_in_slots(layer.w, slots, axis=0), bias=bias)
+            placed[number + 1] = replace(reader, w=_in_slots(reader.w, slots, axis=1))
+    return placed
+
+
+def _in_slots(values: Array, slots: Indices, axis: int) -> Array:
+    """An empty slot gets zeros."""
+    taken = values.take(slots, axis)
+    taken.swapaxes(0, axis)[slots == NOBODY] = 0
+    return taken
+
+
+def _folded_in_place(conv: Conv, config: Config) -> Conv:
+    """No host stands between a chain's layers, so a fold may neither move channels nor add any."""
+    if not conv.groups == len(conv.w) == conv.x.shape[1]:
+        return conv
+    parts = max(each for each in range(1, config.tile + 1) if conv.groups % each == 0)
+    folded, _ = Plan(conv, config, Arrangement(fold="groups", parts=parts)).on_hardware(conv)
+    return cast(Conv, folded)
 
 
 def _compile(layers: Sequence[Layer], convs: Sequence[Conv], plans: Sequence[Plan]) -> Job:

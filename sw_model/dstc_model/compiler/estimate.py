@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dstc_model.isa.executor import Effect, effects
-from dstc_model.isa.instructions import INSTRUCTION_BYTES, Load, LoadC, Store, Wait
+from dstc_model.isa.instructions import INSTRUCTION_BYTES, Load, LoadC, LoadIf, Store, Wait
 from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.timing import cycles
 
@@ -32,11 +32,11 @@ def estimate(job: Job) -> Estimate:
     loads: list[float] = []
     products: list[float] = []
     read, written = lines_for(8 * INSTRUCTION_BYTES * job.launch.length), 0
-    for (instruction, lines, steps, _), duration in _with_core_cycles(job):
+    for (instruction, lines, steps, *_), duration in _with_core_cycles(job):
         issue += 1
-        if isinstance(instruction, Load | LoadC):
-            trips = 2 if isinstance(instruction, Load) else 1
-            loader = max(loader, issue) + trips * round_trip + lines * per_line
+        if isinstance(instruction, Load | LoadIf | LoadC):
+            trips = 1 if isinstance(instruction, LoadC) else 3  # which overlap with other loads'
+            loader = max(loader, issue + trips * round_trip) + max(lines * per_line, round_trip / 2)
             loads.append(loader)
             core = max(core, loader) if isinstance(instruction, LoadC) else core
             read += lines

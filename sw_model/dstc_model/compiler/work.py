@@ -17,6 +17,8 @@ class Slab:
     size: Size
     stored: bool = False
     """Whether the job stores it, so that `address` counts from the start of the output region."""
+    sieved: bool = False
+    """Whether it comes by a LOADIF, and so serves only the slab of A that comes just before."""
 
 
 class Product(NamedTuple):
@@ -38,11 +40,14 @@ Work: TypeAlias = Product | LoadC | Store | Fence
 """A `Store`'s address counts from the start of the output region."""
 
 
-def slab_steps(config: Config, pad: Pad) -> int:
-    """The depth at which two dense slabs fit, so that one can load while the other is in use."""
+def slab_steps(config: Config, pad: Pad, width: int | None = None) -> int:
+    """The depth at which two slabs fit, so that one can load while the other is in use.
+
+    They are dense, or have `width` values in each piece.
+    """
     room, steps = capacity(config, pad), SLAB_BLOCKS * block_steps(config)
     while steps > config.tile and any(
-        2 * need > have for need, have in zip(dense_size(config, steps), room, strict=True)
+        2 * need > have for need, have in zip(dense_size(config, steps, width), room, strict=True)
     ):
         steps //= 2
     return steps

@@ -16,7 +16,7 @@ from dstc_model.encoding import answers
 from dstc_model.encoding.batch import Batch, Packets, Side
 from dstc_model.encoding.pieces import bits_of, value_offsets
 from dstc_model.errors import DstcError
-from dstc_model.workloads import Array
+from dstc_model.workloads import Array, Indices
 
 from . import activation
 from .instructions import (
@@ -25,6 +25,7 @@ from .instructions import (
     Instruction,
     Load,
     LoadC,
+    LoadIf,
     Pad,
     SpConv,
     SpWMMA,
@@ -36,9 +37,7 @@ from .instructions import (
 from .memory import (
     HEADER,
     LINE_BYTES,
-    SLAB_BLOCKS,
     block_bits,
-    block_steps,
     capacity,
     condense,
     lines_for,
@@ -46,6 +45,7 @@ from .memory import (
     store_lines,
 )
 from .registers import FAULTS, Fault, Launch
+from .slabs import Loaded, Packed, Walk
 
 Memory = NDArray[np.uint8]
 """Everything from BASE upwards. The bus answers any other address with an error."""
@@ -73,6 +73,9 @@ class Effect(NamedTuple):
     """A product's non-empty steps: their place in A's slab, and the core's two bitmaps."""
     tile: tuple[Batch, Packets] | None = None
     """What the core took and gave for the tile that a STORE ends."""
+    spans: Indices | None = None
+    """A slab's `needed_lines`."""
+    walk: Walk | None = None
 
 
 def execute(config: Config, memory: Memory, launch: Launch) -> None:
@@ -93,11 +96,12 @@ def effects(config: Config, memory: Memory, launch: Launch) -> Iterator[Effect]:
 
 
 @dataclass
-class _Slab:
+class _Resident:
+    slab: Loaded
     rows: range
     lines: range
-    pieces: Array
-    """Operand bits, step by step, with the zeros put back."""
+    fetched: NDArray[np.bool_]
+    """The steps whose values a product may read."""
     load: int
     last_product: int = 0
 
@@ -109,12 +113,13 @@ class _Machine:
         self.config, self.memory, self.launch = config, memory, launch
         self.core = config.inner
         self.program = range(launch.program, launch.program + launch.length * INSTRUCTION_BYTES)
-        self.slabs: dict[Pad, dict[int, _Slab]] = {pad: {} for pad in Pad}
+        self.slabs: dict[Pad, dict[int, _Resident]] = {pad: {} for pad in Pad}
         self.loads = self.loads_done = self.products = self.products_done = self.c_load = 0
         self.being_read: list[tuple[int, range]] = []
         self.being_written: set[int] = set()
+        self.empty = self.latest_a = Loaded.of(config)
         self.c: NDArray[np.uint32] | None = None
-        self.pieces: list[tuple[Array, Array]] = []
+        self.pieces: list[tuple[Packed, Packed]] = []
 
     @property
     def in_tile(self) -> bool:
@@ -122,7 +127,10 @@ class _Machine:
 
     def run(self, instruction: Instruction | None) -> Effect:
         config = self.config
-        if isinstance(instruction, Load | LoadC | Store) and instruction.address % LINE_BYTES:
+        if (
+            isinstance(instruction, Load | LoadIf | LoadC | Store)
+            and instruction.address % LINE_BYTES
+        ):
             raise Faulted(Fault.ALIGNMENT)
         match instruction:
             case None:
@@ -130,14 +138,14 @@ class _Machine:
             case Target():
                 if instruction not in (Target.of(config, version) for version in VERSIONS):
                     raise Faulted(Fault.TARGET)
-            case Load():
-                return Effect(instruction, self.load(instruction))
+            case Load() | LoadIf():
+                return self.load(instruction)
             case LoadC():
                 return Effect(instruction, self.load_c(instruction))
             case SpWMMA():
-                return Effect(instruction, steps=self.multiply(instruction.widened(config.tile)))
+                return self.multiply(instruction, instruction.widened(config.tile))
             case SpConv():
-                return Effect(instruction, steps=self.multiply(instruction))
+                return self.multiply(instruction, instruction)
             case Store():
                 return self.store(instruction)
             case Wait():
@@ -148,39 +156,40 @@ class _Machine:
                     self.being_written.clear()
         return Effect(instruction)
 
-    def load(self, load: Load) -> int:
+    def load(self, load: Load | LoadIf) -> Effect:
         config = self.config
         if load.pad > max(Pad):
             raise Faulted(Fault.SCRATCHPAD)
         self.loads += 1
-        present, count = HEADER.unpack_from(self.read(load.address, 1).tobytes())
-        blocks = [block for block in range(SLAB_BLOCKS) if present >> block & 1]
-        rows = range(load.row, load.row + len(blocks))
+        blocks, count = HEADER.unpack_from(self.read(load.address, 1).tobytes())
+        rows = range(load.row, load.row + blocks.bit_count())
         lines = range(load.line, load.line + lines_for(count * config.dtype.bits))
         room = capacity(config, Pad(load.pad))
         if rows.stop > room.rows or lines.stop > room.lines:
             raise Faulted(Fault.SCRATCHPAD)
 
-        bits = len(blocks) * block_bits(config)
-        stored = self.read(load.address + LINE_BYTES, lines_for(bits))
-        shape = block_steps(config), config.tile
-        bitmaps = np.zeros((max(blocks, default=-1) + 1, *shape), np.bool_)
-        bitmaps[blocks] = np.unpackbits(stored, count=bits, bitorder="little").reshape(-1, *shape)
-        if np.count_nonzero(bitmaps) != count:
+        stored = self.read(load.address + LINE_BYTES, lines_for(len(rows) * block_bits(config)))
+        slab = Loaded.of(config, blocks, stored)
+        if slab.offsets[-1] != count:
             raise Faulted(Fault.BITMAP)
-        values = self.read(load.address + LINE_BYTES + len(stored), len(lines))
-        pieces = np.zeros(bitmaps.shape, f"<u{config.dtype.operand.itemsize}")
-        pieces[bitmaps] = values.view(pieces.dtype)[:count]
-        if np.count_nonzero(pieces.view(config.dtype.operand) != 0) != count:
+        fetched = (self.latest_a if isinstance(load, LoadIf) else slab).bitmaps != 0
+        spans = slab.needed_lines(config, fetched)
+        values = self.read_some(load.address + LINE_BYTES + len(stored), len(lines), spans)
+        slab = slab._replace(values=values.view(slab.values.dtype)[:count])
+        zeros = np.flatnonzero(slab.values.view(config.dtype.operand) == 0)
+        if fetched[np.searchsorted(slab.offsets, zeros, "right") - 1].any():
             raise Undefined("a slab has a zero among its values")
+        if load.pad != Pad.B:
+            self.latest_a = slab
 
         slabs = self.slabs[Pad(load.pad)]
         for slot, old in list(slabs.items()):
             lost = slot == load.slot or _overlap(old.rows, rows) or _overlap(old.lines, lines)
             if lost and slabs.pop(slot).last_product > self.products_done:
                 raise Undefined("a LOAD overwrites a slab that a product may still be reading")
-        slabs[load.slot] = _Slab(rows, lines, pieces.reshape(-1, config.tile), self.loads)
-        return 1 + lines_for(bits) + len(lines)
+        slabs[load.slot] = _Resident(slab, rows, lines, fetched, self.loads)
+        read = 1 + len(stored) // LINE_BYTES + int((spans[:, 1] - spans[:, 0]).sum())
+        return Effect(load, read, spans=spans)
 
     def load_c(self, load: LoadC) -> int:
         if self.in_tile:
@@ -190,27 +199,29 @@ class _Machine:
         self.c = self.read(load.address, lines).view(np.uint32).reshape(1, tile, tile).copy()
         return lines
 
-    def multiply(self, product: SpConv) -> tuple[Array, NDArray[np.uint64], NDArray[np.uint64]]:
-        config, core, tile = self.config, self.core, self.config.tile
+    def multiply(self, instruction: Instruction, product: SpConv) -> Effect:
+        config, tile = self.config, self.config.tile
         if product.shift >= 2 * tile or product.mask >> tile:
             raise Faulted(Fault.INSTRUCTION)
         self.products += 1
-        b = self.use(Pad.B, product.b)[product.skip * block_steps(config) :]
-        a = np.zeros_like(b)
-        rows = np.flatnonzero(product.mask >> np.arange(tile) & 1)
-        source, pixel = np.divmod((rows + product.shift) % (2 * tile), tile)
-        for pad, slot in (Pad.A0, product.a0), (Pad.A1, product.a1):
-            if (own := source == pad).any():
-                pieces = self.use(pad, slot)[: len(b)]
-                a[: len(pieces), rows[own]] = pieces[:, pixel[own]]
-        live = np.flatnonzero(a.any(axis=1) & b.any(axis=1))
-        a, b = (
-            bits_of(side[live].view(kind).astype(core.dtype.operand, copy=False))
-            for side, kind in zip((a, b), config.dtype.sides, strict=True)
+        weights, (first, start) = self.use(Pad.B, product.b), divmod(product.shift, tile)
+        in_head = (1 << tile - start) - 1
+        head, tail = (
+            self.use(Pad(pad), (product.a0, product.a1)[pad]).slab if rows else self.empty
+            for pad, rows in ((first, product.mask & in_head), (1 - first, product.mask & ~in_head))
         )
-        sides = (b, a) if product.transpose else (a, b)
-        self.pieces.append(sides)
-        return live, condense(core, sides[0])[0], condense(core, sides[1])[0]
+        walk = Walk(head, tail, weights.slab.from_block(product.skip), start)
+        live, *sides = walk.steps(product.mask, tile)
+        if not weights.fetched[-len(walk.b.bitmaps) :][live].all():
+            raise Undefined("a product needs values that a LOADIF passed over")
+        held = self.core.dtype.operand
+        a, b = (
+            side._replace(values=bits_of(side.values.view(kind).astype(held, copy=False)))
+            for side, kind in zip(sides, config.dtype.sides, strict=True)
+        )
+        a, b = (b, a) if product.transpose else (a, b)
+        self.pieces.append((a, b))
+        return Effect(instruction, steps=(live, a.bitmaps, b.bitmaps), walk=walk)
 
     def store(self, store: Store) -> Effect:
         config, launch = self.config, self.launch
@@ -234,9 +245,9 @@ class _Machine:
 
     def end_tile(self) -> Batch:
         config, sides = self.core, []
-        nothing = bits_of(np.zeros((1, config.tile), config.dtype.operand))
+        nothing = Packed(np.zeros(1, np.uint64), bits_of(np.zeros(0, config.dtype.operand)))
         for pieces in zip(*self.pieces, (nothing, nothing), strict=True):
-            bitmaps, values = condense(config, np.concatenate(pieces))
+            bitmaps, values = map(np.concatenate, zip(*pieces, strict=True))
             sides.append(Side(bitmaps, value_offsets(bitmaps), values))
         c = Packets.none(1, config)
         if self.c is not None:
@@ -244,13 +255,13 @@ class _Machine:
         self.c, self.pieces = None, []
         return Batch(np.array([0, len(bitmaps)]), sides[0], sides[1], c)
 
-    def use(self, pad: Pad, slot: int) -> Array:
+    def use(self, pad: Pad, slot: int) -> _Resident:
         if (slab := self.slabs[pad].get(slot)) is None:
             raise Undefined(f"slot {slot} of {pad.name} names no slab")
         if slab.load > self.loads_done:
             raise Undefined("a product reads a slab that may still be loading")
         slab.last_product = self.products
-        return slab.pieces
+        return slab
 
     def read(self, address: int, lines: int) -> Memory:
         span = range(address, address + lines * LINE_BYTES)
@@ -260,6 +271,15 @@ class _Machine:
             raise Faulted(Fault.READ)
         self.being_read.append((self.loads, span))
         return self.memory[span.start : span.stop]
+
+    def read_some(self, address: int, count: int, spans: Indices) -> Memory:
+        """Lines outside the spans are not read, and are given as zeros."""
+        lines = np.zeros(count * LINE_BYTES, np.uint8)
+        edges = np.flatnonzero(np.bincount(spans.ravel()) % 2)  # spans that touch are one
+        for first, end in edges.reshape(-1, 2).tolist():
+            start, stop = first * LINE_BYTES, end * LINE_BYTES
+            lines[start:stop] = self.read(address + start, end - first)
+        return lines
 
     def write(self, address: int, data: bytes) -> None:
         span = range(address, address + len(data))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 from dstc_model.config import Config
 
@@ -42,6 +42,8 @@ def _bits(width: int, meaning: str, default: int = 0) -> Any:
 
 
 _ADDRESS = "bytes from BASE; a multiple of 64"
+_ROW = "where its bitmaps go, a row for each block"
+_LINE = "where its values go, in lines"
 _B = "the slot in B"
 _SKIP = "block j of A meets block j + skip of B"
 _TRANSPOSE = "give B to the core's A side, so that the tile is D transposed"
@@ -70,8 +72,8 @@ class Load:
     pad: int = _bits(2, "0 for A0, 1 for A1, 2 for B")
     slot: int = _bits(SLOT_BITS, "the slab's name in that scratchpad")
     address: int = _bits(32, _ADDRESS)
-    row: int = _bits(16, "where its bitmaps go, a row for each block")
-    line: int = _bits(16, "where its values go, in lines")
+    row: int = _bits(16, _ROW)
+    line: int = _bits(16, _LINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,20 +131,31 @@ class Wait:
     """Hold back all later instructions until enough of the earlier ones have finished."""
 
     opcode: ClassVar = 7
-    loads: int = _bits(8, "how many of the latest LOADs and LOADCs may be unfinished", ANY)
+    loads: int = _bits(8, "how many of the latest loads, of any kind, may be unfinished", ANY)
     products: int = _bits(8, "how many of the latest SPWMMAs and SPCONVs may be", ANY)
     stores: int = _bits(1, "wait until memory has acknowledged every STORE")
 
 
-Instruction: TypeAlias = Target | Load | LoadC | SpWMMA | SpConv | Store | Wait
-KINDS: dict[int, type[Instruction]] = {
-    kind.opcode: kind for kind in (Target, Load, LoadC, SpWMMA, SpConv, Store, Wait)
-}
+@dataclass(frozen=True, slots=True)
+class LoadIf:
+    """LOAD into B, but read values only for the steps that the latest slab loaded into A has."""
+
+    opcode: ClassVar = 8
+    pad: ClassVar = Pad.B
+    slot: int = _bits(SLOT_BITS, "the slab's name in B")
+    address: int = _bits(32, _ADDRESS)
+    row: int = _bits(16, _ROW)
+    line: int = _bits(16, _LINE)
+
+
+Instruction: TypeAlias = Target | Load | LoadC | SpWMMA | SpConv | Store | Wait | LoadIf
+KINDS: dict[int, type[Instruction]] = {kind.opcode: kind for kind in get_args(Instruction)}
 
 
 def version_of(instruction: Instruction) -> int:
     """The first version that has this instruction."""
-    return 2 if isinstance(instruction, Target) and instruction.variant else 1
+    has_variant = isinstance(instruction, Target) and instruction.variant
+    return 2 if has_variant or isinstance(instruction, LoadIf) else 1
 
 
 def mnemonic(kind: type[Instruction]) -> str:

@@ -24,9 +24,6 @@ SLAB_BLOCKS = 64
 HEADER = struct.Struct("<QI")
 """A bit for each block that is stored, and the count of values."""
 
-LOAD_QUEUE = 16
-"""LOADs that can be issued ahead without holding up the instructions behind them."""
-
 
 class Size(NamedTuple):
     """Room in a scratchpad. A row holds one block's bitmaps."""
@@ -55,11 +52,10 @@ def lines_for(bits: int) -> int:
     return -(-bits // (8 * LINE_BYTES))
 
 
-def dense_size(config: Config, steps: int) -> Size:
-    """The most room that a slab of so many steps can need."""
-    return Size(
-        -(-steps // block_steps(config)), lines_for(steps * config.tile * config.dtype.bits)
-    )
+def dense_size(config: Config, steps: int, width: int | None = None) -> Size:
+    """The most room that a slab of so many steps can need, with `width` values in each at most."""
+    values = steps * (width or config.tile)
+    return Size(-(-steps // block_steps(config)), lines_for(values * config.dtype.bits))
 
 
 def store_lines(config: Config, encode: bool) -> int:

@@ -32,7 +32,7 @@ def expect(config: Config, image: Memory, launch: Launch) -> Expected:
     counters = dict.fromkeys(("products", "steps", "bytes_read", "bytes_written"), 0)
     counters["bytes_read"] = LINE_BYTES * lines_for(8 * INSTRUCTION_BYTES * launch.length)
     try:
-        for instruction, lines, steps, tile in effects(config, memory, launch):
+        for instruction, lines, steps, tile, *_ in effects(config, memory, launch):
             direction = "bytes_written" if isinstance(instruction, Store) else "bytes_read"
             counters[direction] += LINE_BYTES * lines
             if tile is not None:

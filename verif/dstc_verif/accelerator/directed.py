@@ -18,6 +18,8 @@ from dstc_model.isa.memory import (
     block_steps,
     capacity,
     condense,
+    dense_size,
+    lines_for,
     pack_slab,
     padded,
     store_lines,
@@ -70,16 +72,30 @@ def deepest(config: Config) -> tuple[Memory, Launch]:
     random, depth = np.random.default_rng(5), SLAB_BLOCKS * block_steps(config)
     operands, text = b"", ""
     for pad in Pad:
-        bitmaps, values = condense(config, operand(random, (depth, config.tile), config.dtype, 0.1))
-        steps = np.flatnonzero(bitmaps)
         text += f"LOAD pad={pad.value} address={len(operands)}\n"
-        operands += pack_slab(config, steps, bitmaps[steps], values)
+        operands += _slab(config, operand(random, (depth, config.tile), config.dtype, 0.1))
     start, size = len(operands), LINE_BYTES * store_lines(config, encode=False)
     text += "WAIT loads=0\n"
     products = list(itertools.product((0, 1), (0, 1, SLAB_BLOCKS // 2)))
     for n, (side, skip) in enumerate(products):
         text += f"SPWMMA pad={side} skip={skip}\nSTORE address={start + n * size}\n"
     return _laid_out(operands, bytes(len(products) * size), text)
+
+
+def sieved(config: Config, activations: Array) -> tuple[Memory, Launch]:
+    """A row of activations times weights that come by a LOADIF.
+
+    The program, the weights and their places depend only on how many activations there are.
+    """
+    depth, tile = len(activations), config.tile
+    a = np.zeros((depth, tile), config.dtype.operand)
+    a[:, 0] = activations
+    b = operand(np.random.default_rng(6), (depth, tile), config.dtype, 1)
+    room = LINE_BYTES * (1 + lines_for(a.size) + dense_size(config, depth, 1).lines)
+    operands = _slab(config, a).ljust(room, b"\0") + _slab(config, b)
+    text = f"LOAD pad=1\nLOADIF address={room}\nWAIT loads=0\nSPWMMA pad=1\n"
+    output = bytes(LINE_BYTES * store_lines(config, encode=False))
+    return _laid_out(operands, output, f"{text}STORE address={len(operands)}")
 
 
 def with_a_reserved_bit() -> Iterator[tuple[Memory, Launch]]:
@@ -120,6 +136,14 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
         ("past the rows", f"LOAD pad=1 row={rows}", Fault.SCRATCHPAD),
         ("past the lines", f"LOAD pad=1 line={lines}", Fault.SCRATCHPAD),
         ("wrong count", f"WAIT products=0\nLOAD pad=1 address={len(good)}", Fault.BITMAP),
+        ("odd address of a LOADIF", "LOADIF slot=1 address=32", Fault.ALIGNMENT),
+        ("LOADIF past the lines", "LOADIF slot=1 line=65535", Fault.SCRATCHPAD),
+        ("LOADIF's count", f"WAIT products=0\nLOADIF address={len(good)}", Fault.BITMAP),
+        (
+            "the first of two",
+            f"WAIT products=0\nLOAD address={len(good)}\nLOAD row={rows}",
+            Fault.BITMAP,
+        ),
         ("read of a slab", f"LOAD pad=1 address={far}", Fault.READ),
         ("read of C", f"LOADC address={far}\n{store}", Fault.READ),
         ("read of the program", "WAIT", Fault.READ),
@@ -132,6 +156,12 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
             launch = launch._replace(output_end=2 * far)
         jobs[name] = image, launch, fault
     return jobs
+
+
+def _slab(config: Config, pieces: Array) -> bytes:
+    bitmaps, values = condense(config, pieces)
+    steps = np.flatnonzero(bitmaps)
+    return pack_slab(config, steps, bitmaps[steps], values)
 
 
 def _laid_out(operands: bytes, output: bytes, text: str) -> tuple[Memory, Launch]:

@@ -37,8 +37,9 @@ class Case(NamedTuple):
         return cls(compile_workload(workload, plan), partial(evaluate, workload, plan))
 
     @classmethod
-    def of_chain(cls, x: Array, layers: list[Layer], config: Config) -> Self:
-        return cls(compile_chain(x, layers, config), partial(_chain_result, x, layers, config))
+    def of_chain(cls, x: Array, layers: list[Layer], config: Config, **options: bool) -> Self:
+        job = compile_chain(x, layers, config, **options)
+        return cls(job, partial(_chain_result, x, layers, config))
 
     def check(self, memory: Memory) -> None:
         """Raise unless the job has left the golden model's output in this memory."""
@@ -128,6 +129,9 @@ def _chain_result(x: Array, layers: list[Layer], config: Config) -> Array:
 
 
 def random_case(random: Generator, config: Config) -> Case:
+    if random.random() < 0.25:
+        workload, mapping = narrow_workload(random, config, random.choice(list(FOLDS)))
+        return Case.of(workload, config, mapping)
     if random.random() < 0.6:
         return Case.of(random_gemm(random, config, depth=12 * config.tile), config)
     return Case.of_chain(*random_chain(random, config), config)

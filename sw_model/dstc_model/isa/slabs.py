@@ -1,0 +1,133 @@
+"""A slab in a scratchpad: which of its values a load reads, and the steps of a product."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dstc_model.config import Config
+from dstc_model.encoding.bits import popcount
+from dstc_model.jit import jit
+from dstc_model.workloads import Array, Indices
+
+from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps
+
+
+class Loaded(NamedTuple):
+    blocks: int
+    """A bit for each block that is stored."""
+    bitmaps: Indices
+    """One for each step that a slab can have."""
+    offsets: Indices
+    """Where each step's values start, and then where the last one's end."""
+    values: Array
+
+    @classmethod
+    def of(cls, config: Config, blocks: int = 0, stored: Array | None = None) -> Self:
+        """From the lines of bitmaps as they are `stored`. It has no values yet."""
+        bitmaps = np.zeros(SLAB_BLOCKS * block_steps(config), np.int64)
+        offsets = np.zeros(len(bitmaps) + 1, np.int64)
+        if stored is not None:
+            _spread(np.uint64(blocks), stored.view("<i8"), config.tile, bitmaps, offsets)
+        return cls(blocks, bitmaps, offsets, np.empty(0, f"<u{config.dtype.operand.itemsize}"))
+
+    def needed_lines(self, config: Config, wanted: NDArray[np.bool_]) -> Indices:
+        """For each stored block, where the lines of values that are read for it start and stop.
+
+        They are those from its first wanted step to its last, less what an earlier block has read.
+        """
+        per_line = 8 * LINE_BYTES // config.dtype.bits
+        return _needed_lines(np.uint64(self.blocks), self.offsets, wanted, per_line)
+
+    def from_block(self, block: int) -> "Loaded":
+        step = block * len(self.bitmaps) // SLAB_BLOCKS
+        return Loaded(self.blocks >> block, self.bitmaps[step:], self.offsets[step:], self.values)
+
+
+class Packed(NamedTuple):
+    """One side's pieces, with their values one after another."""
+
+    bitmaps: NDArray[np.uint64]
+    values: Array
+
+
+class Walk(NamedTuple):
+    """What a product goes through. A's window takes `head` from bit `start` on, and then `tail`."""
+
+    head: Loaded
+    tail: Loaded
+    b: Loaded
+    start: int
+
+    @property
+    def blocks(self) -> int:
+        """Those that both sides have."""
+        return (self.head.blocks | self.tail.blocks) & self.b.blocks
+
+    def steps(self, mask: int, tile: int) -> tuple[Indices, Packed, Packed]:
+        """Those with a non-zero on both sides, and their pieces of A and of B."""
+        head, tail, b = self.head[1:], self.tail[1:], self.b[1:]
+        live, of_a, of_b = _meet(head[0], tail[0], b[0], self.start, mask, tile)
+        return (
+            live,
+            Packed(of_a.view(np.uint64), _gather(live, of_a, head, tail, self.start, tile)),
+            Packed(of_b.view(np.uint64), _gather(live, of_b, b, b, 0, tile)),
+        )
+
+
+_Pieces = tuple[Indices, Indices, Array]
+"""A slab without its `blocks`, which may not fit a compiled loop's integers."""
+
+
+@jit
+def _spread(blocks: np.uint64, words: Indices, tile: int, bitmaps: Array, offsets: Array) -> None:
+    depth, bit = len(bitmaps) // SLAB_BLOCKS, 0
+    for step in range(len(bitmaps)):
+        if np.int64(blocks) >> step // depth & 1:
+            bitmaps[step] = words[bit // 64] >> bit % 64 & (1 << tile) - 1
+            bit += tile
+        offsets[step + 1] = offsets[step] + popcount(bitmaps[step])
+
+
+@jit
+def _needed_lines(blocks: np.uint64, offsets: Indices, wanted: Array, per_line: int) -> Indices:
+    depth, stored = len(wanted) // SLAB_BLOCKS, np.int64(blocks)
+    spans, rank, stop = np.empty((popcount(stored), 2), np.int64), 0, 0
+    for block in range(SLAB_BLOCKS):
+        if stored >> block & 1:
+            first, end = block * depth, (block + 1) * depth
+            while first < end and not wanted[first]:
+                first += 1
+            while first < end and not wanted[end - 1]:
+                end -= 1
+            start = stop
+            if offsets[first] < offsets[end]:
+                start, stop = max(offsets[first] // per_line, stop), -(-offsets[end] // per_line)
+            spans[rank], rank = (start, stop), rank + 1
+    return spans
+
+
+@jit
+def _meet(
+    head: Indices, tail: Indices, b: Indices, start: int, mask: int, tile: int
+) -> tuple[Indices, Indices, Indices]:
+    a = (head[: len(b)] >> start | tail[: len(b)] << tile - start) & mask
+    live = np.flatnonzero((a != 0) & (b != 0))
+    return live, a[live], b[live]
+
+
+@jit
+def _gather(
+    live: Indices, bitmaps: Indices, head: _Pieces, tail: _Pieces, start: int, tile: int
+) -> Array:
+    """The values under these bitmaps, each of which covers a step's window."""
+    values, count = np.empty(len(live) * tile, head[2].dtype), 0
+    for number, step in enumerate(live):
+        in_head, in_tail = bitmaps[number] << start, bitmaps[number] >> tile - start
+        for (stored, places, source), under in (head, in_head), (tail, in_tail):
+            wanted = under & (1 << tile) - 1
+            while wanted:
+                below = ~wanted & (wanted - 1)
+                values[count] = source[places[step] + popcount(stored[step] & below)]
+                wanted, count = wanted & (wanted - 1), count + 1
+    return values[:count].copy()
