@@ -3,10 +3,12 @@
 import io
 from base64 import b64encode
 from collections import defaultdict
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.image import imsave
 
+from dstc.networks.result import NetworkRun
 from dstc.running.patterns import FULL
 from dstc.running.result import Run
 from dstc.studies.result import Setting, Study
@@ -15,11 +17,29 @@ from dstc_model.config.engines import Lanes
 from dstc_model.workloads import Array, dimensions
 
 from .front import front
+from .groups import Key, gather, groupings, parts_of
+from .networks import model_facts
 from .studies import design_rows, labels
-from .text import filled, printable
+from .text import filled, printable, share
 
 _PALEST = 0.12
 """The shade of a block with next to nothing in it, which must not look empty."""
+
+
+class _Group(NamedTuple):
+    name: str
+    totals: list[tuple[NetworkRun, float]]
+    """On each design, with its share of the network's cycles."""
+    layers: list[list[Run]]
+
+
+class _Section(NamedTuple):
+    workload: str
+    setting: Setting
+    layers: list[list[Run]]
+    """Each layer's runs on all designs."""
+    groups: dict[str, list[_Group]]
+    """By block and by operator, where either helps."""
 
 
 def page(study: Study, title: str) -> str:
@@ -33,17 +53,20 @@ def page(study: Study, title: str) -> str:
     environment.filters |= {
         "dimensions": dimensions,
         "flags": _flags,
+        "has_lanes": _has_lanes,
         "lanes": _lanes,
         "pattern": _pattern,
         "printable": printable,
+        "share": share,
     }
     runs = [point.run for point in study.points if point.run]
-    configs = [layer.config for run in runs for layer in run.layers]
+    configs = [each.config for run in runs for each in (run, *run.layers) if run.layers]
     return environment.get_template("page.html.jinja").render(
         study=study,
         title=title,
         match=study.verdict.value,
         designs=filled(design_rows(study.designs)),
+        facts=[fact for run in runs for fact in model_facts(run)],
         front=_front(study),
         sections=_sections(study),
         causes=list(dict.fromkeys(cause for run in runs for cause in run.breakdown)),
@@ -51,16 +74,34 @@ def page(study: Study, title: str) -> str:
     )
 
 
-def _sections(study: Study) -> dict[tuple[str, Setting], list[list[Run]]]:
-    """By network and setting, each layer's runs on all designs. Lone layers share a section."""
-    sections: dict[tuple[str, Setting], defaultdict[object, list[Run]]] = {}
+def _sections(study: Study) -> list[_Section]:
+    """One for each network and setting. Lone layers share a section."""
+    found = defaultdict[tuple[str, Setting], list[NetworkRun]](list)
     for point in study.points:
-        layers = point.run.layers if point.run else []
-        network = "" if [layer.name for layer in layers] == [point.workload] else point.workload
-        for index, layer in enumerate(layers):
-            section = sections.setdefault((network, point.setting), defaultdict(list))
-            section[index, layer.name].append(layer)
-    return {key: list(section.values()) for key, section in sections.items()}
+        if point.run and point.run.layers:
+            lone = [layer.name for layer in point.run.layers] == [point.workload]
+            found["" if lone else point.workload, point.setting].append(point.run)
+    sections = []
+    for (workload, setting), networks in found.items():
+        by_layer = defaultdict(list)
+        for network in networks:
+            for index, layer in enumerate(network.layers):
+                by_layer[index, layer.name].append(layer)
+        layers = list(by_layer.values())
+        keys = groupings([name for _, name in by_layer]) if workload else {}
+        groups = {title: _groups(networks, layers, key) for title, key in keys.items()}
+        sections.append(_Section(workload, setting, layers, groups))
+    return sections
+
+
+def _groups(networks: list[NetworkRun], layers: list[list[Run]], key: Key) -> list[_Group]:
+    totals = defaultdict(list)
+    for network in networks:
+        cycles = network.cycles
+        for name, part in parts_of(network, key).items():
+            totals[name].append((part, part.cycles / cycles))
+    members = gather(layers, lambda runs: key(runs[0].name))
+    return [_Group(name, totals[name], members[name]) for name in members]
 
 
 def _flags(config: Config) -> str:
@@ -75,10 +116,12 @@ def _front(study: Study) -> str | None:
     return _embedded(png)
 
 
-def _lanes(run: Run) -> str | None:
+def _has_lanes(run: Run) -> bool:
     """The inner-product engines have no grid of lanes."""
-    if run.config.engine.lanes is Lanes.NONE:
-        return None
+    return run.config.engine.lanes is not Lanes.NONE
+
+
+def _lanes(run: Run) -> str:
     return _picture(run.lane_products / run.cycles, "Oranges")
 
 

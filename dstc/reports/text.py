@@ -27,6 +27,11 @@ def figure(value: float | None, style: str) -> str:
     return format(value, style) if value else ""
 
 
+def share(value: float) -> str:
+    """A little must not look like nothing."""
+    return "<0.1%" if 0 < value < 0.001 else f"{value:.1%}"
+
+
 def printable(text: str) -> str:
     """A name from a file must not move the cursor or break a row."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
