@@ -17,6 +17,7 @@ from dstc.networks.onnx import lowering, runtime
 from dstc.tests.onnx_models import FAULTS, assert_within_fp16, declared, model_of, run, whole
 
 X, W = whole(2, 3), whole(3, 4)
+NEWEST = onnx.defs.onnx_opset_version()
 CASES = sorted(each.name for each in (FAULTS / "onnx").iterdir())
 
 
@@ -43,7 +44,7 @@ def test_reported_faults(cli, tmp_path, name):
     assert ("not independent" in outcome.out) == (name == "same_dilated")
 
 
-@pytest.mark.parametrize("opset", [1, 6, 7, onnx.defs.onnx_opset_version()])
+@pytest.mark.parametrize("opset", [1, 6, 7, NEWEST, NEWEST + 1])
 @pytest.mark.parametrize("ir_version", [3, onnx.IR_VERSION + 5])
 def test_old_and_new_versions(capfd, opset, ir_version):
     model = mlp(opset=opset)
@@ -53,6 +54,7 @@ def test_old_and_new_versions(capfd, opset, ir_version):
     np.testing.assert_array_equal(result.output, MLP, strict=True)
     assert result.to_json()["drift"]["independent"] == (opset >= 7)
     assert not any("evaluator" in note for note in result.notes)
+    assert any("newer than" in note for note in result.notes) == (opset > NEWEST)
     assert capfd.readouterr() == ("", "")
 
 

@@ -11,6 +11,7 @@ from dstc.tests.onnx_models import (
     FAULTS,
     any_bytes,
     assert_within_fp16,
+    declared,
     in_onnxruntime,
     model_of,
     run,
@@ -186,9 +187,73 @@ def test_a_split_layer_has_the_models_own_sizes_and_products(zero, dtype):
 
 
 @pytest.mark.parametrize("dtype", [None, "fp16"])
-def test_neither_the_baseline_nor_the_host_clips_pairs_of_products(dtype):
-    a, b = np.full((4, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
-    model = model_of([make_node("MatMulInteger", ["a", "b"], ["y"])], {"a": a}, {"b": b})
-    result = run(model, a, dtype=dtype)
-    assert (result.output == 64 * 255 * 127).all() and result.drift.max_error == 0
-    assert result.host_share == (1 if dtype else None)
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+@pytest.mark.parametrize(
+    ("operator", "names"),
+    [
+        ("MatMulInteger", "a b"),
+        ("MatMulInteger", "a made az bz"),
+        ("ConvInteger", "a b az"),
+        ("QLinearMatMul", "a one az b one bz ys az"),
+        ("QLinearConv", "a one az b one bz ys az"),
+        ("QGemm", "a one az b one bz"),
+        ("MatMulIntegerToFloat", "a b one one"),
+    ],
+)
+def test_neither_the_baseline_nor_the_host_clips_pairs_of_products(operator, names, kind, dtype):
+    """The node stands twice, so that its weights are shared."""
+    shape, top = (64, 64, 1, 1)[: 4 if "Conv" in operator else 2], int(np.iinfo(kind).max)
+    weights = {"b": np.full(shape, 127, np.int8), "az": kind(0), "bz": np.int8(0)}
+    weights |= {"one": np.float32(1), "ys": np.float32(64 * 127), "a": np.full(shape, top, kind)}
+    domain = {} if onnx.defs.has(operator) else MICROSOFT
+    nodes = [make_node("Identity", ["b"], ["made"])]
+    nodes += [make_node(operator, names.split(), [name], **domain) for name in "hi"]
+    nodes.append(make_node("Concat", ["h", "i"], ["y"], axis=0))
+    inputs = {"a": weights.pop("a")}
+    result = run(model_of(nodes, inputs, weights, 21), inputs, dtype=dtype)
+    assert (result.output == (top if "ys" in names else 64 * 127 * top)).all()
+    assert result.drift.independent and result.drift.max_error == 0
+    assert result.host_share == (1 if dtype else 0)
+
+
+def test_no_pairs_are_clipped_in_a_branch():
+    x, w = np.ones((4, 64), np.float32), np.full((64, 16), 127, np.int8)
+    node = make_node("DynamicQuantizeMatMul", ["x", "w", "one"], ["z"], **MICROSOFT)
+    branch = onnx.helper.make_graph([node], "branch", [], [declared("z", x[:, :16])])
+    choice = make_node("If", ["yes"], ["y"], then_branch=branch, else_branch=branch)
+    model = model_of([choice], {"x": x}, {"w": w, "one": np.float32(1), "yes": np.True_})
+    model.opset_import.add(version=1, **MICROSOFT)
+    result = run(model, x)
+    np.testing.assert_allclose(result.output, 64 * 127, rtol=1e-6)
+    assert result.drift.independent and result.drift.max_error == 0
+
+
+def test_a_model_on_two_kinds_of_core_warns_of_requantising():
+    nodes, inputs, weights = between_dequantisers("MatMul", (5, 9), (9, 4), 1)
+    nodes[-1].output[0] = "h"
+    nodes.append(make_node("MatMul", ["h", "v"], ["y"]))
+    model = model_of(nodes, inputs, weights | {"v": whole(4, 2)})
+    for dtype in (None, "int8"):
+        notes = run(model, inputs, dtype=dtype).notes
+        assert any("requantising" in note for note in notes) == (dtype is None)
+
+
+def test_the_baseline_of_an_integer_model_has_no_fused_operators():
+    nodes = [
+        make_node("MatMulInteger", ["a", "b"], ["sums"]),
+        make_node("Cast", ["sums"], ["f"], to=onnx.TensorProto.FLOAT),
+        make_node("Mul", ["f", "third"], ["scaled"]),
+        make_node("MatMul", ["scaled", "w"], ["y"]),
+    ]
+    a = any_bytes(np.uint8, 9, 8)
+    weights = {"b": any_bytes(np.uint8, 8, 32), "third": np.float32(1 / 3), "w": scales(32, 8)}
+    assert run(model_of(nodes, {"a": a}, weights), a, dtype="uint8").drift.max_error == 0
+
+
+def test_a_sample_on_the_rtl():
+    rtl, model = (
+        dstc.run(SAMPLES / "mlp_qop.onnx", X[:4], backend=backend, array="2x2", tile=4)
+        for backend in ("rtl", "model")
+    )
+    assert rtl.verified and rtl.cycles == model.cycles
+    np.testing.assert_array_equal(rtl.output, model.output)

@@ -21,7 +21,7 @@ class Baseline(NamedTuple):
 
 def baseline(graph: Graph, inputs: Values) -> Baseline:
     first = graph.outputs[0]
-    # The file is read afresh, so that nothing but its version numbers has passed through our hands.
+    # The file is read afresh, so that it shares nothing with our reading of the graph.
     model = onnx.load(graph.path, format="protobuf", load_external_data=False)
     runtime.stamp_as_old_as_possible(model)
     try:

@@ -73,6 +73,9 @@ class Cores:
     def _run(self, dtype: DType, workloads: list[tuple[Workload, str]]) -> Iterator[Run]:
         if dtype not in self._runners:
             options: RunOptions = {**self._options, "dtype": dtype, "prune": None}
+            # Each core numbers its own files, so the later ones need other names.
+            if self._runners and (emit := options.get("emit")):
+                options["emit"] = Path(emit, str(dtype))
             if self._runners and (wave := options.get("wave")):
                 options["wave"] = Path(wave).with_stem(f"{Path(wave).stem}.{dtype}")
             self._runners[dtype] = Runner(**options)

@@ -87,7 +87,7 @@ def attributes(node: Node) -> dict[str, Any]:
 def reads(node: Node) -> list[str]:
     """A node's inputs, and the outer values that its branches or its loop body use."""
     names = list(node.input)
-    for graph in _subgraphs(node):
+    for graph in subgraphs(node):
         own = {each.name for each in (*graph.input, *graph.initializer)}
         own.update(each.values.name for each in graph.sparse_initializer)
         own.update(name for each in graph.node for name in each.output)
@@ -100,10 +100,14 @@ def writes(node: Node) -> list[str]:
     return [name for name in node.output if name]
 
 
+def subgraphs(node: Node) -> list[onnx.GraphProto]:
+    return [each.g for each in node.attribute if each.HasField("g")]
+
+
 def with_inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
     for node in nodes:
         yield node
-        for graph in _subgraphs(node):
+        for graph in subgraphs(node):
             yield from with_inner_nodes(graph.node)
 
 
@@ -135,10 +139,6 @@ def _in_order(path: Path, nodes: Sequence[Node], given: set[str], outputs: list[
     if missing := [name for name in outputs if name not in made]:
         raise InputError(f"{path}: no node makes {missing[0]!r}; export the model again")
     return ordered
-
-
-def _subgraphs(node: Node) -> list[onnx.GraphProto]:
-    return [each.g for each in node.attribute if each.HasField("g")]
 
 
 def _expand(tensor: onnx.SparseTensorProto) -> Array:

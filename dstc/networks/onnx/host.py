@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 from ml_dtypes import bfloat16
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from dstc.files.reading import brief
 from dstc.networks.ledger import Ledger
@@ -18,7 +18,7 @@ from . import runtime
 from .graph import Graph, Node, Values, reads, writes
 from .rewrites import explicitly_padded, rewrites
 
-_FLOATS = np.dtype(bfloat16), np.dtype(np.float16), np.dtype(np.float64)
+_OTHER_FLOATS = bfloat16, np.float16, np.float64
 
 
 class Host:
@@ -68,7 +68,7 @@ class Host:
 
     def _in_fp32(self, model: onnx.ModelProto, feeds: Values) -> Values:
         """onnxruntime has few kernels for the other floats. The results get their own types."""
-        kinds = {name: x.dtype for name, x in feeds.items() if getattr(x, "dtype", "?") in _FLOATS}
+        kinds = {name: x.dtype for name, x in feeds.items() if _holds(x, *_OTHER_FLOATS)}
         if not kinds:
             raise runtime.Refusal
         wide_feeds = feeds | {name: _rounded(feeds[name], np.float32) for name in kinds}
@@ -80,7 +80,7 @@ class Host:
             self._ledger.note(model.graph.node[-1].name, note)
         usual = helper.np_dtype_to_tensor_dtype(next(iter(kinds.values())))
         for output in onnx.shape_inference.infer_shapes(model).graph.output:
-            if getattr(made[output.name], "dtype", None) == np.float32:
+            if _holds(made[output.name], np.float32):
                 own = helper.tensor_dtype_to_np_dtype(output.type.tensor_type.elem_type or usual)
                 made[output.name] = _rounded(made[output.name], own)
         return made
@@ -99,16 +99,13 @@ class Host:
         opsets: Sequence[onnx.OperatorSetIdProto] = (),
     ) -> onnx.ModelProto:
         """Types come from the values at hand, and weights are fed, which spares copying them."""
-        inputs, stored = [], []
-        for name, values in feeds.items():
-            if getattr(values, "dtype", None) == np.int8 and runtime.may_saturate(nodes):
-                stored.append(numpy_helper.from_array(values, name))
-            else:
-                kind = self._containers.get(name) or _type_of(values)
-                inputs.append(onnx.ValueInfoProto(name=name, type=kind))
+        inputs = [
+            onnx.ValueInfoProto(name=name, type=self._containers.get(name) or _type_of(values))
+            for name, values in feeds.items()
+        ]
         untyped = [onnx.ValueInfoProto(name=name) for name in outputs]
         model = helper.make_model(
-            helper.make_graph(nodes, "stretch", inputs, untyped, stored),
+            helper.make_graph(nodes, "stretch", inputs, untyped),
             opset_imports=opsets or [helper.make_opsetid(*e) for e in self._graph.opsets.items()],
             functions=self._graph.functions,
         )
@@ -161,6 +158,10 @@ def _type_of(values: Any) -> onnx.TypeProto:
             return helper.make_tensor_type_proto(element, values.shape)
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
     return onnx.TypeProto()
+
+
+def _holds(values: Any, *types: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype in types
 
 
 def _rounded(values: Any, dtype: Any) -> Any:

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from dstc.files.reading import brief
 from dstc_model.workloads import Array
 
 from .graph import Node, Values, with_inner_nodes
+from .unsigned import with_unsigned_weights
 
 require("onnxruntime", "an ONNX model")
 # Its official builds report on each model to their makers, unless this is set before they load.
@@ -29,7 +30,6 @@ KNOWN_OPSET, KNOWN_IR_VERSION = 21, 10
 
 _FATAL_ONLY = 4
 _UNKNOWN_TO_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e\w+|u?int[24])\)")
-_INTEGER_PRODUCT = re.compile(r"Integer|DynamicQuantize(MatMul|LSTM)|^Q\w*(Conv|MatMul|Gemm|Atten)")
 
 
 class Refusal(Exception):
@@ -52,8 +52,8 @@ def run(
     ort.set_default_logger_severity(_FATAL_ONLY)
     try:
         session = ort.InferenceSession(
-            model.SerializeToString(),
-            _options(model, threads, folder),
+            with_unsigned_weights(model).SerializeToString(),
+            _options(threads, folder),
             providers=["CPUExecutionProvider"],
             enable_fallback=False,
         )
@@ -90,22 +90,12 @@ def misplaces_padding(node: Node) -> bool:
     return same and any(each.name == "dilations" and {*each.ints} - {1} for each in node.attribute)
 
 
-def may_saturate(nodes: Iterable[Node]) -> bool:
-    """Without VNNI, onnxruntime adds pairs of uint8 by int8 products in 16 bits, which clip."""
-    return any(_INTEGER_PRODUCT.search(node.op_type) for node in with_inner_nodes(nodes))
-
-
-def _options(model: onnx.ModelProto, threads: int, folder: Path | None) -> Any:
+def _options(threads: int, folder: Path | None) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = False  # or each small output would hold a whole arena
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if may_saturate(model.graph.node):
-        # Its cure, making stored weights unsigned, is one of the extended optimisations.
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
     if folder:
         key = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(key, str(folder))
