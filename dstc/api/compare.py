@@ -9,7 +9,7 @@ from dstc.reports.destinations import Destinations
 from dstc.running.progress import progress_bar
 from dstc.studies.grid import Grid, cross, values
 from dstc.studies.result import Study
-from dstc.studies.sources import sources
+from dstc.studies.sources import sources, with_own_dtype
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 
@@ -39,8 +39,8 @@ def compare(
     one would only add to their area. Matrices may be arrays.
     """
     destinations = Destinations(workloads, report=report, csv=csv)
-    configs = _designs(engine, hardware)
     found = sources(workloads, input, pattern)
+    configs = _designs(engine, with_own_dtype(hardware, found))
     check_apart(([source.data for source in found], liberty), report=report, csv=csv)
     grid = Grid(found, configs, None, [density], [prune], backend, area, liberty, clock_gating)
     grid.check_library()

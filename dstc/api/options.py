@@ -135,7 +135,9 @@ _GEOMETRY = {
     "groups": Option("parts of the channels, each with filters of its own", "G", int),
 }
 _FILES = {
-    "input": Option("a model's input, .npy or .pb; give one for each", "[NAME=]X", repeats=True),
+    "input": Option(
+        "a model's input, in any file of arrays; one for each", "[NAME=]X", repeats=True
+    ),
     "density": Option("of made-up activations and weights", "A,B", default="1,1"),
     "report": Option("write one self-contained page", "OUT.html"),
     "csv": Option("write a row for each layer", "OUT.csv"),
@@ -147,7 +149,7 @@ _CELLS = _group(
 )
 _STUDY = {
     "workloads": Option(
-        "a layer (.npz), model (.onnx), topology (.csv), matrices A B, or sizes MxNxK",
+        "a layer (.npz) or folder of them, model (.onnx), topology (.csv), matrices A B, or MxNxK",
         "WORKLOAD",
         flags=("workloads",),
         count="+",
@@ -165,7 +167,9 @@ _STUDY = {
 }
 
 GEMM = {
-    "a": Option("M x K: .npy, SciPy's .npz, .mtx (.gz, .bz2) or .smtx", "A", flags=("a",)),
+    "a": Option(
+        "M x K: .npy, SciPy's .npz, .mtx (.gz, .bz2), .smtx or .safetensors:NAME", "A", flags=("a",)
+    ),
     "b": Option("K x N, likewise", "B", flags=("b",)),
     "c": _C,
     "output": _output("write D as .npy, .npz or .mtx", "D"),
@@ -181,7 +185,11 @@ CONV = {
     **_ANY_RUN,
 }
 RUN = {
-    "file": Option("a layer (.npz), model (.onnx) or SCALE-Sim topology", "FILE", flags=("file",)),
+    "file": Option(
+        "a layer (.npz) or folder of them, model (.onnx) or SCALE-Sim topology",
+        "FILE",
+        flags=("file",),
+    ),
     "output": _output("write the result, or a model's first", "OUT"),
     **_FILES,
     **_ANY_RUN,

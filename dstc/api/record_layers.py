@@ -1,23 +1,42 @@
-"""Recording a PyTorch model's layers, with the activations that they see, as layer files."""
+"""Recording a PyTorch model's products, with the activations that they see, as layer files."""
 
 import re
 import warnings
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack
-from functools import partial
+from collections import Counter
+from collections.abc import Collection
+from math import prod
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dstc.extras import require
 from dstc.files.layers import write_layer
-from dstc.files.output import StrPath
+from dstc.files.output import StrPath, make_folder, replacing
 from dstc_model import pruning
-from dstc_model.config.operand_types import FP16
+from dstc_model.config import choose
+from dstc_model.config.operand_types import DTYPES, FP16, DType
 from dstc_model.errors import DstcWarning, InputError
-from dstc_model.operands import as_operand, as_sums
-from dstc_model.workloads import Array, Conv, Gemm, Workload
+from dstc_model.operands import CONVERSIONS, as_array
+from dstc_model.workloads import Conv, Gemm, Workload
+
+if TYPE_CHECKING:
+    from dstc.networks.dispatch import Product
+
+_ROLES = {"a": "input", "x": "input", "b": "weights", "w": "weights", "c": "bias", "bias": "bias"}
+
+
+class Recording(list[Path]):
+    """The files in the order of the products, and how much of the model they hold."""
+
+    macs = 0
+    """The multiply-adds in the files, zeros included."""
+    model_macs = 0
+
+    @property
+    def share(self) -> float:
+        return self.macs / self.model_macs
 
 
 def record_layers(
@@ -27,96 +46,96 @@ def record_layers(
     *,
     only: Collection[str] | None = None,
     prune: str | float | None = None,
-) -> list[Path]:
-    """Run an `nn.Module` once, and write a layer file for each call of a Conv2d or a Linear.
+    dtype: str | None = None,
+) -> Recording:
+    """Run an `nn.Module` once, and write a layer file for each product or convolution in it.
 
-    Returns the files in the order of the calls.
+    Returns a list of the files, whose `share` is that of the model's multiply-adds that they hold.
 
     Arguments:
         model: the module, not scripted
         input: a tensor, a tuple of arguments or a dict of keyword arguments
         folder: where the files go
-        only: the modules to record, named as by `named_modules` (default: all)
+        only: the modules to record, with all inside them, named as by `named_modules`
         prune: 2:4 or a sparsity, for the weights in the files and not in the model
+        dtype: the operand type (default: the model's own if there is such a core, or else fp16)
     """
     require("torch", "record_layers")
     import torch
 
+    from dstc.networks.dispatch import Observer
+
     if not isinstance(model, torch.nn.Module) or isinstance(model, torch.jit.ScriptModule):
         raise InputError(f"model: is a {type(model).__name__}; give an nn.Module, not scripted")
     pattern = None if prune is None else pruning.parse_pruning(prune)
-    modules = {
-        name or type(module).__name__.lower(): module
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Conv2d | torch.nn.Linear)
-    }
-    if only is not None:
-        names = [only] if isinstance(only, str) else only
-        if unknown := [name for name in names if name not in modules]:
-            raise InputError(f"model: has no Conv2d or Linear {unknown[0]!r}; see named_modules()")
-        modules = {name: modules[name] for name in names}
+    kind = _own_type(model) if dtype is None else choose(DTYPES, dtype, "dtype")
+    wanted = _wanted(model, only)
+    folder, files, found = make_folder(folder), Recording(), set[str]()
+    flushed = Counter[str]()
 
-    calls: list[tuple[str, Workload]] = []
-
-    def record(name: str, module: Any, args: Any, kwargs: Any, _output: Any) -> None:
-        workload = _workload(name, module, (*args, *kwargs.values())[0])
-        calls.append((name, workload if pattern is None else pruning.prune(workload, pattern)))
-
-    with ExitStack() as undo, torch.no_grad():
-        for module in model.modules():
-            undo.callback(setattr, module, "training", module.training)
-        for name, module in modules.items():
-            undo.enter_context(
-                module.register_forward_hook(partial(record, name), with_kwargs=True)
-            )
-        model.eval()
-        if isinstance(input, Mapping):
-            model(**input)
-        else:
-            model(*(input if isinstance(input, tuple) else (input,)))
-    if not calls:
-        raise InputError("model: called no Conv2d or Linear; export it to ONNX for `dstc run`")
-    if idle := sorted(modules.keys() - {name for name, _ in calls}):
-        message = f"not recorded, as the model never called them: {', '.join(idle)}"
-        warnings.warn(message, DstcWarning, stacklevel=2)
-    return _write(Path(folder), calls)
-
-
-def _workload(name: str, module: Any, x: Any) -> Workload:
-    import torch
-
-    def operand(tensor: Any, role: str) -> Array:
-        return np.asarray(as_operand(_numbers(tensor), FP16, f"{name} ({role})"))
-
-    weight = operand(module.weight, "weights")
-    bias = None
-    if module.bias is not None:
-        bias = np.asarray(as_sums(_numbers(module.bias), FP16, f"{name} (bias)"))
-    if isinstance(module, torch.nn.Linear):
-        a = operand(x.reshape(-1, x.shape[-1]), "input")
-        return Gemm(a, weight.T, None if bias is None else np.tile(bias, (len(a), 1)))
-    left, right, top, bottom = module._reversed_padding_repeated_twice  # also for "same"
-    if module.padding_mode != "zeros":
-        x = torch.nn.functional.pad(x, (left, right, top, bottom), module.padding_mode)
-        left = right = top = bottom = 0
-    images = operand(x.reshape(-1, *x.shape[-3:]), "input")
-    padding = top, left, bottom, right
-    return Conv(images, weight, bias, module.stride, padding, module.dilation, module.groups)
-
-
-def _numbers(tensor: Any) -> Any:
-    """NumPy has no bfloat16, so narrow types are widened."""
-    return (tensor if tensor.element_size() >= 4 else tensor.float()).numpy(force=True)
-
-
-def _write(folder: Path, calls: list[tuple[str, Workload]]) -> list[Path]:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file; name a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = []
-    for index, (name, workload) in enumerate(calls):
+    def take(name: str, inside: list[str], product: "Product") -> None:
+        if wanted is not None and wanted.isdisjoint(inside):
+            return
+        found.update(inside)
+        workload = _workload(name, product, kind, flushed)
+        if pattern is not None and product.has_weights:
+            workload = pruning.prune(workload, pattern)
         # The number keeps the order, and tells a module's calls apart.
-        stem = re.sub(r"\W", "_", name)[-200:]
-        paths.append(folder / f"{index:03}_{stem}.npz")
-        write_layer(paths[-1], workload)
-    return paths
+        stem = re.sub(r"\W", "_", name.rstrip("]"))[-200:]
+        files.append(folder / f"{len(files):03}_{stem}.npz")
+        files.macs += product.macs
+        held = Path(waiting, files[-1].name)
+        write_layer(held, workload, name=name, has_weights=product.has_weights)
+
+    with TemporaryDirectory(prefix=".", dir=folder) as waiting:  # until the model has finished
+        observer = Observer(model, take)
+        observer.run(input)
+        if not files:
+            place = "in those modules" if only else "that dstc sees"
+            raise InputError(f"model: made no product {place}; export it to ONNX for `dstc run`")
+        for file in files:
+            with replacing(file) as scratch:
+                Path(waiting, file.name).replace(scratch)
+    files.model_macs = observer.macs
+
+    older = sorted(set(folder.glob("[0-9][0-9][0-9]*_*.npz")) - set(files))
+    for message, names in {
+        f"recorded {files.share:.1%} of PyTorch's count of multiply-adds; missed": observer.missed,
+        "not recorded, as they made no product": sorted((wanted or found) - found),
+        f"{flushed.total():,} value(s) round to zero in {kind}, in": +flushed,
+        f"{folder}: `dstc run` would also run an earlier recording's": [f.name for f in older],
+    }.items():
+        if names:
+            listed = ", ".join(list(names)[:3]) + (", ..." if len(names) > 3 else "")
+            warnings.warn(f"{message}: {listed}", DstcWarning, stacklevel=2)
+    return files
+
+
+def _own_type(model: Any) -> DType:
+    """That of most of its parameters."""
+    counts = Counter[str]()
+    for parameter in model.parameters():
+        counts[str(parameter.dtype).removeprefix("torch.")] += prod(parameter.size())
+    usual = max(counts, key=counts.__getitem__, default=None)
+    return next((each for each in DTYPES if each.floating and each.operand.name == usual), FP16)
+
+
+def _wanted(model: Any, only: Collection[str] | None) -> set[str] | None:
+    if only is None:
+        return None
+    wanted = {only} if isinstance(only, str) else set(only)
+    known = {name or type(model).__name__.lower() for name, _ in model.named_modules()}
+    if unknown := sorted(wanted - known):
+        raise InputError(f"model: has no module {unknown[0]!r}; see named_modules()")
+    return wanted
+
+
+def _workload(name: str, product: "Product", dtype: DType, flushed: Counter[str]) -> Workload:
+    """Nearly every layer has tiny values, so they are counted for one warning."""
+    fields = {key: value for key, value in product.fields.items() if value is not None}
+    with warnings.catch_warnings(action="ignore", category=DstcWarning):
+        for key in (key for key in CONVERSIONS if key in fields):
+            given = as_array(fields[key], name)
+            fields[key] = CONVERSIONS[key](given, dtype, f"{name} ({_ROLES[key]})")
+            flushed[name] += int(np.count_nonzero((given != 0) & (fields[key] == 0)))
+    return Gemm(**fields) if "a" in fields else Conv(**fields)

@@ -1,4 +1,4 @@
-"""`dstc run`: a layer file, an ONNX model or a topology file."""
+"""`dstc run`: a layer file or a folder of them, an ONNX model or a topology file."""
 
 from pathlib import Path
 from typing import Any, Unpack
@@ -27,8 +27,9 @@ def run(
     csv: StrPath | None = None,
     **options: Unpack[RunOptions],
 ) -> Run | NetworkRun:
-    """Run a layer (.npz), giving a `Run`, or a model (.onnx) or topology (.csv): a `NetworkRun`.
+    """Run a layer (.npz), giving a `Run`, or a network, giving a `NetworkRun`.
 
+    A network is a model (.onnx), a topology (.csv) or a folder of layers.
     A model's `input` is an array or a path; for several, a list of them or a dict by name.
     With `tune="weights"`, the tuner places nothing by a look at A or X.
     """

@@ -8,7 +8,7 @@ from dstc.reports.destinations import Destinations
 from dstc.studies.grid import Grid, cross
 from dstc.studies.result import Study
 from dstc.studies.resume import finish
-from dstc.studies.sources import sources
+from dstc.studies.sources import sources, with_own_dtype
 from dstc.studies.tasks import Simulation
 from dstc_model.errors import InputError
 
@@ -42,8 +42,8 @@ def sweep(
     destinations = Destinations(workloads, report=report, csv=csv, plot=plot)
     if plot is not None and not area:
         raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
-    configs, left_out = cross(hardware)
     found = sources(workloads, input, pattern)
+    configs, left_out = cross(with_own_dtype(hardware, found))
     check_apart(([source.data for source in found], liberty), report=report, csv=csv, plot=plot)
     grid = Grid(found, configs, None, density, prune, backend, area, liberty, clock_gating)
     if scheduler is None:

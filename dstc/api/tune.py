@@ -9,7 +9,7 @@ import numpy as np
 from dstc.files.arrays import read_array
 from dstc.files.clashes import check_apart
 from dstc.files.inputs import is_path
-from dstc.files.layers import read_layer
+from dstc.files.layers import read_labels, read_layer
 from dstc.files.output import StrPath, check_writable
 from dstc.networks.kinds import LAYER, kind_of
 from dstc.running.arguments import PerAxis, WorkloadReader
@@ -67,6 +67,8 @@ def tune(
             )
         if convolving or pattern or c is not None:
             raise InputError(f"{a}: a layer file holds all its settings; leave the others out")
+        if not hardware.get("dtype"):
+            config = replace(config, dtype=read_labels(a).dtype)
         name, workload = Path(a).stem, read_layer(a, config.dtype)
     elif convolving or (read_array(a).values.ndim if is_file else _axes(a)) == 4:
         if c is not None:

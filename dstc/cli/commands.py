@@ -70,7 +70,7 @@ def conv(**given: Any) -> Answer:
 
 
 def run(**given: Any) -> Answer:
-    """run a layer, an ONNX model or a topology on the core"""
+    """run a layer, a folder of layers, an ONNX model or a topology on the core"""
     return _ran(dstc.run(**given))
 
 

@@ -17,6 +17,7 @@ from dstc_model.workloads import Array, Matrix, dimensions, to_dense, to_sparse
 from .matrix_market import read_matrix_market
 from .output import StrPath, check_writable, replacing
 from .reading import MAX_FILE_BYTES, check_shape, parsing, read_archive, read_numpy
+from .safetensors import read_tensor, tensor_name
 
 MAX_DENSIFIED_ELEMENTS = MAX_FILE_BYTES // 8
 
@@ -30,12 +31,15 @@ class ArrayFile:
 
 def read_array(path: StrPath) -> ArrayFile:
     """A file's values as stored; `dstc_model.operands` makes them fit the hardware."""
+    if tensor := tensor_name(path):
+        return ArrayFile(read_tensor(*tensor), made_up=False)
     path = Path(path)
     for suffix, (kind, read) in _READERS.items():
         if path.name.lower().endswith(suffix):
             with parsing(path, kind):
                 return ArrayFile(read(path), made_up=suffix == ".smtx")
-    raise InputError(f"{path}: unknown kind of file; give one of {', '.join(_READERS)}")
+    known = ", ".join([*_READERS, ".safetensors:NAME"])
+    raise InputError(f"{path}: unknown kind of file; give one of {known}")
 
 
 def made_up_values(random: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
@@ -92,7 +96,13 @@ def write_array(path: StrPath, values: Matrix) -> None:
 
 def _read_npy(path: Path) -> Matrix:
     with path.open("rb") as file:
-        return read_numpy(path, file, path.stat().st_size)
+        values = read_numpy(path, file, path.stat().st_size)
+    if values.dtype.kind == "V" and not values.dtype.names:
+        raise InputError(
+            f"{path}: holds bytes of no type, as NumPy saves bfloat16 and FP8; "
+            "save the array as float32, which holds both exactly"
+        )
+    return values
 
 
 def _read_npz(path: Path) -> Matrix:
@@ -111,7 +121,7 @@ def _read_npz(path: Path) -> Matrix:
     return sp.coo_array(matrix)
 
 
-def _read_tensor(path: Path) -> Matrix:
+def _read_onnx(path: Path) -> Matrix:
     require("onnx", f"{path}: an ONNX tensor")
     import onnx
     from google.protobuf.message import DecodeError
@@ -151,5 +161,5 @@ _READERS: dict[str, tuple[str, Callable[[Path], Matrix]]] = {
     ".npz": ("a SciPy sparse matrix", _read_npz),
     **dict.fromkeys((".mtx", ".mtx.gz", ".mtx.bz2"), ("a Matrix Market file", read_matrix_market)),
     ".smtx": ("a DLMC pattern", _read_smtx),
-    ".pb": ("an ONNX tensor", _read_tensor),
+    ".pb": ("an ONNX tensor", _read_onnx),
 }

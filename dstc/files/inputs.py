@@ -7,8 +7,10 @@ from typing import Any, TypeGuard
 
 from dstc.extras import require
 
+from .layers import layer_files
 from .output import StrPath
 from .reading import parsing
+from .safetensors import tensor_name
 
 
 def is_path(given: Any) -> TypeGuard[StrPath]:
@@ -17,7 +19,10 @@ def is_path(given: Any) -> TypeGuard[StrPath]:
 
 def files_behind(given: StrPath) -> list[Path]:
     """Every file that is read when a user names this one."""
-    path = Path(given)
+    if tensor := tensor_name(given):
+        return [tensor.file]
+    if (path := Path(given)).is_dir():
+        return layer_files(path)
     return [path, *_weight_files(path)] if path.suffix.lower() == ".onnx" else [path]
 
 

@@ -57,12 +57,17 @@ def _inherit(path: Path, old: os.stat_result) -> None:
         path.chmod(old.st_mode & 0o777)
 
 
-def write_folder(folder: StrPath, files: dict[str, str | bytes]) -> list[Path]:
-    """Write finished files into a folder, which is made if need be."""
+def make_folder(folder: StrPath) -> Path:
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; name a folder")
     folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def write_folder(folder: StrPath, files: dict[str, str | bytes]) -> list[Path]:
+    """Write finished files into a folder, which is made if need be."""
+    folder = make_folder(folder)
     for name, content in files.items():
         with replacing(folder / name) as scratch:
             scratch.write_bytes(content.encode() if isinstance(content, str) else content)

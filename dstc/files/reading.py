@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -35,14 +35,16 @@ _DAMAGE = (
 
 
 @contextmanager
-def parsing(path: Path, kind: str, *also: type[Exception]) -> Iterator[None]:
+def parsing(
+    path: Path, kind: str, *also: type[Exception], limit: int | None = MAX_FILE_BYTES
+) -> Iterator[None]:
     """Turn a library's complaint about `path`, which should be `kind`, into an InputError."""
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "no such file"
         raise InputError(f"{path}: {cause}; give the path of {kind}")
     if not (size := path.stat().st_size):
         raise InputError(f"{path}: is empty; give {kind}")
-    check_size(path, size)
+    check_size(path, size, limit or size)
     damage: tuple[type[Exception], ...] = (*_DAMAGE, *also)
     try:
         yield
@@ -89,13 +91,14 @@ def read_numpy(path: Path, file: IO[bytes], size: int) -> Array:
     return npy.read_array(file)
 
 
-def read_archive(path: Path) -> dict[str, Array]:
-    """The arrays of a NumPy .npz file, by name. Call it under `parsing`."""
+def read_archive(path: Path, only: Collection[str] = ()) -> dict[str, Array]:
+    """The arrays of a NumPy .npz file by name, or only some. Call it under `parsing`."""
     with zipfile.ZipFile(path) as archive:
         check_size(path, sum(member.file_size for member in archive.infolist()))
         arrays = {}
         for member in archive.infolist():
-            with archive.open(member) as file:
-                name = member.filename.removesuffix(".npy")
-                arrays[name] = read_numpy(path, file, member.file_size)
+            name = member.filename.removesuffix(".npy")
+            if not only or name.lower() in only:
+                with archive.open(member) as file:
+                    arrays[name] = read_numpy(path, file, member.file_size)
         return arrays

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dstc.extras import require
-from dstc.files.layers import read_layer
+from dstc.files.layers import own_dtype, read_layer
 from dstc.files.output import StrPath
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
@@ -14,24 +14,28 @@ from dstc.running.saving import run_and_save
 from dstc_model.errors import InputError
 from dstc_model.operands import from_torch
 
+from .folders import run_folder
 from .result import NetworkRun
 from .topologies import Density, run_topology
 
 LAYER, MODEL, TOPOLOGY = "a layer file", "an ONNX model", "a topology"
+FOLDER = "a folder of layer files"
 _KINDS = {".npz": LAYER, ".onnx": MODEL, ".csv": TOPOLOGY, ".tsv": TOPOLOGY}
 
 
 def kind_of(path: StrPath) -> str | None:
-    return _KINDS.get(Path(path).suffix.lower())
+    return FOLDER if Path(path).is_dir() else _KINDS.get(Path(path).suffix.lower())
 
 
 def run_file(
     path: Path, input: Any, output: StrPath | None, density: Density | None, options: RunOptions
 ) -> Run | NetworkRun:
     if (kind := kind_of(path)) is None:
+        if not path.suffix and not path.exists():
+            raise InputError(f"{path}: no such file or folder; check the path")
         raise InputError(
-            f"{path}: unknown kind of file; give a layer (.npz), a model (.onnx) or a topology "
-            "(.csv), and matrices to `dstc gemm`"
+            f"{path}: unknown kind of file; give a layer (.npz), a folder of them, a model "
+            "(.onnx) or a topology (.csv), and matrices to `dstc gemm`"
         )
     for option, value, takers in (
         ("--input", input, [MODEL]),
@@ -44,11 +48,14 @@ def run_file(
             raise InputError(f"{path}: {kind} takes no {option}; leave that option out")
     if kind == TOPOLOGY:
         return run_topology(path, density, options)
+    if kind == FOLDER:
+        return run_folder(path, options)
     if kind == MODEL:
         require("onnx", f"{path}: {kind}")
         from .models import run_model
 
         return run_model(path, _without_tensors(input), output, options)
+    options = {**options, "dtype": options.get("dtype") or own_dtype([path])}
     runner = Runner(**options)
     return run_and_save(runner, read_layer(path, runner.config.dtype), path.stem, output)
 

@@ -5,12 +5,15 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dstc.files.inputs import is_path
+from dstc.files.inputs import files_behind, is_path
+from dstc.files.layers import own_dtype
+from dstc.files.safetensors import tensor_name
 from dstc.files.topology import TopologyRow
-from dstc.networks.kinds import LAYER, MODEL, TOPOLOGY, kind_of, run_file
+from dstc.networks.kinds import FOLDER, LAYER, MODEL, TOPOLOGY, kind_of, run_file
 from dstc.networks.result import NetworkRun
 from dstc.running.arguments import WorkloadReader
 from dstc.running.options import RunOptions
@@ -39,11 +42,14 @@ class Source:
     def made_up(self) -> bool:
         return self.kind in (TOPOLOGY, SIZES)
 
-    @property
+    @cached_property
     def data(self) -> list[Any]:
-        """Every path or array that it reads."""
+        """Every file or array that it reads."""
         inputs = list(self.input.values()) if isinstance(self.input, dict) else self.input or []
-        return [] if self.kind == SIZES else [*self.parts, *inputs]
+        named = [] if self.kind == SIZES else [*self.parts, *inputs]
+        return [
+            each for part in named for each in (files_behind(part) if is_path(part) else [part])
+        ]
 
     def run(self, density: tuple[float, float] | None, options: RunOptions) -> Run | NetworkRun:
         if self.kind not in (SIZES, MATRICES):
@@ -72,11 +78,12 @@ def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list
             found.append(Source(given, kind, sizes))
         elif kind != MATRICES:
             inputs = _inputs(input) if kind == MODEL else None
-            found.append(Source(Path(given).stem, kind, (_absolute(given),), inputs))
+            name = Path(given).resolve().name if kind == FOLDER else Path(given).stem
+            found.append(Source(name, kind, (_absolute(given),), inputs))
         elif (b := next(remaining, None)) is None or _kind(b) != kind:
             raise InputError(
-                f"{describe(given)}: is no layer (.npz), model (.onnx), topology (.csv) or MxNxK; "
-                "if it is a matrix A, give B after it"
+                f"{describe(given)}: is no layer (.npz), folder, model (.onnx), topology (.csv) "
+                "or MxNxK; if it is a matrix A, give B after it"
             )
         else:
             name = f"{describe(given)} x {describe(b)}"
@@ -94,8 +101,16 @@ def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list
     ]
 
 
+def with_own_dtype(hardware: dict[str, Any], found: list[Source]) -> dict[str, Any]:
+    """Unless the options name an operand type, it is that of the layer files."""
+    if hardware.get("dtype") is not None:
+        return hardware
+    layers = [file for each in found if each.kind in (LAYER, FOLDER) for file in each.data]
+    return hardware | {"dtype": own_dtype(layers)}
+
+
 def _kind(given: Any) -> str:
-    if not is_path(given):
+    if not is_path(given) or tensor_name(given):
         return MATRICES
     if isinstance(given, str) and _SIZES.fullmatch(given):
         return SIZES
@@ -119,7 +134,8 @@ def _absolute(given: Any) -> Any:
     """A path that still holds in a worker with another working folder; an array as it is."""
     if not is_path(given):
         return given
-    if not Path(given).is_file():
+    tensor = tensor_name(given)
+    if not (tensor.file if tensor else Path(given)).exists():
         raise InputError(f"{given}: no such file; check the path")
     return Path(given).absolute()
 

@@ -192,7 +192,7 @@ def test_a_layer_may_be_written_in_short(tmp_path):
         ({"padding": "same"}, "padding is"),
         ({"padding": (1, 1, 1)}, "padding is"),
         ({"groups": 1}, "1x4x6x6 and W is 2x2x3x2"),
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"x": X / 2}, "quantise"),
     ],
 )

@@ -46,3 +46,25 @@ def test_fp8_and_a_modules_parameters(torch):
 def test_a_tensor_without_values_is_refused(torch):
     with pytest.raises(dstc.InputError, match=r"^A: .*CPU tensor"):
         dstc.gemm(torch.empty(2, 2, device="meta"), A, backend="model")
+
+
+@pytest.mark.parametrize("kind", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float16", "int8"])
+def test_a_checkpoint_of_the_formats_own_library_is_read(torch, tmp_path, kind):
+    from safetensors.torch import save_file
+
+    weights = torch.tensor(4 * A).to(getattr(torch, kind))
+    save_file({"other": torch.ones(3), "w": weights}, tmp_path / "m.safetensors", {"format": "pt"})
+    run = dstc.gemm(f"{tmp_path}/m.safetensors:w", np.eye(4), backend="model")
+    np.testing.assert_array_equal(run.output, 4 * A)
+
+
+def test_a_models_inputs_may_be_tensors(torch, tmp_path):
+    from onnx import parser, save
+
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        g (float[2, 4] a, float[4, 2] b) => (float[2, 2] y) { y = MatMul(a, b) }"""
+    save(parser.parse_model(text), tmp_path / "m.onnx")
+    a, b = torch.tensor(A, requires_grad=True), torch.tensor(A.T).bfloat16()
+    for given in [a, b], {"b": b, "a": a}:
+        run = dstc.run(tmp_path / "m.onnx", given, backend="model")
+        np.testing.assert_array_equal(run.output, A @ A.T)
