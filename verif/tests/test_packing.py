@@ -8,11 +8,17 @@ import pytest
 import dstc
 from dstc_model.config.engines import group_of
 from dstc_model.encoding.packing import packs
+from dstc_model.workloads import Gemm
+from dstc_verif.accelerator.checks import run_job
+from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.accelerator.jobs import Case
+from dstc_verif.signoff.soak import soak_accelerator
 from dstc_verif.sim import jobs
 from dstc_verif.sim.designs import small
 from dstc_verif.sim.exchanges import exchanges
 
 pytestmark = pytest.mark.filterwarnings("error")  # the RTL and its cycle model must agree
+ACCELERATOR = small(top="accelerator", dtype="int8", array="2x4", window=4, scratchpad=8, pack=4)
 
 
 def fits(batch, steps, config):
@@ -70,7 +76,22 @@ def test_packing_keeps_the_bits_and_the_counts(pack):
     assert np.isnan(np.concatenate(outputs)).any() and np.isinf(np.concatenate(outputs)).any()
 
 
-def test_the_model_passes_a_step_a_cycle():
+def test_the_walker_packs_any_job():
+    assert soak_accelerator(ACCELERATOR, 50_000)[1] > 20
+
+
+def test_the_walker_gives_more_than_a_step_a_cycle():
+    """One product a step, each for another lane, and 16 tiles from the same few slabs."""
+    a = np.tile(np.eye(8, dtype=np.int8), (4, 16))
+    b = np.tile(np.eye(8, dtype=np.int8)[[0, 1, 2, 3, 5, 4, 7, 6]], (16, 4))
+    case = Case.of(Gemm(a, b), ACCELERATOR)
+    with CompiledAccelerator(ACCELERATOR) as design:
+        outcome, report = run_job(design, case.job)
+    case.check(outcome.memory)
+    assert report.counters["cycles"] < report.counters["steps"] == 16 * 128
+
+
+def test_the_model_takes_more_than_a_step_a_cycle():
     a, b = np.random.default_rng(0).random((2, 128, 1024)) < 0.1
     assert dstc.gemm(a, b.T, backend="model").speedup < 17
     assert dstc.gemm(a, b.T, backend="model", pack=4).speedup >= 40

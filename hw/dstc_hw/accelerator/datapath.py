@@ -17,12 +17,13 @@ from dstc_model.isa.registers import CAUSES, Fault
 from .dispatcher import Dispatcher
 from .fetcher import Fetcher
 from .loader import Loader
+from .packing_walker import PackingWalker
 from .scratchpad import Scratchpad
 from .storer import Storer
 from .streams import LAUNCH, READ_PORT, WRITE_PORT
 from .tiles import CBuffer
 from .walker import Walker
-from .words import popcount
+from .words import popcount, total
 
 
 class Datapath(wiring.Component):
@@ -41,7 +42,7 @@ class Datapath(wiring.Component):
     def __init__(self, config: Config) -> None:
         self._config = config
         events = {f"{cause}_cycles": 1 for cause in CAUSES}
-        events |= {"steps": 1, "products": (config.tile**2).bit_length()}
+        events |= {"steps": config.pack.bit_length(), "products": (config.tile**2).bit_length()}
         super().__init__(
             {
                 "launch": In(LAUNCH),
@@ -62,7 +63,7 @@ class Datapath(wiring.Component):
         m.submodules.dispatcher = dispatcher = Dispatcher(config)
         m.submodules.loader = loader = Loader(config)
         m.submodules.c_buffer = c_buffer = CBuffer(config)
-        m.submodules.walker = walker = Walker(config)
+        m.submodules.walker = walker = PackingWalker(config) if config.pack > 1 else Walker(config)
         m.submodules.core = core = Core(config.inner)
         m.submodules.storer = storer = Storer(config)
         for pad in Pad:
@@ -99,15 +100,20 @@ class Datapath(wiring.Component):
 
     def _count(self, m: Module, core: Core, busy: Any) -> None:
         step, finishing = core.step, Signal()
-        counts = [Signal(range(self._config.tile + 1), name=f"{side}_count") for side in "ab"]
-        for count, side in zip(counts, (step.p.a, step.p.b), strict=True):
-            m.d.sync += count.eq(Mux(transfer(step), popcount(m, side.bitmap), 0))
+        tile, steps, products = self._config.tile, [], []
+        for number in range(self._config.pack):
+            counts = [Signal(range(tile + 1), name=f"{side}_count") for side in "ab"]
+            bitmaps = [step.p[side].bitmap.word_select(number, tile) for side in "ab"]
+            for count, bitmap in zip(counts, bitmaps, strict=True):
+                m.d.sync += count.eq(Mux(transfer(step), popcount(m, bitmap), 0))
+            # Only a pack's first step is sure to be there.
+            steps.append(transfer(step) & (bitmaps[0].any() if number else ~step.p.last))
+            products.append(counts[0] * counts[1])
         with m.If(transfer(step) & step.p.last):
             m.d.sync += finishing.eq(1)
         with m.Elif(transfer(core.d) & core.d.p.last):
             m.d.sync += finishing.eq(0)
-        m.d.comb += self.events.steps.eq(transfer(step) & ~step.p.last)
-        m.d.comb += self.events.products.eq(counts[0] * counts[1])
+        m.d.comb += [self.events.steps.eq(total(steps)), self.events.products.eq(total(products))]
 
         first_that_holds = (
             ("active", core.active),

@@ -137,8 +137,11 @@ class Walker(wiring.Component):
         a, b = p.values[A0] & ~from_a1 | p.values[A1] & from_a1, p.values[B]
         p.forget("values")
         p.register(a=a, b=b, moves=packing_moves(m, p.keep))
-        dtype = self._config.dtype
-        a, b = for_either_side(m, dtype, packed(m, p.a, p.keep, p.moves), p.b)
+        self._offer(m, p, packed(m, p.a, p.keep, p.moves), p.b)
+
+    def _offer(self, m: Module, p: Pipeline, a: Value, b: Value) -> None:
+        """The last stage: these values with their bitmaps, each on its side of the core."""
+        a, b = for_either_side(m, self._config.dtype, a, b)
         sides: list[Value] = [named(m, Cat(p.a_bitmap, a), "a_piece"), Cat(p.b_bitmap, b)]
         p.register(a=Mux(p.transpose, *sides[::-1]), b=Mux(p.transpose, *sides))
         out = self.step.p

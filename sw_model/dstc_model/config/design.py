@@ -131,8 +131,6 @@ class Config:
             raise InputError(
                 f"the accelerator cannot wrap the {self.engine} engine; use decoupled or condensed"
             )
-        if self.pack > 1:
-            raise InputError("the accelerator does not pack steps; use the bare core")
         if self.tile > MAX_ACCELERATOR_TILE:
             raise InputError(
                 f"the accelerator cannot take tile {self.tile}; use {MAX_ACCELERATOR_TILE} or less"

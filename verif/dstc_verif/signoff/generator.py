@@ -40,6 +40,7 @@ def sign_off() -> Table:
         *map(check, islice(configs(seed=1), COUNT)),
         *map(check, islice(packing(configs(seed=3)), PACKING)),
         *map(check_accelerator, islice(accelerators(seed=2), ACCELERATORS)),
+        *map(check_accelerator, islice(packing(accelerators(seed=4)), len(PACKS[1:]))),
     ]
 
 

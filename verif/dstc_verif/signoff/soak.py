@@ -1,6 +1,7 @@
 """Random jobs under random stalls on the compiled simulator, for a hundred million cycles."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +29,7 @@ MILLIONS = {
     small(CONDENSED): 20,
 }
 MILLIONS |= {config: 10 for config in map(small, ENGINES) if config not in MILLIONS}
-ACCELERATOR_MILLIONS = 5
+ACCELERATOR_MILLIONS = {ACCELERATOR: 5, replace(ACCELERATOR, pack=4): 2}
 STALL_PERCENTS = 0, 5, 20, 50, 80
 
 
@@ -39,8 +40,10 @@ def sign_off() -> Table:
     ).tolist()
     columns = "cycles", "jobs", "sums compared", "cycles with D held back"
     rows = [_row(name, columns, counts) for name, counts in totals.items()]
-    counts = soak_accelerator(ACCELERATOR, ACCELERATOR_MILLIONS * 10**6)
-    return [*rows, _row(ACCELERATOR, ("cycles", "jobs", "bytes compared", "faults"), counts)]
+    for config, share in ACCELERATOR_MILLIONS.items():
+        counts = soak_accelerator(config, share * 10**6)
+        rows.append(_row(config, ("cycles", "jobs", "bytes compared", "faults"), counts))
+    return rows
 
 
 def _row(design: object, columns: Sequence[str], counts: Sequence[int]) -> dict[str, str]:

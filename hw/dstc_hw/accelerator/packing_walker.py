@@ -1,0 +1,222 @@
+"""The walker of a core that packs: it chooses the packs, and fetches each in one read."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import and_
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Value
+from amaranth.utils import exact_log2
+
+from dstc_hw.core.decoder import Selector, sums_before
+from dstc_hw.engines.decoupled.slots import positions
+from dstc_hw.logic import after_lowest, below, named, split_lowest, union
+from dstc_hw.pipeline import Pipeline
+from dstc_model.isa.memory import block_bits, block_steps
+
+from .walker import A0, A1, B, Walker
+from .words import packed, packing_moves, popcount, spread, total
+
+_RUNS = "head", "tail", "b"
+"""A step's values are three runs. A's window has its head in the `first` of A0 and A1, and its
+tail in the other."""
+
+
+class PackingWalker(Walker):
+    """Gives a pack a cycle: as many of a block's steps as the core can take, and one read can hold.
+
+    Lists in the pipeline have an entry for each step, first of the block and then of the pack.
+    """
+
+    def _find_steps(self, m: Module, p: Pipeline) -> None:
+        self._locate_runs(m, p)
+        self._choose_packs(m, p)
+        self._take_pack(m, p)
+
+    def _locate_runs(self, m: Module, p: Pipeline) -> None:
+        """Each step's bitmaps, and where its runs begin and end among the block's values."""
+        config, tile = self._config, self._config.tile
+        a0, a1, b = (
+            [bitmaps.word_select(step, tile) for step in range(block_steps(config))]
+            for bitmaps in p.bitmaps
+        )
+        first, start = p.shift[-1], p.shift[:-1]
+        early = named(m, below(start, tile), "early")
+        heads = [named(m, Mux(first, *both), "head") for both in zip(a1, a0, strict=True)]
+        tails = [named(m, Mux(first, *both), "tail") for both in zip(a0, a1, strict=True)]
+        p.forget("bitmaps")
+        p.register(
+            first=first,
+            windows=[(Cat(both) >> start)[:tile] for both in zip(heads, tails, strict=True)],
+            b_bitmaps=b,
+            counts=[[popcount(m, piece) for piece in own] for own in (heads, tails, b)],
+            head_counts=[popcount(m, head & ~early) for head in heads],
+            tail_counts=[popcount(m, tail & early) for tail in tails],
+        )
+
+        head, tail, b = (sums_before(m, own, block_bits(config).bit_length()) for own in p.counts)
+        p.let(
+            head_begins=[(e - n)[: len(e)] for e, n in zip(head[1:], p.head_counts, strict=True)],
+            head_ends=head[1:],
+            tail_begins=tail[:-1],
+            tail_ends=[begin + n for begin, n in zip(tail[:-1], p.tail_counts, strict=True)],
+            b_begins=b[:-1],
+            b_ends=b[1:],
+        )
+        p.forget("counts", "head_counts", "tail_counts")
+
+    def _choose_packs(self, m: Module, p: Pipeline) -> None:
+        """Go through the first steps of the packs. Each is the first that its forerunner leaves."""
+        config = self._config
+        pairs = [(a & p.mask, b) for a, b in zip(p.windows, p.b_bitmaps, strict=True)]
+        live = named(m, Cat(a.any() & b.any() for a, b in pairs), "live")
+        p.only_if(live.any() | p.final)
+        by_step = [list(self._loads(m, p, live[n], *pair)) for n, pair in enumerate(pairs)]
+        p.register(live=live, loads=[list(own) for own in zip(*by_step, strict=True)])
+
+        sides = config.rows, config.cols
+        members = [config.tile // groups for groups in sides for _ in range(groups)]
+        a_begins, a_ends = (
+            [named(m, head + tail, "both") for head, tail in zip(*runs, strict=True)]
+            for runs in ((p.head_begins, p.tail_begins), (p.head_ends, p.tail_ends))
+        )
+        limits = [(a_begins, a_ends, config.tile), (p.b_begins, p.b_ends, config.tile)]
+        for amounts, most in zip([list(p.live), *p.loads], [config.pack, *members], strict=True):
+            totals = sums_before(m, amounts, (2 * most).bit_length())
+            limits.append((totals[:-1], totals[1:], most))
+        p.forget("loads")
+        p.register(reaches=[_reach(m, first, limits) for first in range(len(pairs))])
+
+        firsts: list[Value] = []
+        taken: Value = Const(0, len(pairs))
+        for step, reach in enumerate(p.reaches):
+            firsts.append(named(m, p.live[step] & ~taken[step], "begins_pack"))
+            taken = named(m, taken | Mux(firsts[-1], reach, 0), "taken")
+        first, last = p.for_each(Cat(firsts))
+        p.let(members=named(m, p.live & _chosen(first, p.reaches), "members"), final=p.final & last)
+        p.forget("reaches", "live")
+
+    def _loads(self, m: Module, p: Pipeline, live: Value, a: Value, b: Value) -> Iterator[Value]:
+        """The non-zeros that a step brings to each group of rows, then of columns."""
+        config = self._config
+        for groups, own, other in (config.rows, a, b), (config.cols, b, a):
+            # On a square array, both sides have the same groups.
+            bitmap = own if config.rows == config.cols else Mux(p.transpose, other, own)
+            bitmap = named(m, bitmap, "side")
+            for group in range(groups):
+                yield Mux(live, total(bitmap[n] for n in positions(config, group, groups)), 0)
+
+    def _take_pack(self, m: Module, p: Pipeline) -> None:
+        """Keep only the pack's own steps. Places then count from the start of a read."""
+        rest, steps = p.members, []
+        for _ in range(self._config.pack):
+            step, rest = split_lowest(m, rest)
+            steps.append(step)
+        latest = (p.members[::-1] & ~after_lowest(m, p.members[::-1]))[::-1]
+        p.register(steps=steps, latest=latest, found=p.members.any())
+
+        bounds = [f"{run}_{bound}" for run in _RUNS for bound in ("begins", "ends")]
+        p.register(
+            head_end=_chosen(p.latest, p.head_ends),
+            **{
+                name: [_chosen(step, getattr(p, name)) for step in p.steps]
+                for name in ("windows", "b_bitmaps", *bounds)
+            },
+        )
+
+    def _fetch_values(self, m: Module, p: Pipeline) -> None:
+        """One read of A has all the heads and then all the tails, with other values between them.
+
+        A crossbar puts the wanted ones in order. Those of B are in order, and only close up.
+        """
+        config, tile, bits = self._config, self._config.tile, self._config.dtype.bits
+        self._find_places(m, p)
+        places = [p.value[pad] + Mux(p.first == pad, p.head_from, p.tail_from) for pad in (A0, A1)]
+        values = self._read(
+            m,
+            p,
+            "value",
+            [*places, p.value[B] + p.b_begins[0]],
+            moves=packing_moves(m, p.keep),
+            b_moves=packing_moves(m, p.b_keep),
+        )
+        ends = p.final & ~p.last
+        leaves = p.register(
+            values=values,
+            from_a1=below(p.heads, tile) ^ (~p.first).replicate(tile),
+            places=packed(m, Cat(p.places), p.keep, p.moves),
+        )
+        m.d.comb += self.finished.eq(leaves & ends)
+        p.only_if(p.found | p.last)
+
+        from_a1 = named(m, spread(p.from_a1, bits), "from_a1")
+        both, a = named(m, p.values[A0] & ~from_a1 | p.values[A1] & from_a1, "both"), []
+        for n in range(tile):
+            m.submodules[f"selector_{n}"] = selector = Selector(config)
+            place = p.places.word_select(n, exact_log2(tile))
+            m.d.comb += [selector.values.eq(both), selector.place.eq(place)]
+            a.append(selector.value)
+        b = packed(m, p.values[B], p.b_keep, p.b_moves)
+        p.forget("values")
+        p.let(a_bitmap=Cat(window & p.mask for window in p.windows), b_bitmap=Cat(p.b_bitmaps))
+        self._offer(m, p, Cat(a), b)
+
+    def _find_places(self, m: Module, p: Pipeline) -> None:
+        """Where the reads have the values of the pack's windows, and which of them to `keep`."""
+        tile = self._config.tile
+        width = exact_log2(tile)
+        heads = named(m, (p.head_end - p.head_begins[0])[: width + 1], "heads")
+        head_from, tail_from = p.head_begins[0], named(m, p.tail_begins[0] - heads, "tail_from")
+        begins, lengths = [], []
+        for step in range(self._config.pack):
+            begins += [p.head_begins[step] - head_from, p.tail_begins[step] - tail_from]
+            lengths += [
+                (p.head_ends[step] - p.head_begins[step])[: width + 1],
+                (p.tail_ends[step] - p.tail_begins[step])[: width + 1],
+            ]
+        b_runs = [
+            [below((bound - p.b_begins[0])[: width + 1], tile) for bound in run]
+            for run in zip(p.b_begins, p.b_ends, strict=True)
+        ]
+        p.register(
+            heads=heads,
+            head_from=head_from,
+            tail_from=tail_from,
+            begins=[begin[:width] for begin in begins],
+            targets=sums_before(m, lengths[:-1], width + 1),
+            moves=[packing_moves(m, window) for window in p.windows],
+            b_keep=union(to_end & ~to_begin for to_begin, to_end in b_runs),
+        )
+
+        moved = [
+            named(m, (b - t)[:width], "moved") for b, t in zip(p.begins, p.targets, strict=True)
+        ]
+        places = []
+        for n in range(tile):
+            distance: Value = moved[0]
+            for target, own in zip(p.targets[1:], moved[1:], strict=True):
+                distance = Mux(target <= n, own, distance)
+            places.append((distance + n)[:width])
+        kept = zip(p.windows, p.moves, p.targets[::2], strict=True)
+        keep = union((packed(m, p.mask, own, moves) << at)[:tile] for own, moves, at in kept)
+        p.register(places=places, keep=keep)
+
+
+def _chosen(one_hot: Value, options: Sequence[Any]) -> Value:
+    """The option of the set bit, or 0 if there is none."""
+    return union(Mux(one_hot[n], option, 0) for n, option in enumerate(options))
+
+
+def _reach(m: Module, first: int, limits: list[tuple[Any, Any, int]]) -> Value:
+    """A mask of the steps that a pack from `first` on can take.
+
+    A limit is the most that may lie between one step's beginning and a later one's end. Totals may
+    wrap, but only after a step that no longer fits.
+    """
+    fits: list[Value] = [Const(1)]
+    for last in range(first + 1, len(limits[0][0])):
+        within = (
+            (ends[last] - begins[first])[: len(ends[last])] <= most for begins, ends, most in limits
+        )
+        fits.append(named(m, Cat(within).all(), "fits"))
+    return Value.cast(Cat(Const(0, first), *accumulate(fits, and_)))
