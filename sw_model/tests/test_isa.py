@@ -20,7 +20,7 @@ from dstc_model.isa.executor import Undefined, execute
 from dstc_model.isa.instructions import FIELDS, KINDS, decode, encode
 from dstc_model.isa.manual import refreshed
 from dstc_model.isa.memory import pack_slab
-from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS
+from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch
 from dstc_model.isa.trace import trace
 from dstc_model.workloads import Conv, Gemm
 
@@ -95,6 +95,26 @@ def test_version_1_does_not_move():
 def test_bad_assembly_names_its_line(line, cause):
     with pytest.raises(InputError, match=f"a.s, line 2: .*{cause}"):
         assemble(f"WAIT\n{line}", "a.s")
+
+
+def test_scaling_clipping_and_the_larger():
+    sums, half = np.int32([1, 3, -1, -3, 2**31 - 1, -(2**31)]), np.array(1 << 23)
+    halved = activation.scaled(sums, half, np.array(24), np.array(511))  # which is -1
+    assert halved.tolist() == [-1, 1, -1, -3, 2**30 - 1, -(2**30) - 1]
+    assert not activation.scaled(sums, 2 * half - 1, np.array(63), np.array(0)).any()
+    floats, six = np.float32([-0.0, -1, 7, -np.nan, np.inf]), 0x40C00000
+    clipped = activation.clip(floats, FP16, 0, six).view(np.uint32)
+    assert clipped.tolist() == [0, 0, six, 0xFFC00000, six]
+    larger = activation.larger(floats, np.float32([0, -2, np.nan, -9, 1]))
+    assert larger.tobytes() == np.float32([0, -1, np.nan, -9, np.inf]).tobytes()
+
+
+def test_a_row_that_was_never_set_has_no_defined_result():
+    rows = "".join(f"ROW row={n}\n" for n in range(1, SMALL.tile))
+    code = assemble(f"{rows}STORECLIP by_rows=1 address=512")
+    memory = np.frombuffer(code.ljust(1024, b"\0"), np.uint8).copy()
+    with pytest.raises(Undefined, match="no ROW"):
+        execute(SMALL, memory, Launch(0, SMALL.tile, 512, 1024))
 
 
 def test_rounding_and_relu():

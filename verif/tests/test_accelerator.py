@@ -194,8 +194,9 @@ def test_a_layer_gains_from_tuning_its_weights(accelerator):
     assert tuned.verified and tuned.cycles < 0.9 * plain.cycles
 
 
-def test_rounding_on_the_way_out(accelerator):
-    outcome, _ = run_checked(accelerator, *directed.rounding(accelerator.config))
+@pytest.mark.parametrize("program", [directed.rounding, directed.finishing])
+def test_sums_on_the_way_out(accelerator, program):
+    outcome, _ = run_checked(accelerator, *program(accelerator.config), stall_percent=20)
     assert outcome.fault is Fault.NONE
 
 

@@ -10,6 +10,7 @@ from dstc_hw.logic import transfer
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.isa import instructions as isa
+from dstc_model.isa.activation import unbounded
 from dstc_model.isa.memory import LINE_BYTES, store_lines
 from dstc_model.isa.registers import Fault
 
@@ -17,6 +18,7 @@ from .fetcher import FETCHED
 from .streams import LAUNCH, LINE_SHIFT, LOAD, STORE, product_layout, word_layout
 
 UNITS = data.StructLayout({"load": 1, "product": 1, "store": 1})
+TILE_ENDS = isa.Store.opcode, isa.StoreClip.opcode, isa.Pool.opcode
 
 
 def _as(kind: type[isa.Instruction], word: Value) -> Any:
@@ -64,7 +66,7 @@ class Dispatcher(wiring.Component):
         p = Pipeline(m, self.instruction)
         p.register()
         p.register(fault=self._check(m, p.word, p.error))
-        issue, in_tile, with_c = Signal(), Signal(), Signal()
+        issue, in_tile, with_c, pooling = Signal(), Signal(), Signal(), Signal()
         valid, opcode = p.end(issue), p.word[: isa.OPCODE_BITS]
 
         unfinished = {}
@@ -79,7 +81,8 @@ class Dispatcher(wiring.Component):
         self._decode(m, p.word, with_c)
         with m.If(self.position == self.launch.length):
             m.d.comb += self.done.eq(at_rest)
-            m.d.comb += self.fault.eq(Mux(at_rest & in_tile, Fault.SEQUENCE, Fault.NONE))
+            with m.If(at_rest & (in_tile | pooling)):
+                m.d.comb += self.fault.eq(Fault.SEQUENCE)
         with m.Elif(valid & (p.fault.any() | in_tile & (opcode == isa.LoadC.opcode))):
             with m.If(at_rest):
                 m.d.comb += self.fault.eq(Mux(p.fault.any(), p.fault, Fault.SEQUENCE))
@@ -91,11 +94,13 @@ class Dispatcher(wiring.Component):
             with m.Case(isa.SpWMMA.opcode, isa.SpConv.opcode):
                 m.d.comb += [self.product.valid.eq(1), issue.eq(self.product.ready)]
                 m.d.sync += in_tile.eq(1)
-            with m.Case(isa.Store.opcode):
+            with m.Case(*TILE_ENDS):
                 m.d.comb += issue.eq(self.product.ready & self.store.ready)
                 m.d.comb += [self.product.valid.eq(issue), self.store.valid.eq(issue)]
                 with m.If(issue):
-                    m.d.sync += [in_tile.eq(0), with_c.eq(0)]
+                    m.d.sync += [in_tile.eq(0), with_c.eq(0), pooling.eq(self.store.p.pools)]
+            with m.Case(isa.Row.opcode):
+                m.d.comb += [self.store.valid.eq(1), issue.eq(self.store.ready)]
             with m.Case(isa.Wait.opcode):
                 wait = _as(isa.Wait, p.word)
                 met = (unfinished["load"] <= wait.loads) & (unfinished["product"] <= wait.products)
@@ -122,13 +127,17 @@ class Dispatcher(wiring.Component):
             elif kind is isa.SpConv:
                 past = (own.shift >= 2 * config.tile) | own.mask[config.tile :].any()
                 refuse(past, Fault.INSTRUCTION)
-            elif kind is isa.Store:
+            elif kind is isa.Row:
+                refuse((own.row >= config.tile) | (own.source >= config.tile), Fault.INSTRUCTION)
+                if config.dtype.floating:
+                    refuse(Cat(own.shift, own.multiplier, own.zero).any(), Fault.INSTRUCTION)
+            elif kind in (isa.Store, isa.StoreClip):
                 most = Mux(
                     own.encode, *(LINE_BYTES * store_lines(config, e) for e in (True, False))
                 )
                 refuse(own.address < self.launch.output_start, Fault.OUTPUT)
                 refuse(own.address + most > self.launch.output_end, Fault.OUTPUT)
-            if kind in (isa.Load, isa.LoadIf, isa.LoadC, isa.Store):
+            if issubclass(kind, isa.Addressed):
                 refuse(own.address[:LINE_SHIFT].any(), Fault.ALIGNMENT)
             refuse((word & isa.reserved_bits(kind)).any(), Fault.INSTRUCTION)
 
@@ -143,7 +152,8 @@ class Dispatcher(wiring.Component):
 
     def _decode(self, m: Module, word: Value, with_c: Value) -> None:
         """What each queue would get from this instruction."""
-        load, product, tile = self.load.p, self.product.p, self._config.tile
+        load, product, store, tile = self.load.p, self.product.p, self.store.p, self._config.tile
+        bounds, (least, most) = store.detail.bounds, unbounded(self._config.dtype)
 
         def copy(target: Any, kind: type[isa.Instruction]) -> Any:
             """The fields that have the same name on both sides."""
@@ -153,8 +163,8 @@ class Dispatcher(wiring.Component):
                     m.d.comb += target[name].eq(source[name][LINE_SHIFT * (name == "address") :])
             return source
 
-        copy(self.store.p, isa.Store)
-        m.d.comb += product.with_c.eq(with_c)
+        m.d.comb += [product.with_c.eq(with_c), bounds.low.eq(least), bounds.high.eq(most)]
+        m.d.comb += product.last.eq(word[: isa.OPCODE_BITS].matches(*TILE_ENDS))
         with m.Switch(word[: isa.OPCODE_BITS]):
             with m.Case(isa.Load.opcode):
                 copy(load, isa.Load)
@@ -172,4 +182,13 @@ class Dispatcher(wiring.Component):
                 own = copy(product, isa.SpConv)
                 m.d.comb += product.slots.eq(Cat(own.a0, own.a1, own.b))
             with m.Case(isa.Store.opcode):
-                m.d.comb += product.last.eq(1)
+                with m.If(copy(store, isa.Store).relu):
+                    m.d.comb += bounds.low.eq(0)
+            with m.Case(isa.StoreClip.opcode):
+                copy(store, isa.StoreClip)
+                copy(bounds, isa.StoreClip)
+            with m.Case(isa.Row.opcode):
+                copy(store.detail.row, isa.Row)
+                m.d.comb += store.sets_row.eq(1)
+            with m.Case(isa.Pool.opcode):
+                m.d.comb += store.pools.eq(1)

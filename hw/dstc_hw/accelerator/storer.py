@@ -1,4 +1,4 @@
-"""STORE: from the core's results to memory, as sums or as a slab."""
+"""From the core's results to memory, as sums or as a slab, or into the pool."""
 
 from enum import IntEnum
 from typing import Any
@@ -16,13 +16,14 @@ from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.isa.memory import block_bits, store_lines
 
+from .finishing import finish
 from .streams import HEADER, LINE_BITS, STORE, WRITE_PORT
 from .tiles import DBuffer, groups
 from .words import divided_up, packed, packing_moves, popcount
 
 
 class Pass(IntEnum):
-    """Sums take the first two passes. A slab takes the rest, which read the tile three times."""
+    """Sums take the first two passes, and a slab the next five, which read the tile three times."""
 
     REQUEST_SUMS = 0
     SUMS = 1
@@ -31,6 +32,7 @@ class Pass(IntEnum):
     HEADER = 4
     BITMAPS = 5
     VALUES = 6
+    POOL = 7
 
 
 class LinePacker(wiring.Component):
@@ -76,7 +78,7 @@ class LinePacker(wiring.Component):
 
 
 class Storer(wiring.Component):
-    """Runs one STORE at a time, and takes it from `store` once its last line is on its way."""
+    """Runs one instruction at a time, and takes it from `store` once its last line has left."""
 
     store: stream.Interface
     d: stream.Interface
@@ -99,9 +101,7 @@ class Storer(wiring.Component):
         all_packed = Signal()
         visits = self._visits(m, tile, finished=all_packed & packer.empty)
         p = Pipeline(m, visits)
-        m.d.comb += [tile.group.eq(p.group), tile.read.eq(p.register())]
-        sums = [tile.sums.word_select(n, SUM_BITS) for n in range(config.cols)]
-        p.register(sums=[Mux(store.relu, circuits.relu(each), each) for each in sums])
+        finish(m, config, p, self.store, tile)
         p.register(values=[circuits.narrow(m, each, store.shift) for each in p.sums])
         bitmap = Cat(value.any() for value in p.values)
         p.register(bitmap=bitmap, moves=packing_moves(m, bitmap), count=popcount(m, bitmap))
@@ -119,11 +119,15 @@ class Storer(wiring.Component):
         visits = stream.Signature(data.StructLayout(layout)).create()
         kind, group = Signal(range(len(Pass))), Signal.like(tile.group)
         end = group.all() | kind.matches(Pass.REQUEST_SUMS, Pass.REQUEST_SLAB, Pass.HEADER)
-        m.d.comb += visits.p.eq(Cat(kind, group, end, end & kind.matches(Pass.SUMS, Pass.VALUES)))
+        final, store = end & kind.matches(Pass.SUMS, Pass.VALUES, Pass.POOL), self.store.p
+        m.d.comb += visits.p.eq(Cat(kind, group, end, final))
         with m.FSM():
             with m.State("idle"):
-                m.d.sync += kind.eq(Mux(self.store.p.encode, Pass.SURVEY, Pass.REQUEST_SUMS))
-                with m.If(self.store.valid & tile.full):
+                first = Mux(store.encode, Pass.SURVEY, Pass.REQUEST_SUMS)
+                m.d.sync += kind.eq(Mux(store.pools, Pass.POOL, first))
+                with m.If(self.store.valid & store.sets_row):
+                    m.d.comb += self.store.ready.eq(1)
+                with m.Elif(self.store.valid & tile.full):
                     m.next = "visit"
             with m.State("visit"):
                 m.d.comb += visits.valid.eq(1)
@@ -177,6 +181,8 @@ class Storer(wiring.Component):
                 append(p.bitmap, Mux(blocks.bit_select(block, 1), config.cols, 0))
             with m.Case(Pass.VALUES):
                 append(p.values, p.count * bits)
+            with m.Case(Pass.POOL):
+                m.d.comb += ready.eq(1)
         with m.If(self.store.ready):
             m.d.sync += [blocks.eq(0), count.eq(0)]
         return valid & ready

@@ -7,7 +7,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_model.config import Config
-from dstc_model.isa.instructions import SLOT_BITS, Field
+from dstc_model.config.design import SUM_BITS
+from dstc_model.isa.instructions import FIELDS, SLOT_BITS, Field, Row
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS
 from dstc_model.isa.registers import Launch
 
@@ -33,7 +34,20 @@ LOAD = data.StructLayout(
         "line": 16,
     }
 )
-STORE = data.StructLayout({"relu": 1, "encode": 1, "shift": 5, "address": LINE_ADDRESS_BITS})
+ROW = data.StructLayout({field.name: field.width for field in FIELDS[Row]})
+BOUNDS = data.StructLayout({"low": SUM_BITS, "high": SUM_BITS})
+STORE = data.StructLayout(
+    {
+        "sets_row": 1,
+        "pools": 1,
+        "encode": 1,
+        "by_rows": 1,
+        "shift": 5,
+        "address": LINE_ADDRESS_BITS,
+        "detail": data.UnionLayout({"bounds": BOUNDS, "row": ROW}),
+    }
+)
+"""A ROW, a POOL, or either kind of store."""
 
 READ_PORT = wiring.Signature(
     {"span": Out(stream.Signature(SPAN)), "line": In(stream.Signature(READ_LINE))}

@@ -12,10 +12,10 @@ from amaranth.lib import data
 from dstc_hw.logic import named
 
 from .floats import FloatFormat
-from .fp32 import FP32, INFINITY, OUT_OF_REACH, fraction_of, held, relu, unpack
+from .fp32 import FP32, INFINITY, OUT_OF_REACH, fraction_of, held, unpack
 from .words import normalise, shift_right_sticky
 
-__all__ = ["PRODUCT", "add", "multiply", "narrow", "relu"]
+__all__ = ["PRODUCT", "add", "multiply", "narrow"]
 
 FORMAT = FloatFormat(exponent_bits=8, fraction_bits=7)
 PRODUCT, multiply = FORMAT.product_layout(exponent=signed(10)), FORMAT.multiply

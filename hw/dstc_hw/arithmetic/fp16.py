@@ -1,9 +1,9 @@
 """The `Circuits` of FP16 operands, whose sums are FP32."""
 
 from .floats import FloatFormat
-from .fp32 import add, relu
+from .fp32 import add
 
-__all__ = ["PRODUCT", "add", "multiply", "narrow", "relu"]
+__all__ = ["PRODUCT", "add", "multiply", "narrow"]
 
 FORMAT = FloatFormat(exponent_bits=5, fraction_bits=10)
 PRODUCT, multiply, narrow = FORMAT.product_layout(), FORMAT.multiply, FORMAT.narrow

@@ -45,10 +45,6 @@ class _Added(NamedTuple):
     nan: Value
 
 
-def relu(sum_: Value) -> Value:
-    return Mux(sum_[-1] & (sum_[:-1] <= INFINITY), 0, sum_)
-
-
 def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
     ordered = _order(m, data.View(FP32, sum_), product, skip)
     added = _add(_Ordered(*held(m, ordered._asdict(), "ordered")))

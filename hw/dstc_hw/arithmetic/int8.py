@@ -20,10 +20,6 @@ def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
     return Value.cast(delayed(m, total, ADD_LATENCY - 1)[-1])
 
 
-def relu(sum_: Value) -> Value:
-    return Mux(sum_[-1], 0, sum_)
-
-
 def narrow(m: Module, sum_: Value, shift: Value) -> Value:
     whole = shift_to_nearest_even(m, sum_.as_signed(), shift)
     return named(m, Mux(whole > 127, 127, Mux(whole < -128, -128, whole))[:8], "narrow")

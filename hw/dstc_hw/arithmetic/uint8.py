@@ -5,10 +5,10 @@ from amaranth.lib import data
 
 from dstc_hw.logic import named
 
-from .int8 import PRODUCT, add, relu
+from .int8 import PRODUCT, add
 from .words import shift_to_nearest_even
 
-__all__ = ["PRODUCT", "add", "multiply", "narrow", "relu"]
+__all__ = ["PRODUCT", "add", "multiply", "narrow"]
 
 
 def multiply(m: Module, a: Value, b: Value, product: data.View) -> None:

@@ -14,9 +14,12 @@ from dstc_model.isa.instructions import (
     LoadC,
     LoadIf,
     Pad,
+    Pool,
+    Row,
     SpConv,
     SpWMMA,
     Store,
+    StoreClip,
     Wait,
 )
 from dstc_model.isa.memory import Size, capacity
@@ -105,8 +108,10 @@ def allocate(config: Config, work: Sequence[Work], output_start: int) -> Iterato
                 yield Wait(loads=allowed)
             products += 1
             yield _multiply(item, *(stay.slot if stay else 0 for stay in uses[now]))
-        elif isinstance(item, Store):
+        elif isinstance(item, Store | StoreClip):
             yield replace(item, address=output_start + item.address)
+        elif isinstance(item, Row | Pool):
+            yield item
         elif isinstance(item, Fence):
             yield Wait(stores=1)
         products_until.append(products)

@@ -22,6 +22,7 @@ from dstc_model.isa.memory import (
     HEADER,
     LINE_BYTES,
     Size,
+    condense,
     lines_for,
     pack_slab,
     padded,
@@ -61,11 +62,12 @@ class Job:
 
 
 class Image:
-    """Gathers operands and work, and links them into a `Job`."""
+    """Gathers operands and work, and links them into a `Job`. The operands start at `origin`."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self._operands, self._output_bytes = bytearray(), 0
+    def __init__(self, config: Config, origin: int = 0) -> None:
+        self.config, self._origin = config, origin
+        self.operands, self._output_bytes = bytearray(), 0
+        self._slabs: dict[bytes, Slab] = {}
         self._sums: dict[bytes, int] = {}
         self._work: list[Work] = []
 
@@ -81,12 +83,17 @@ class Image:
             for number, start, stop in zip(numbers.tolist(), bounds, bounds[1:], strict=False):
                 values = pieces.values[pieces.offset[start] : ends[stop - 1]]
                 steps, bitmaps = pieces.k[start:stop] % depth, pieces.bitmap[start:stop]
-                data = pack_slab(self.config, steps, bitmaps, values)
-                blocks, _ = HEADER.unpack_from(data)
-                size = Size(blocks.bit_count(), lines_for(8 * values.nbytes))
-                slabs[number] = Slab(self._place(data), blocks, size)
+                slabs[number] = self._place_slab(pack_slab(self.config, steps, bitmaps, values))
             strips.append(slabs)
         return strips
+
+    def slab(self, pieces: Array) -> Slab:
+        """From a row of values for each step. Slabs with the same share one copy."""
+        bitmaps, values = condense(self.config, pieces)
+        data = pack_slab(self.config, np.flatnonzero(bitmaps), bitmaps[bitmaps != 0], values)
+        if data not in self._slabs:
+            self._slabs[data] = self._place_slab(data)
+        return self._slabs[data]
 
     def add(self, *work: Work) -> None:
         self._work += work
@@ -110,23 +117,38 @@ class Image:
         return place
 
     def link(self, unpack: Callable[[Memory], Matrix]) -> Job:
-        config, start = self.config, len(self._operands)
-        program = [Target.of(config, VERSIONS[-1]), *allocate(config, self._work, start)]
+        start = len(self.operands)
+        end, (code, version) = start + self._output_bytes, self.code(start)
+        image = np.frombuffer(self.operands + bytes(self._output_bytes) + padded(code), np.uint8)
+        image.flags.writeable = False
+        launch = Launch(end, len(code) // INSTRUCTION_BYTES, start, end)
+        return Job(self.config, image, launch, unpack, version)
+
+    def code(self, output_start: int) -> tuple[bytes, int]:
+        """The program, and the oldest instruction set that runs it."""
+        config = self.config
+        program = [Target.of(config, VERSIONS[-1]), *allocate(config, self._work, output_start)]
         version = max(map(version_of, program))
         program[0] = Target.of(config, version)
-        code = b"".join(map(encode, program))
-        end = start + self._output_bytes
-        image = np.frombuffer(self._operands + bytes(self._output_bytes) + padded(code), np.uint8)
-        image.flags.writeable = False
-        return Job(config, image, Launch(end, len(program), start, end), unpack, version)
+        return b"".join(map(encode, program)), version
+
+    def _place_slab(self, data: bytes) -> Slab:
+        blocks, count = HEADER.unpack_from(data)
+        size = Size(blocks.bit_count(), lines_for(count * self.config.dtype.bits))
+        return Slab(self._place(data), blocks, size)
 
     def _place(self, data: bytes) -> int:
-        self._operands += data
+        self.operands += data
         self._check_size()
-        return len(self._operands) - len(data)
+        return self._origin + len(self.operands) - len(data)
 
     def _check_size(self) -> None:
-        if len(self._operands) + self._output_bytes > MAX_IMAGE_BYTES:
-            raise InputError(
-                f"the job's memory would pass {MAX_IMAGE_BYTES >> 30} GiB; split the job"
-            )
+        check_size(self._origin + len(self.operands) + self._output_bytes)
+
+
+def check_size(memory_bytes: int) -> None:
+    if memory_bytes > MAX_IMAGE_BYTES:
+        raise InputError(
+            f"the job's memory would pass {MAX_IMAGE_BYTES >> 30} GiB, which is all of the address "
+            "space that it may take; split the job, or make its input smaller"
+        )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from dstc_model.config import Config
-from dstc_model.isa.instructions import LoadC, Pad, Store
+from dstc_model.isa.instructions import LoadC, Pad, Pool, Row, Store, StoreClip
 from dstc_model.isa.memory import SLAB_BLOCKS, Size, block_steps, capacity, dense_size
 
 
@@ -36,8 +36,8 @@ class Fence:
     """What follows may load what has been stored."""
 
 
-Work: TypeAlias = Product | LoadC | Store | Fence
-"""A `Store`'s address counts from the start of the output region."""
+Work: TypeAlias = Product | LoadC | Store | StoreClip | Row | Pool | Fence
+"""A store's address counts from the start of the output region."""
 
 
 def slab_steps(config: Config, pad: Pad, width: int | None = None) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from .record import Record
@@ -57,6 +58,11 @@ class DType(Record):
     def nan(self) -> Any:
         """The sum that stands for every NaN."""
         return _numpy_type("uint32").type(QUIET_NAN).view(self.sum)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The least sum and the greatest."""
+        return (-inf, inf) if self.floating else (-(1 << 31), (1 << 31) - 1)
 
     @property
     def floating(self) -> bool:

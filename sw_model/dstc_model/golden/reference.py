@@ -48,7 +48,7 @@ class _Entries(NamedTuple):
 @np.errstate(invalid="ignore")  # widening a signalling NaN
 def reference(workload: Workload, dtype: DType) -> Reference:
     if isinstance(workload, Conv):
-        return _convolution(workload, dtype)
+        return convolution(workload, dtype)
     return (_sparse_product if workload.sparse_output else _dense_product)(workload, dtype)
 
 
@@ -92,10 +92,13 @@ def _sparse_product(gemm: Gemm, dtype: DType) -> Reference:
     return Reference(sparse.coo_array((d.value, where), gemm.output_shape), products)
 
 
-def _convolution(conv: Conv, dtype: DType) -> Reference:
+def convolution(conv: Conv, dtype: DType, start: Array | None = None) -> Reference:
+    """The sums may `start` from a whole output instead of from the bias."""
     images, filters, height, width = conv.output_shape
     y = np.zeros((images, height, width, conv.groups, filters // conv.groups), dtype.sum)
-    if conv.bias is not None:
+    if start is not None:
+        y[:] = start.transpose(0, 2, 3, 1).reshape(y.shape)
+    elif conv.bias is not None:
         y[:] = conv.bias.reshape(y.shape[3:])
     x = conv.x.transpose(0, 2, 3, 1).astype(dtype.sum, order="C")
     by_tap = conv.w.reshape(conv.groups, -1, *conv.w.shape[1:]).transpose(3, 4, 0, 2, 1)

@@ -11,6 +11,41 @@ def relu(sums: Array) -> Array:
     return np.where(sums <= 0, sums.dtype.type(0), sums)
 
 
+def unbounded(dtype: DType) -> tuple[int, int]:
+    """The bits of the two bounds that clip nothing."""
+    low, high = np.array(dtype.extremes, dtype.sum).view(np.uint32).tolist()
+    return low, high
+
+
+def rank(sums: Array) -> Array:
+    """Integers in the order of the sums. For floats that is IEEE 754's total order."""
+    if sums.dtype.kind != "f":
+        return sums
+    bits = sums.view(np.int32)
+    return np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
+
+
+def larger(sums: Array, others: Array) -> Array:
+    return np.where(rank(sums) < rank(others), others, sums)
+
+
+def scaled(sums: Array, multiplier: Array, shift: Array, zero: Array) -> Array:
+    """Exactly, in 64 bits. `zero` has nine."""
+    product, shift = sums.astype(np.int64) * multiplier, np.minimum(shift, 60)
+    whole = product >> shift
+    twice_rest = 2 * (product - (whole << shift))
+    return np.asarray(whole + (twice_rest + (whole & 1) > 1 << shift) + (zero ^ 256) - 256)
+
+
+def clip(sums: Array, dtype: DType, low: int, high: int) -> Array:
+    """The bounds are bits. A NaN stays as it is."""
+    least, most = np.array([[low], [high]], np.uint32).view(dtype.sum)
+    inside = np.where(rank(sums) > rank(most), most, sums)
+    clipped = np.where(rank(sums) < rank(least), least, inside)
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isnan(sums), sums, clipped).astype(dtype.sum)
+
+
 def narrow(sums: Array, dtype: DType, shift: int = 0) -> Array:
     """Round to the type of A, to nearest even. Only integers are shifted, and they saturate.
 

@@ -55,4 +55,4 @@ def _line(code: bytes) -> str:
         f"{name}={getattr(instruction, name):{'#x' if width == WORD_BITS else 'd'}}"
         for name, _, width, _ in FIELDS[type(instruction)]
     )
-    return f"{mnemonic(type(instruction)):6} {' '.join(operands)}"
+    return f"{mnemonic(type(instruction)):6} {' '.join(operands)}".rstrip()

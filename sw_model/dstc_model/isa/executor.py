@@ -22,14 +22,18 @@ from . import activation
 from .instructions import (
     INSTRUCTION_BYTES,
     VERSIONS,
+    Addressed,
     Instruction,
     Load,
     LoadC,
     LoadIf,
     Pad,
+    Pool,
+    Row,
     SpConv,
     SpWMMA,
     Store,
+    StoreClip,
     Target,
     Wait,
     decode,
@@ -72,7 +76,7 @@ class Effect(NamedTuple):
     steps: tuple[Array, NDArray[np.uint64], NDArray[np.uint64]] | None = None
     """A product's non-empty steps: their place in A's slab, and the core's two bitmaps."""
     tile: tuple[Batch, Packets] | None = None
-    """What the core took and gave for the tile that a STORE ends."""
+    """What the core took and gave for the tile that this instruction ends."""
     spans: Indices | None = None
     """A slab's `needed_lines`."""
     walk: Walk | None = None
@@ -91,7 +95,7 @@ def effects(config: Config, memory: Memory, launch: Launch) -> Iterator[Effect]:
         if address + INSTRUCTION_BYTES > len(memory):
             raise Faulted(Fault.READ)
         yield machine.run(decode(memory[address : address + INSTRUCTION_BYTES].tobytes()))
-    if machine.in_tile:
+    if machine.in_tile or machine.pool is not None:
         raise Faulted(Fault.SEQUENCE)
 
 
@@ -119,6 +123,8 @@ class _Machine:
         self.being_written: set[int] = set()
         self.empty = self.latest_a = Loaded.of(config)
         self.c: NDArray[np.uint32] | None = None
+        self.pool: Array | None = None
+        self.rows: dict[int, Row] = {}
         self.pieces: list[tuple[Packed, Packed]] = []
 
     @property
@@ -127,10 +133,7 @@ class _Machine:
 
     def run(self, instruction: Instruction | None) -> Effect:
         config = self.config
-        if (
-            isinstance(instruction, Load | LoadIf | LoadC | Store)
-            and instruction.address % LINE_BYTES
-        ):
+        if isinstance(instruction, Addressed) and instruction.address % LINE_BYTES:
             raise Faulted(Fault.ALIGNMENT)
         match instruction:
             case None:
@@ -146,8 +149,13 @@ class _Machine:
                 return self.multiply(instruction, instruction.widened(config.tile))
             case SpConv():
                 return self.multiply(instruction, instruction)
-            case Store():
+            case Store() | StoreClip():
                 return self.store(instruction)
+            case Pool():
+                self.pool, tile = self.take_sums()
+                return Effect(instruction, tile=tile)
+            case Row():
+                self.set_row(instruction)
             case Wait():
                 self.loads_done = max(self.loads_done, self.loads - instruction.loads)
                 self.products_done = max(self.products_done, self.products - instruction.products)
@@ -223,25 +231,48 @@ class _Machine:
         self.pieces.append((a, b))
         return Effect(instruction, steps=(live, a.bitmaps, b.bitmaps), walk=walk)
 
-    def store(self, store: Store) -> Effect:
+    def set_row(self, row: Row) -> None:
+        scales = row.shift or row.multiplier or row.zero
+        if max(row.row, row.source) >= self.config.tile or (scales and self.config.dtype.floating):
+            raise Faulted(Fault.INSTRUCTION)
+        self.rows[row.row] = row
+
+    def store(self, store: Store | StoreClip) -> Effect:
         config, launch = self.config, self.launch
         most = LINE_BYTES * store_lines(config, bool(store.encode))
         if store.address < launch.output_start or store.address + most > launch.output_end:
             raise Faulted(Fault.OUTPUT)
-        batch = self.end_tile()
+        (sums, tile), shift = self.take_sums(), 0
+        if isinstance(store, Store):
+            sums, shift = activation.relu(sums) if store.relu else sums, store.shift
+        else:
+            sums = self.by_rows(sums) if store.by_rows else sums
+            sums = activation.clip(sums, config.dtype, store.low, store.high)
+        data = sums.tobytes()
+        if store.encode:
+            bitmaps, values = condense(config, activation.narrow(sums, config.dtype, shift))
+            data = pack_slab(config, np.flatnonzero(bitmaps), bitmaps[bitmaps != 0], values)
+        self.write(store.address, data)
+        return Effect(store, len(data) // LINE_BYTES, tile=tile)
+
+    def by_rows(self, sums: Array) -> Array:
+        if len(self.rows) < len(sums):
+            raise Undefined("a STORECLIP goes by a row that no ROW has set")
+        rows = (self.rows[row] for row in range(len(sums)))
+        source, *scaling = np.array([(r.source, r.multiplier, r.shift, r.zero) for r in rows]).T
+        if self.config.dtype.floating:
+            return np.asarray(sums[source])
+        return activation.scaled(sums[source], *(each[:, None] for each in scaling))
+
+    def take_sums(self) -> tuple[Array, tuple[Batch, Packets]]:
+        """End the tile, and empty the pool into it."""
+        config, batch = self.config, self.end_tile()
         results = answers.results(batch, self.core)
         bits = np.zeros((1, config.tile, config.tile), np.uint32)
         bits[results.coordinates(config)] = results.sums
-        sums = bits[0].view(config.dtype.sum)
-        if store.relu:
-            sums = activation.relu(sums)
-        data = sums.tobytes()
-        if store.encode:
-            bitmaps, values = condense(config, activation.narrow(sums, config.dtype, store.shift))
-            data = pack_slab(config, np.flatnonzero(bitmaps), bitmaps[bitmaps != 0], values)
+        sums, held, self.pool = bits[0].view(config.dtype.sum), self.pool, None
         self.forget_reads(self.c_load)  # the tile has its C, so that load has finished
-        self.write(store.address, data)
-        return Effect(store, len(data) // LINE_BYTES, tile=(batch, results))
+        return sums if held is None else activation.larger(sums, held), (batch, results)
 
     def end_tile(self) -> Batch:
         config, sides = self.core, []

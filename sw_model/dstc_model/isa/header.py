@@ -90,7 +90,7 @@ def _encoder(kind: type[Instruction]) -> Iterator[str]:
     fields = FIELDS[kind]
     arguments = ", ".join(f"uint32_t {each.name}" for each in fields if each.name not in _IMPLIED)
     yield f"\n/* {kind.__doc__} */"
-    yield f"static inline @instruction @{mnemonic(kind).lower()}({arguments}) {{"
+    yield f"static inline @instruction @{mnemonic(kind).lower()}({arguments or 'void'}) {{"
     yield f"    @instruction code = {{{{{kind.opcode}u, 0u, 0u, 0u}}}};"
     for name, offset, width, meaning in fields:
         word, shift = divmod(offset, WORD_BITS)

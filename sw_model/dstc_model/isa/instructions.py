@@ -13,6 +13,7 @@ INSTRUCTION_BYTES = 16
 OPCODE_BITS = 8
 WORD_BITS = 32
 SLOT_BITS = 7
+MULTIPLIER_BITS = 24
 ANY = 255
 """A count in `WAIT` that is always met."""
 
@@ -45,6 +46,7 @@ _ADDRESS = "bytes from BASE; a multiple of 64"
 _ROW = "where its bitmaps go, a row for each block"
 _LINE = "where its values go, in lines"
 _B = "the slot in B"
+_ENCODE = "round to the operand type and write a slab, a piece for each row"
 _SKIP = "block j of A meets block j + skip of B"
 _TRANSPOSE = "give B to the core's A side, so that the tile is D transposed"
 
@@ -121,7 +123,7 @@ class Store:
 
     opcode: ClassVar = 6
     relu: int = _bits(1, "turn negatives and -0 into +0")
-    encode: int = _bits(1, "round to the operand type and write a slab, a piece for each row")
+    encode: int = _bits(1, _ENCODE)
     shift: int = _bits(5, "bits by which integer sums go right before that rounding")
     address: int = _bits(32, _ADDRESS)
 
@@ -148,14 +150,48 @@ class LoadIf:
     line: int = _bits(16, _LINE)
 
 
-Instruction: TypeAlias = Target | Load | LoadC | SpWMMA | SpConv | Store | Wait | LoadIf
+@dataclass(frozen=True, slots=True)
+class StoreClip:
+    """STORE, with any bounds in place of the ReLU and a table of rows in place of the shift."""
+
+    opcode: ClassVar = 9
+    encode: int = _bits(1, _ENCODE)
+    by_rows: int = _bits(1, "first move and scale each row as its latest ROW says")
+    address: int = _bits(32, _ADDRESS)
+    low: int = _bits(32, "the bits of a sum; a smaller sum becomes this")
+    high: int = _bits(32, "the bits of a sum; any other that is larger becomes this")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Say how later STORECLIPs make one row. With float sums, only `source` may be set."""
+
+    opcode: ClassVar = 10
+    row: int = _bits(5, "of what is written; below tile")
+    source: int = _bits(5, "the row of the tile that it is made from; below tile")
+    shift: int = _bits(6, "bits by which the product goes right, rounding to nearest even")
+    multiplier: int = _bits(MULTIPLIER_BITS, "of each sum; unsigned")
+    zero: int = _bits(9, "is then added; two's complement")
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """End the tile and hold it. The next tile to end takes the larger of each two sums."""
+
+    opcode: ClassVar = 11
+
+
+Added: TypeAlias = LoadIf | StoreClip | Row | Pool
+"""In version 2."""
+Instruction: TypeAlias = Target | Load | LoadC | SpWMMA | SpConv | Store | Wait | Added
+Addressed: TypeAlias = Load | LoadIf | LoadC | Store | StoreClip
 KINDS: dict[int, type[Instruction]] = {kind.opcode: kind for kind in get_args(Instruction)}
 
 
 def version_of(instruction: Instruction) -> int:
     """The first version that has this instruction."""
     has_variant = isinstance(instruction, Target) and instruction.variant
-    return 2 if has_variant or isinstance(instruction, LoadIf) else 1
+    return 2 if has_variant or isinstance(instruction, Added) else 1
 
 
 def mnemonic(kind: type[Instruction]) -> str:

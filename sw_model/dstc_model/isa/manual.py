@@ -27,11 +27,12 @@ def _bits(field: Field) -> str:
 
 
 def _instructions() -> str:
-    return "\n".join(
-        f"### {mnemonic(kind)} (opcode {opcode})\n\n{kind.__doc__}\n\n"
-        + _table("field bits meaning", ((f"`{f.name}`", _bits(f), f.meaning) for f in FIELDS[kind]))
-        for opcode, kind in KINDS.items()
-    )
+    sections = []
+    for opcode, kind in KINDS.items():
+        sections.append(f"### {mnemonic(kind)} (opcode {opcode})\n\n{kind.__doc__}\n")
+        if rows := [(f"`{f.name}`", _bits(f), f.meaning) for f in FIELDS[kind]]:
+            sections.append(_table("field bits meaning", rows))
+    return "\n".join(sections)
 
 
 def _registers() -> str:

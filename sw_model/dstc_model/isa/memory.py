@@ -33,7 +33,7 @@ class Size(NamedTuple):
 
 
 def capacity(config: Config, pad: Pad) -> Size:
-    """59 of each 64 bytes are shared out here, leaving room for slots and tiles of C and D."""
+    """59 of each 64 bytes are shared out here, leaving room for slots and three tiles of sums."""
     row_share, line_share = (9, 24) if pad is Pad.B else (5, 8)
     share = config.scratchpad * 1024 // 64
     row_bytes = block_bits(config) // 8 + 2  # with the place of the block's first value

@@ -30,7 +30,7 @@ FAULTS = {
     Fault.NONE: "the job ran to its end",
     Fault.INSTRUCTION: "an unknown opcode, a set reserved bit, or a field past its range",
     Fault.TARGET: "the program was made for another version, tile or operand type",
-    Fault.SEQUENCE: "a LOADC, or the program's end, came inside a tile",
+    Fault.SEQUENCE: "a LOADC or the program's end came inside a tile, or the end after a POOL",
     Fault.ALIGNMENT: "an address is not a multiple of 64",
     Fault.OUTPUT: "a STORE, at its largest, would leave the output region",
     Fault.SCRATCHPAD: "a slab would reach outside its scratchpad",

@@ -31,6 +31,7 @@ from .checks import compare, expect
 from .compiled import Report
 from .directed import faulty
 from .jobs import Case
+from .networks import pooled_convolution
 from .rules import DRIVEN, Rules
 
 PERIOD_NS = 10
@@ -187,6 +188,9 @@ async def jobs_under_random_stalls(dut: Any) -> None:
     first = Layer(system.weights(3, 2, 2, 2), padding=(1, 0, 0, 1), relu=True, shift=7)
     second = Layer(system.weights(2, 3, 1, 2), stride=(1, 2))
     await system.run(Case.of_chain(system.operand(1, 2, 3, 4), [first, second], system.config))
+    network = pooled_convolution(system.random, system.config)
+    await system.start(*network)
+    assert await system.finish(*network) is Fault.NONE
     hits = {f"{channel}_held": system.rules.stalls[channel] for channel in DRIVEN}
     hits["reads_in_flight"] = system.rules.most_reads > 1
     assert all(hits.values()), hits

@@ -9,7 +9,7 @@ from dstc_model.config import Config
 from dstc_model.encoding.batch import Timing
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Faulted, Memory, Undefined, effects
-from dstc_model.isa.instructions import INSTRUCTION_BYTES, Store
+from dstc_model.isa.instructions import INSTRUCTION_BYTES
 from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.isa.registers import CAUSES, Fault, Launch
 from dstc_model.timing.cycles import Counts
@@ -32,8 +32,8 @@ def expect(config: Config, image: Memory, launch: Launch) -> Expected:
     counters = dict.fromkeys(("products", "steps", "bytes_read", "bytes_written"), 0)
     counters["bytes_read"] = LINE_BYTES * lines_for(8 * INSTRUCTION_BYTES * launch.length)
     try:
-        for instruction, lines, steps, tile, *_ in effects(config, memory, launch):
-            direction = "bytes_written" if isinstance(instruction, Store) else "bytes_read"
+        for _, lines, steps, tile, *_ in effects(config, memory, launch):
+            direction = "bytes_read" if tile is None else "bytes_written"
             counters[direction] += LINE_BYTES * lines
             if tile is not None:
                 counts.add(tile[0], Timing(0, 0))

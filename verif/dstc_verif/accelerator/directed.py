@@ -9,9 +9,24 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
 from dstc_model.encoding.pieces import bits_of
-from dstc_model.isa.assembly import assemble
+from dstc_model.isa.activation import unbounded
+from dstc_model.isa.assembly import assemble, disassemble
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.instructions import INSTRUCTION_BYTES, KINDS, VERSIONS, Pad, reserved_bits
+from dstc_model.isa.instructions import (
+    INSTRUCTION_BYTES,
+    KINDS,
+    MULTIPLIER_BITS,
+    VERSIONS,
+    Instruction,
+    LoadC,
+    Pad,
+    Pool,
+    Row,
+    Store,
+    StoreClip,
+    encode,
+    reserved_bits,
+)
 from dstc_model.isa.memory import (
     LINE_BYTES,
     SLAB_BLOCKS,
@@ -67,6 +82,34 @@ def rounding(config: Config) -> tuple[Memory, Launch]:
     return _laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
 
 
+def finishing(config: Config) -> tuple[Memory, Launch]:
+    """Tiles of C are pooled, moved, scaled and clipped, with ties, NaNs and both zeros."""
+    random, dtype, tile = np.random.default_rng(7), config.dtype, config.tile
+    count, size = 6_000 // tile**2 + 8, LINE_BYTES * store_lines(config, encode=False)
+    words = _IN_REACH[dtype.sum.name](random, random.integers(1 << 32, size=count * tile**2), dtype)
+    cut = random.integers(32, size=len(words))
+    sums = (words >> cut << cut).astype(np.uint32)
+
+    def row(number: int) -> Row:
+        source, bits = int(random.integers(tile)), int(random.integers(MULTIPLIER_BITS + 1))
+        if dtype.floating:
+            return Row(number, source)
+        shift = random.choice([random.integers(64), bits + random.integers(8)])
+        return Row(number, source, shift, *random.integers([1 << bits, 512]).tolist())
+
+    start, room = count * size, size + 3 * LINE_BYTES
+    program: list[Instruction] = [*map(row, range(tile))]
+    for n in range(count):
+        for _ in range(n % 3):  # a tile without C has only beats that the core leaves out
+            c = [LoadC(size * int(random.integers(count)))] * (random.random() < 0.8)
+            program += [*c, Pool(), row(n % tile)]
+        bounds = (random.choice([end, random.choice(sums)]) for end in unbounded(dtype))
+        clip = StoreClip(n % 5 == 0, n % 4 > 0, start + n * room, *bounds)
+        program += [LoadC(n * size), clip if n % 7 < 6 else Store(1, 1, 3, start + n * room)]
+    text = disassemble(b"".join(map(encode, program)))
+    return _laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
+
+
 def deepest(config: Config) -> tuple[Memory, Launch]:
     """Slabs that span all the blocks that they can have, which is more than the compiler uses."""
     random, depth = np.random.default_rng(5), SLAB_BLOCKS * block_steps(config)
@@ -119,6 +162,9 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
     before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
     bits, variant = config.dtype.bits, config.dtype.variant
     target = f"TARGET tile={config.tile} version={{}} operand_bits={{}} variant={{}}".format
+    bad_rows = {"scaled floats": "ROW multiplier=1"} if config.dtype.floating else {}
+    if config.tile < 32:
+        bad_rows |= {f"no such {name}": f"ROW {name}={config.tile}" for name in ("row", "source")}
     jobs = {}
     for name, text, fault in (
         ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),
@@ -129,6 +175,10 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
         ("later version", target(VERSIONS[-1] + 1, bits, variant), Fault.TARGET),
         ("late C", f"SPWMMA\nLOADC\n{store}", Fault.SEQUENCE),
         ("open tile", "SPWMMA", Fault.SEQUENCE),
+        ("open pool", "SPWMMA\nPOOL", Fault.SEQUENCE),
+        *((name, text, Fault.INSTRUCTION) for name, text in bad_rows.items()),
+        ("odd address of a STORECLIP", f"POOL\nSTORECLIP address={start + 32}", Fault.ALIGNMENT),
+        ("STORECLIP above", f"POOL\nSTORECLIP encode=1 address={end - LINE_BYTES}", Fault.OUTPUT),
         ("odd address", "LOAD pad=1 address=32", Fault.ALIGNMENT),
         ("store below", f"STORE address={start - LINE_BYTES}", Fault.OUTPUT),
         ("store above", f"STORE address={end - tile_bytes + LINE_BYTES}", Fault.OUTPUT),

@@ -24,6 +24,8 @@ from dstc_model.isa.registers import Launch
 from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload, to_sparse
 from dstc_verif.sim.jobs import operand, random_gemm, sums, weights
 
+from .networks import pooled_convolution
+
 
 class Case(NamedTuple):
     """A compiled job, and the golden model on the arrays from which it was compiled."""
@@ -148,13 +150,16 @@ def random_bus(random: Generator) -> dict[str, Any]:
 
 def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
     """A job with a few bits, fields or whole instructions changed, or now and then its operands."""
-    job = random_case(random, config).job
-    image, launch = job.image.copy(), job.launch
+    if random.random() < 0.3:
+        image, launch = pooled_convolution(random, config)
+    else:
+        job = random_case(random, config).job
+        image, launch = job.image.copy(), job.launch
     program = image[launch.program :].reshape(-1, INSTRUCTION_BYTES)[: launch.length]
     for _ in range(random.choice([1, 1, 1, 3])):
         victim, other = (program[n] for n in random.integers(launch.length, size=2))
         match random.choice(["field", "field", "field", "bit", "copy", "noise", "cut", "operand"]):
-            case "field" if victim[0] in KINDS:
+            case "field" if victim[0] in KINDS and FIELDS[KINDS[victim[0]]]:
                 fields = FIELDS[KINDS[victim[0]]]
                 field = fields[random.integers(len(fields))]
                 _flip(

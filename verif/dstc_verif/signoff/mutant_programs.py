@@ -69,4 +69,5 @@ def _programs(
         conv = jobs.random_conv(random, config)
         for job in jobs.random_case(random, config).job, jobs.Case.of(conv, config).job:
             yield job.image, job.launch
+    yield directed.finishing(config)
     yield directed.rounding(config)
