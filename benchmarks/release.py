@@ -32,6 +32,9 @@ class Timed(NamedTuple):
     seconds: float
     cycles: int | None
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s" + (f", {self.cycles:,} cycles" if self.cycles else "")
+
 
 class Side:
     """One tree of sources, with a cache of its own that shares only the installed tools."""
@@ -85,11 +88,8 @@ def compare(case: str, arguments: list[str | Path], sides: list[Side], repeats: 
     for side in sides:  # for the first run, this leaves only Python's bytecode
         side.run(["--help"] if case == "first" else arguments)
     rounds = [[timed(side) for side in sides] for _ in range(repeats)]
-    if len(cycles := {each.cycles for turn in rounds for each in turn}) > 1:
-        sys.exit(f"{case}: the two sides give different cycles, {cycles}")
     before, now = map(min, zip(*rounds, strict=True))
-    times = f"{before.seconds:.2f} s", f"{now.seconds:.2f} s", f"{now.seconds / before.seconds:.2f}"
-    return [CASES[case], f"{now.cycles:,}" if now.cycles else "", *times]
+    return [CASES[case], str(before), str(now), f"{now.seconds / before.seconds:.2f}"]
 
 
 def main() -> None:
@@ -115,7 +115,7 @@ def main() -> None:
             "network": ["run", "--json", *given.network[:1], "--input", *given.network[1:]],
         }
         rows = [compare(case, commands[case], sides, given.repeats) for case in cases]
-    headers = "case", "cycles", given.revision, "this tree", "ratio"
+    headers = "case", given.revision, "this tree", "ratio"
     print(tabulate(rows, headers, "github", disable_numparse=True))
 
 
