@@ -59,7 +59,7 @@ test-oldest: setup
 	grep -oE '"[][a-z0-9-]+>=[0-9.a-z]+' pyproject.toml | grep -vE 'types-|-stubs' \
 		| sed -E 's/"//; s/(\[.*\])?>=/==/' > build/oldest/bounds.txt
 	build/oldest/bin/pip install --quiet --constraint build/oldest/bounds.txt --editable '.[onnx,dask,fpga]' \
-		hypothesis import-linter pytest z3-solver
+		fusesoc hypothesis import-linter pyslang pytest z3-solver
 	build/oldest/bin/pytest --quiet -W ignore::DeprecationWarning $(TESTS)
 
 # Pin what pyproject.toml allows today.

@@ -35,7 +35,7 @@ class Costs:
 def synthesise(liberty: Path, jobs: int | None) -> tuple[dict[str, Costs], list[str]]:
     """Each engine's costs, and the tools' versions."""
     tasks = {
-        (engine, gating): Synthesis(config, liberty.absolute(), gating)
+        (engine, gating): Synthesis(config, (liberty.absolute(),), gating)
         for gating in (False, True)  # outermost, or two workers would wait for one export
         for engine, config in CONFIGS.items()
     }

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from dstc.files.output import StrPath
+from dstc.files.clashes import check_apart
+from dstc.files.output import StrPath, check_folder
 from dstc.studies.cells import in_cells
 from dstc_model.config import Config, HardwareOptions, choose
 from dstc_model.errors import InputError
 from dstc_synth.area import fpga
+from dstc_synth.area.liberty import Liberty, library_paths
+from dstc_synth.area.saving import LIBRARY
 from dstc_synth.export.verilog import module_name, top_verilog
 
 from .options import AREA, documented
@@ -15,18 +18,19 @@ from .options import AREA, documented
 
 @documented(AREA)
 def area(
-    liberty: StrPath | None = None,
+    liberty: Liberty = None,
     *,
     clock_gating: bool = False,
     opensta: bool = True,
+    netlist: StrPath | None = None,
     target: str | None = None,
     place_and_route: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> dict[str, Any]:
     """Synthesise a design, and return its totals with the same figures for each of its `blocks`.
 
-    With `liberty` there are `area_um2` and `delay_ns` beside `gate_equivalents`. With a `target`,
-    xilinx or ecp5, there are FPGA resources instead.
+    With `liberty`, a file or a list of them, there are `area_um2` and `delay_ns` beside
+    `gate_equivalents`. With a `target`, xilinx or ecp5, there are FPGA resources instead.
     """
     config = Config.of(**hardware)
     family = None if target is None else choose(fpga.Target, target, "target")
@@ -36,11 +40,15 @@ def area(
         raise InputError("an FPGA has clock enables, not clock gates; leave clock gating out")
     if family and liberty is not None:
         raise InputError("an FPGA takes no cell library; give either a target or a Liberty file")
+    if family and netlist is not None:
+        raise InputError("only a netlist of standard cells is saved; leave the target out")
+    if netlist is not None:
+        check_folder(netlist)
+        check_apart(library_paths(liberty), netlist=Path(netlist, LIBRARY))
     if family:
         figures = _on_fpga(config, family, place_and_route)
     else:
-        path = None if liberty is None else Path(liberty)
-        figures = in_cells(config, path, clock_gating, opensta)
+        figures = in_cells(config, library_paths(liberty), clock_gating, opensta, netlist)
     return {"hardware": config.options(), **figures}
 
 

@@ -12,6 +12,7 @@ from dstc.studies.result import Study
 from dstc.studies.sources import sources, with_own_dtype
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
+from dstc_synth.area.liberty import Liberty
 
 from .options import COMPARE, documented
 
@@ -26,7 +27,7 @@ def compare(
     pattern: bool = False,
     backend: str | None = None,
     area: bool = True,
-    liberty: StrPath | None = None,
+    liberty: Liberty = None,
     clock_gating: bool = False,
     report: StrPath | None = None,
     csv: StrPath | None = None,

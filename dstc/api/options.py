@@ -144,7 +144,11 @@ _FILES = {
 }
 _CELLS = _group(
     "area",
-    liberty=Option("a cell library, .lib or .lib.gz, for the area and the clock", "FILE"),
+    liberty=Option(
+        "a cell library, .lib or .lib.gz, for the area and the clock; repeat for one in parts",
+        "FILE",
+        repeats=True,
+    ),
     clock_gating=Option("turn enables into clock gates"),
 )
 _STUDY = {
@@ -226,6 +230,7 @@ SWEEP = {
 AREA = {
     **_CELLS,
     "opensta": Option("ask OpenSTA for a second opinion on the clock", default=True, group="area"),
+    "netlist": Option("save the gates, with constraints and scripts", "DIR", group="area"),
     "target": Option("count an FPGA's resources", choices=("xilinx", "ecp5"), group="FPGA"),
     "place_and_route": Option("find the clock on an ECP5", group="FPGA"),
     **HARDWARE,
@@ -233,6 +238,8 @@ AREA = {
 VERILOG = {
     "output": _output("the folder to write into", "DIR", required=True),
     "name": Option("the prefix of every module and file", "PREFIX", default="dstc"),
+    "asic": Option("no initial values, and the scratchpads behind one replaceable RAM module"),
+    "clock_gating": Option("as --asic, with clock gates behind one replaceable module"),
     **HARDWARE,
 }
 VERIFY = {

@@ -11,6 +11,7 @@ from dstc.studies.resume import finish
 from dstc.studies.sources import sources, with_own_dtype
 from dstc.studies.tasks import Simulation
 from dstc_model.errors import InputError
+from dstc_synth.area.liberty import Liberty
 
 from .options import SWEEP, documented
 
@@ -24,7 +25,7 @@ def sweep(
     pattern: bool = False,
     backend: str | None = None,
     area: bool = True,
-    liberty: StrPath | None = None,
+    liberty: Liberty = None,
     clock_gating: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,

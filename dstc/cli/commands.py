@@ -83,7 +83,7 @@ def _ran(result: "dstc.Run | dstc.NetworkRun") -> Answer:
 
 
 def verilog(**given: Any) -> Answer:
-    """write a design's Verilog, port table and test bench"""
+    """write a design's Verilog, with its test bench and constraints"""
     files = list(map(str, dstc.verilog(**given)))
     return Answer({"files": files}, "\n".join(files))
 

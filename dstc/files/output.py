@@ -1,7 +1,7 @@
 """Writing results so that a failure never leaves half a file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -57,15 +57,22 @@ def _inherit(path: Path, old: os.stat_result) -> None:
         path.chmod(old.st_mode & 0o777)
 
 
+def check_folder(folder: StrPath) -> None:
+    """Refuse now a folder that could not be made or written, rather than after a long run."""
+    nearest = next(each for each in (Path(folder), *Path(folder).parents) if each.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file; name a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: the folder is not writable; choose another")
+
+
 def make_folder(folder: StrPath) -> Path:
-    folder = Path(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file; name a folder")
+    check_folder(folder := Path(folder))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
-def write_folder(folder: StrPath, files: dict[str, str | bytes]) -> list[Path]:
+def write_folder(folder: StrPath, files: Mapping[str, str | bytes]) -> list[Path]:
     """Write finished files into a folder, which is made if need be."""
     folder = make_folder(folder)
     for name, content in files.items():

@@ -29,6 +29,8 @@ def area_table(result: dict[str, Any]) -> str:
     ]
     gated = ", clock-gated" if result.get("clock_gating") else ""
     lines = [f"{Config.of(**result['hardware'])}{gated}", "", ruled_table(rows, "block"), ""]
+    if loaded := result.get("wire_load_ns"):
+        lines.append(f"The longest path under the library's wire-load model: {loaded:.2f} ns")
     if period := result.get("opensta_ns"):
         lines.append(f"OpenSTA's clock period, with the flip-flops' delays: {period:.2f} ns")
     if "clock_mhz" in result:

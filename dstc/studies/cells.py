@@ -3,17 +3,28 @@
 from pathlib import Path
 from typing import Any
 
+from dstc.files.output import StrPath, write_folder
 from dstc_model.config import Config
 from dstc_synth.area.cells import BlockArea, measure
-from dstc_synth.area.liberty import load_library
+from dstc_synth.area.liberty import Liberty, load_library
+from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import module_name, top_verilog
 
 
 def in_cells(
-    config: Config, liberty: Path | None, clock_gating: bool, opensta: bool
+    config: Config,
+    liberty: Liberty,
+    clock_gating: bool,
+    opensta: bool,
+    netlist: StrPath | None = None,
 ) -> dict[str, Any]:
+    """Of what `dstc verilog --asic` writes. `netlist` is a folder in which to save the gates."""
     load_library(liberty).check(clock_gating)  # before the slow export
-    result = measure(top_verilog(config), module_name(config), liberty, clock_gating, opensta)
+    verilog = top_verilog(config, flavour=Flavour.GATED if clock_gating else Flavour.ASIC)
+    result = measure(verilog, module_name(config), liberty, opensta)
+    if netlist is not None:
+        files = result.netlist().items()
+        write_folder(netlist, {n: f.read_bytes() if isinstance(f, Path) else f for n, f in files})
 
     def figures(blocks: list[BlockArea], delay_ns: float | None) -> dict[str, Any]:
         size = sum(block.area for block in blocks)
@@ -25,10 +36,12 @@ def in_cells(
             **(timed if liberty else {}),
         }
 
+    loaded = result.wire_load_ns and round(result.wire_load_ns, 3)
+    other_delays = {"wire_load_ns": loaded, "opensta_ns": result.opensta_ns}
     return {
         "clock_gating": clock_gating,
         **figures(list(result.blocks.values()), result.delay_ns),
-        **({"opensta_ns": result.opensta_ns} if liberty else {}),
+        **(other_delays if liberty else {}),
         "blocks": {
             name: {"instances": block.instances, **figures([block], block.delay_ns)}
             for name, block in result.blocks.items()

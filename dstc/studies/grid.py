@@ -4,15 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from numbers import Real
-from pathlib import Path
 from typing import Any, cast
 
-from dstc.files.output import StrPath
 from dstc.networks.topologies import parse_density
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
-from dstc_synth.area.liberty import load_library
+from dstc_synth.area.liberty import Liberty, library_paths, load_library
 
 from .result import Cost, Failure, Setting, Study
 from .single import counting_backend, describe
@@ -79,7 +77,7 @@ class Grid:
         prune: Any,
         backend: str | None,
         area: bool,
-        liberty: StrPath | None,
+        liberty: Liberty,
         clock_gating: bool,
     ) -> None:
         self._backend = str(counting_backend(backend, "a comparison or sweep"))
@@ -93,15 +91,16 @@ class Grid:
             raise InputError("only a topology or MxNxK takes --density; try --prune instead")
         if not area and (liberty or clock_gating):
             raise InputError("--no-area needs no library or clock gating; leave one of them out")
-        if liberty and not Path(liberty).is_file():
-            raise InputError(f"{liberty}: no such file; give a Liberty file, .lib or .lib.gz")
+        for file in library_paths(liberty):
+            if not file.is_file():
+                raise InputError(f"{file}: no such file; give a Liberty file, .lib or .lib.gz")
         _check_count(len(found) * len(densities) * len(prunings) * len(configs))
 
         cases = dict.fromkeys(
             (source, Setting(shares if source.made_up else None, pruning))
             for shares, pruning, source in product(densities, prunings, found)
         )
-        library = Path(liberty).absolute() if liberty else None
+        library = tuple(file.absolute() for file in library_paths(liberty))
         self.tasks: list[Task] = [
             Simulation(source, config, setting, self._backend)
             for (source, setting), config in product(cases, configs)
@@ -113,7 +112,7 @@ class Grid:
         files = dict.fromkeys(describe(each) for source in found for each in source.data)
         self._arguments = {
             "files": ", ".join(files),
-            "library": describe(liberty) if liberty else "",
+            "library": ", ".join(map(describe, library_paths(liberty))),
             "clock gating": "on" if clock_gating else "",
         }
 

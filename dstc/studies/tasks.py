@@ -82,7 +82,7 @@ class Simulation:
 @dataclass(frozen=True)
 class Synthesis:
     config: Config
-    liberty: Path | None
+    liberty: tuple[Path, ...]
     clock_gating: bool
 
     def __str__(self) -> str:
@@ -90,7 +90,7 @@ class Synthesis:
 
     @property
     def data(self) -> list[Any]:
-        return [self.liberty] if self.liberty else []
+        return list(self.liberty)
 
     def perform(self, progress: bool = False) -> Record:
         from .cells import in_cells  # a study of the models alone loads no hardware

@@ -7,7 +7,7 @@ from dstc_synth import tools
 
 
 def run_versions(backend: str) -> list[str]:
-    return versions("yosys", "verilator") if backend == "rtl" else versions()
+    return versions("verilator") if backend == "rtl" else versions()
 
 
 def versions(*programs: str) -> list[str]:

@@ -2,7 +2,7 @@
 """The top level as Verilog users see it: one plainly named port for every field."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from amaranth import Module, Value
 from amaranth.lib import data, wiring
@@ -16,25 +16,6 @@ from .core.core import Core
 
 def build_top(config: Config) -> wiring.Component:
     return FlatPorts((Accelerator if config.top is Top.ACCELERATOR else Core)(config))
-
-
-class Port(NamedTuple):
-    name: str
-    direction: str
-    width: int
-
-
-def port_table(config: Config) -> list[Port]:
-    top = build_top(config)
-    members = top.signature.members.items()
-    return [
-        Port("clk", "input", 1),
-        Port("rst", "input", 1),
-        *(
-            Port(name, f"{each.flow.name.lower()}put", len(getattr(top, name)))
-            for name, each in members
-        ),
-    ]
 
 
 class FlatPorts(wiring.Component):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 from amaranth import Module, Signal
@@ -12,9 +13,11 @@ import dstc
 from dstc_hw.core.merger import Bank
 from dstc_hw.engines.decoupled.lane import Lane
 from dstc_model.config import Config
+from dstc_synth import tools
 from dstc_synth.area import fpga
-from dstc_synth.area.blocks import SCRATCHPAD
 from dstc_synth.area.cells import measure
+from dstc_synth.export.chip import SCRATCHPAD
+from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import export
 from dstc_synth.tools.programs import find_program
 
@@ -59,8 +62,9 @@ index_1 ("0.001, 1"); index_2 ("0.001, 0.5, 1"); }}
 """
 
 
-def measure_component(component, liberty=None, clock_gating=False):
-    return measure(export(component, "top"), "top", liberty, clock_gating)
+def measure_component(component, liberty=None, clock_gating=False, opensta=False):
+    verilog = export(component, "top", Flavour.GATED if clock_gating else Flavour.ASIC)
+    return measure(verilog, "top", liberty, opensta)
 
 
 @pytest.fixture
@@ -122,7 +126,7 @@ class Ram(wiring.Component):
 
 
 def test_a_path_through_many_blocks_counts_in_full(tiny):
-    result = measure(export(Chains(2, 7), "top"), "top", tiny, opensta=True)
+    result = measure_component(Chains(2, 7), tiny, opensta=True)
     assert (result.blocks["nand"].instances, result.blocks["top"].flip_flops) == (14, 3)
     assert result.area == 14 * 4 + 3 * 20
     assert result.delay_ns == pytest.approx(0.7, abs=0.001)
@@ -216,6 +220,11 @@ def test_options_that_clash_are_refused(cli, tiny):
     assert cli("area", "--target", "ecp5", "--clock-gating").refused("clock gating")
     assert cli("area", "--target", "xilinx", "--liberty", tiny).refused("no cell library")
     assert cli("area", "--target", "xilinx", "--place-and-route").refused("ecp5")
+    assert cli("area", "--target", "ecp5", "--netlist", tiny.parent).refused("standard cells")
+    assert cli("area", "--netlist", tiny / "gates").refused(tiny, "is a file")
+    mine = tiny.rename(tiny.with_name("cells.lib"))
+    assert cli("area", "--liberty", mine, "--netlist", mine.parent).refused("would replace")
+    tiny.write_text(TINY)
     assert cli("area", "--liberty", tiny, "--clock-gating").refused("no integrated clock gate")
 
 
@@ -238,3 +247,80 @@ class Tied(wiring.Component):
 
 def test_a_constant_between_blocks_is_timed(tiny):
     assert measure_component(Tied(), tiny).blocks["top"].delay_ns == pytest.approx(0.2, abs=0.001)
+
+
+def clock_gate(name, area, kind="latch_posedge", extra=""):
+    roles = {"CK": "clock", "E": "enable"} | ({"T": "test"} if "control" in kind else {})
+    inputs = "".join(
+        f"pin ({pin}) {{ direction : input; clock_gate_{role}_pin : true; }}\n"
+        for pin, role in roles.items()
+    )
+    output = "pin (G) { direction : output; clock_gate_out_pin : true; }"
+    head = f"area : {area}; clock_gating_integrated_cell : {kind}; {extra}"
+    return f"cell ({name}) {{ {head}\n{inputs}{output} }}\n"
+
+
+def with_cells(*cells):
+    return TINY.replace(FLIP_FLOP, FLIP_FLOP + "".join(cells))
+
+
+@pytest.mark.parametrize(
+    ("gates", "chosen"),
+    [
+        ([clock_gate("bare", 9, extra="dont_use : true;")], "bare"),
+        ([clock_gate("bare", 9), clock_gate("scan", 11, "latch_posedge_precontrol")], "scan"),
+    ],
+    ids=["dont_use", "test pin"],
+)
+def test_each_word_of_a_bank_gets_the_librarys_clock_gate(tiny, gates, chosen):
+    tiny.write_text(with_cells(*gates))
+    netlist = measure_component(Bank(4), tiny, clock_gating=True).netlist()["top_netlist.v"]
+    assert netlist.count(f"  {chosen} ") == 4
+    assert "(test_enable)" in netlist
+
+
+def test_a_gate_for_falling_edges_is_not_taken(cli, tiny):
+    tiny.write_text(with_cells(clock_gate("falling", 9, "latch_negedge")))
+    assert cli("area", "--liberty", tiny, "--clock-gating").refused("for rising edges")
+
+
+def test_yosys_alone_finds_the_area_of_a_saved_netlist_which_passes_the_bench(tiny, tmp_path):
+    design = {"engine": "dense", "array": "2x2", "dtype": "int8"}
+    result = dstc.area(tiny, netlist=(folder := tmp_path / "gates"), **design)
+    log = tools.run("yosys", ["area.ys"], folder)
+    assert float(re.search(r"Chip area for .*: (\S+)", log)[1]) == result["area_um2"]
+
+    dstc.verilog(folder, asic=True, **design)
+    tools.run("yosys", ["-p", "read_liberty cells.lib; write_verilog cells.v"], folder)
+    sources = ["cells.v", "dstc_core_netlist.v", "dstc_core_tb.v"]
+    tools.run("iverilog", ["-g2012", "-o", "tb", *sources], folder)
+    assert "PASS" in tools.run("vvp", ["tb"], folder)
+
+
+def test_a_saved_netlist_keeps_its_rams(tiny):
+    netlist = measure_component(Ram({SCRATCHPAD: 1}), tiny, opensta=True).netlist()["top_netlist.v"]
+    assert re.search(r"top_ram #.*\.DEPTH\(16\).*\.read_data\({old\[7\], old\[6\]", netlist)
+
+
+def test_a_library_may_come_in_parts(cli, tiny, tmp_path):
+    """The second part has a template of the same name, in which loads are far greater."""
+    head = TINY[: TINY.index("/*")].replace('"0.001, 0.5, 1"', '"10, 20, 30"')
+    first, second = tmp_path / "first.lib", tmp_path / "second.lib"
+    first.write_text(TINY.replace(NAND, ""))
+    second.write_text(f"{head}{NAND}}}")
+    whole, parts = (measure_component(Chains(2, 7), each) for each in (tiny, [first, second]))
+    assert parts.area == whole.area
+    assert whole.delay_ns - 0.01 < parts.delay_ns < whole.delay_ns - 0.002
+
+    assert cli("area", "--liberty", tiny, "--liberty", second).refused(second, "nand2", "earlier")
+    second.write_text(second.read_text().replace('"1ns"', '"1ps"'))
+    assert cli("area", "--liberty", first, "--liberty", second).refused(second, "units")
+
+
+def test_a_wire_load_model_lengthens_the_paths(tiny):
+    assert measure_component(Chains(2, 7), tiny).wire_load_ns is None
+    model = "capacitance : 0.5; resistance : 0; slope : 1; fanout_length (1, 1);"
+    wires = f'wire_load (long) {{ {model} }} default_wire_load : "long";\n'
+    tiny.write_text(TINY.replace("lu_table_template", wires + "lu_table_template"))
+    result = measure_component(Chains(2, 7), tiny)
+    assert result.wire_load_ns > result.delay_ns + 0.002

@@ -101,10 +101,8 @@ class Tables(wiring.Component):
 
 
 def test_equal_blocks_are_converted_once_and_unequal_ones_never_share(monkeypatch):
-    convert, calls = hierarchy.rtlil.convert_fragment, []
-    monkeypatch.setattr(
-        hierarchy.rtlil, "convert_fragment", lambda *a, **k: calls.append(a) or convert(*a, **k)
-    )
-    text = hierarchy.to_rtlil(Tables([1, 2, 1, 1]), "top")
+    lower, calls = hierarchy.lower, []
+    monkeypatch.setattr(hierarchy, "lower", lambda design: calls.append(design) or lower(design))
+    text = verilog.export(Tables([1, 2, 1, 1]), "top")
     assert len(calls) == 3
-    assert (text.count("cell \\top_table "), text.count("cell \\top_table_2 ")) == (3, 1)
+    assert (text.count("  top_table__first1 "), text.count("  top_table__first2 ")) == (3, 1)

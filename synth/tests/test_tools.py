@@ -25,7 +25,7 @@ def fake(folder, name, banner):
 
 
 def test_a_missing_tool_is_named_with_its_remedy(bare_machine, cli):
-    assert cli("verilog", "-o", bare_machine).refused("yosys", "dstc tools install")
+    assert cli("area").refused("yosys", "dstc tools install")
     assert cli("tools").status == 2
 
 

@@ -50,9 +50,8 @@ def test_the_plan_names_real_tests_and_every_cover_point():
 
 
 def test_the_page_gives_every_lint_waiver():
-    waivers = LINT_WAIVERS | generator.STYLE_RULES
-    assert column("lint waiver", 0) == [[rule] for rule in waivers]
-    assert all(reason in PAGE for reason in waivers.values())
+    assert column("lint waiver", 0) == [[rule] for rule in LINT_WAIVERS]
+    assert all(reason in PAGE for reason in LINT_WAIVERS.values())
 
 
 def test_coverage_is_measured_and_a_missed_point_fails():

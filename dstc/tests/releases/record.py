@@ -75,8 +75,9 @@ def flags():
 
 
 def _takes(name, action):
-    repeats = ", and repeats" if isinstance(action, argparse._AppendAction) else ""
-    yield f"{name} takes {1 if action.nargs is None else action.nargs}{repeats}"
+    yield (takes := f"{name} takes {1 if action.nargs is None else action.nargs}")
+    if isinstance(action, argparse._AppendAction):
+        yield f"{takes}, and repeats"
     yield from (f"{name} may be {choice}" for choice in action.choices or ())
 
 
@@ -135,7 +136,7 @@ def hardware():
         yield from (f"{top} has the file {path.name}" for path in dstc.verilog(top, **design))
         verilog = Path(top, f"dstc_{top}.v").read_text()
         module = re.search(rf"^module dstc_{top}\(.*?^endmodule", verilog, re.M | re.S)[0]
-        ports = re.findall(r"^  ((?:input|output) .*);", module, re.M)
+        ports = re.findall(r"^  ((?:input|output) [^,;\n]*)", module, re.M)
         yield from (f"{top} {port}" for port in ports)
         yield f"{top} has only {sum(port.startswith('input') for port in ports)} inputs"
     header = re.sub(r" */\*.*?\*/", "", Path("accelerator/dstc_accelerator.h").read_text())

@@ -2,21 +2,26 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.logic import below, named, select
 from dstc_model.config import Config
 from dstc_model.isa.instructions import SLOT_BITS, Pad
 from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, capacity
 
 from .streams import LINE_BITS
+from .words import spread
 
 
 def ram(m: Module, name: str, shape: Any, depth: int, **write: Any) -> tuple[Any, Any]:
-    """The write port and the registered read port of a RAM that the area report lists apart."""
-    attributes: Any = {"dstc_scratchpad": 1}
+    """The write port and the registered read port of a RAM that the area report lists apart.
+
+    A word that is read as it is written must not be used: macros and block RAMs leave it open.
+    """
+    attributes: Any = {"dstc_scratchpad": 1, "no_rw_check": 1}
     cells: Any = memory.Memory(shape=shape, depth=depth, init=[], attrs=attributes)
     m.submodules[name] = cells
     return cells.write_port(**write), cells.read_port()
@@ -86,9 +91,26 @@ class Scratchpad(wiring.Component):
                 read.addr.eq((line + 1 - parity) >> 1),
             ]
             halves.append(read.data)
-        place, odd = Signal(place_bits, reset_less=True), Signal(reset_less=True)
+        start = Signal(place_bits + 1, reset_less=True)
         with m.If(look.en):
-            m.d.sync += [place.eq(look.addr), odd.eq(line[0])]
-        both = Cat(Mux(odd, halves[1], halves[0]), Mux(odd, halves[0], halves[1]))
-        m.d.comb += look.data.eq(both >> Cat(Const(0, exact_log2(bits)), place))
+            m.d.sync += start.eq(look.addr)
+        m.d.comb += look.data.eq(_piece(m, Cat(halves), start, self._config.tile, bits))
         return m
+
+
+def _piece(m: Module, ring: Value, start: Value, tile: int, bits: int) -> Value:
+    """`tile` values from `start` on, going round.
+
+    They lie in two neighbouring blocks of `tile`, each at a place of its own. So a multiplexer for
+    each place and a rotation do, which is far less than a shift of the whole ring.
+    """
+    offset, block = start[: exact_log2(tile)], start[exact_log2(tile) :]
+    blocks = [ring[n : n + tile * bits] for n in range(0, len(ring), tile * bits)]
+    even = named(m, select(blocks[0::2], named(m, block + 1, "next_block")[1:]), "even_block")
+    odd = named(m, select(blocks[1::2], block[1:]), "odd_block")
+    from_odd = named(m, below(offset, tile) ^ block[0].replicate(tile), "from_odd")
+    mask = named(m, spread(from_odd, bits), "mask")
+    piece = named(m, even & ~mask | odd & mask, "turned")
+    for level, turn in enumerate(iter(offset)):
+        piece = named(m, Mux(turn, piece.rotate_right(bits << level), piece), "turned")
+    return piece

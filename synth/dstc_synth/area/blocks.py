@@ -2,18 +2,15 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from dstc_model.errors import ToolError
+from dstc_synth.export.macros import clock_gate_name, ram_name
 from dstc_synth.tools.programs import run_cached
 
 from .liberty import DONT_USE, Cell, Library
 from .word_lines import MUX, Gate, with_word_lines
-
-SCRATCHPAD = "dstc_scratchpad"
-"""The attribute of a memory that a chip would build as SRAM."""
-MIN_GATED = 4
-"""The fewest flip-flops that are given a clock gate."""
 
 # Yosys's gates as BLIF: the input pins, and the rows on which the output is 1.
 _COVERS = {
@@ -25,6 +22,14 @@ _COVERS = {
     "$_XNOR_": ("AB", "11 1\n00 1"),
     "$_MUX_": ("ABS", MUX),
 }
+_GATE_PINS = {"clock": "clk", "enable": "enable", "test": "test_enable", "out": "gated_clk"}
+"""The port of the exported clock gate for each role that Liberty gives a pin."""
+
+
+class Ram(NamedTuple):
+    parameters: dict[str, int]
+    inputs: dict[str, list[int]]
+    outputs: dict[str, list[int]]
 
 
 @dataclass
@@ -37,8 +42,7 @@ class Block:
     children: list[tuple[str, dict[str, list[int]]]] = field(default_factory=list)
     clocked: list[tuple[Cell, dict[str, int]]] = field(default_factory=list)
     """Flip-flops and clock gates, with the net on each pin."""
-    scratchpad_bits: int = 0
-    scratchpad_inputs: list[int] = field(default_factory=list)
+    rams: list[Ram] = field(default_factory=list)
     logic: str = ""
     """BLIF, whose ports `i0...` and `o0...` are the two lists of nets below."""
     decoded_logic: str = ""
@@ -47,39 +51,32 @@ class Block:
     logic_outputs: list[int] = field(default_factory=list)
     nets: int = 2
 
+    @property
+    def scratchpad_bits(self) -> int:
+        return sum(ram.parameters["WIDTH"] * ram.parameters["DEPTH"] for ram in self.rams)
 
-def synthesise(verilog: str, top: str, library: Library, clock_gating: bool) -> dict[str, Block]:
-    """Each distinct module of a design, by name."""
-    library.check(clock_gating)
-    arguments = ["-q", "-p", _script(top, clock_gating)]
+
+def synthesise(verilog: str, top: str, library: Library) -> dict[str, Block]:
+    """Each distinct module of a design that was exported for a chip, by name."""
+    arguments = ["-q", "-p", _script(top)]
     folder = run_cached("blocks", "yosys", arguments, {"design.v": verilog, **library.files})
     modules = json.loads((folder / "design.json").read_text())["modules"]
-    return {name: _block(name, modules, library) for name in modules}
+    own = {name: each for name, each in modules.items() if "blackbox" not in each["attributes"]}
+    return {name: _block(name, own, top, library) for name in own}
 
 
-def _script(top: str, clock_gating: bool) -> str:
-    cells = "-liberty cells.lib" + "".join(f" -dont_use {pattern}" for pattern in DONT_USE)
-    gating = [
-        # A reset must open the gate too.
-        "dfflegalize -cell $_DFF_P_ x -cell $_DFFE_PP_ x -cell $_SDFFCE_PP?P_ x",
-        "dffunmap -srst-only",
-        "opt_merge",
-        f"clockgate {cells} -min_net_size {MIN_GATED}",
-    ]
+def _script(top: str) -> str:
     commands = [
         "read_verilog design.v",
-        "proc",
-        "setattr -unset init",  # a chip's flip-flops have no initial value
+        f"blackbox {ram_name(top)} {clock_gate_name(top)}",
         f"synth -top {top} -hieropt -nofsm -noshare -run :fine",
         "opt -fast -full",
-        f"memory_map t:$mem_v2 a:{SCRATCHPAD} %d",
-        "setattr -unset init",
+        "memory_map",
         "opt -full",
         "techmap -map +/techmap.v -map +/choices/sklansky.v",
         "opt -fast",
-        *(gating if clock_gating else []),
         "dffunmap",  # so that enables and resets are logic, which is timed
-        f"dfflibmap {cells}",
+        "dfflibmap -liberty cells.lib" + "".join(f" -dont_use {pattern}" for pattern in DONT_USE),
         "opt_clean -purge",
         "setattr -unset src",
         "rename -hide w:*",
@@ -88,7 +85,7 @@ def _script(top: str, clock_gating: bool) -> str:
     return "; ".join(commands)
 
 
-def _block(name: str, modules: dict[str, Any], library: Library) -> Block:
+def _block(name: str, modules: dict[str, Any], top: str, library: Library) -> Block:
     ports = modules[name]["ports"]
     block = Block(
         name,
@@ -96,7 +93,8 @@ def _block(name: str, modules: dict[str, Any], library: Library) -> Block:
         input_ports=[port for port, facts in ports.items() if facts["direction"] == "input"],
     )
     outside = [net for nets in block.ports.values() for net in nets]
-    gates = []
+    wires = (net for wire in modules[name]["netnames"].values() for net in _nets(wire["bits"]))
+    fresh, gates = count(max(wires, default=1) + 2), []
     for cell in modules[name]["cells"].values():
         kind = cell["type"]
         pins = {pin: _nets(bits) for pin, bits in cell["connections"].items()}
@@ -104,17 +102,26 @@ def _block(name: str, modules: dict[str, Any], library: Library) -> Block:
             inputs, cover = _COVERS[kind]
             gates.append(Gate([pins[pin][0] for pin in inputs], pins["Y"][0], cover))
             continue
-        outside += [net for nets in pins.values() for net in nets]
         if kind in modules:
             block.children.append((kind, pins))
         elif kind in library.cells:
             block.clocked.append((library.cells[kind], {p: n[0] for p, n in pins.items() if n}))
-        elif kind == "$mem_v2":
-            size, width = (int(cell["parameters"][key], 2) for key in ("SIZE", "WIDTH"))
-            block.scratchpad_bits += size * width
-            block.scratchpad_inputs += [n for p in pins if p != "RD_DATA" for n in pins[p]]
-        elif kind not in ("$scopeinfo", "$check", "$print"):
+        elif kind == clock_gate_name(top):
+            gate = library.clock_gate()
+            if "test" not in gate.roles:
+                either = Gate(
+                    pins["enable"] + pins["test_enable"], next(fresh), _COVERS["$_OR_"][1]
+                )
+                gates.append(either)
+                pins["enable"] = [either.output]
+            block.clocked.append((gate, {p: pins[_GATE_PINS[r]][0] for r, p in gate.roles.items()}))
+        elif kind == ram_name(top):
+            parameters = {key: int(digits, 2) for key, digits in cell["parameters"].items()}
+            inputs_of_ram = {pin: nets for pin, nets in pins.items() if pin != "read_data"}
+            block.rams.append(Ram(parameters, inputs_of_ram, {"read_data": pins["read_data"]}))
+        elif kind != "$scopeinfo":
             raise ToolError(f"Yosys left a {kind} cell in {name}, which has no area")
+        outside += [net for nets in pins.values() for net in nets]
     _cut_logic(block, gates, outside)
     block.nets = max([1, *outside, *block.logic_inputs]) + 1
     return block

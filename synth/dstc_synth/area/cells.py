@@ -5,15 +5,21 @@ Each distinct module is mapped once, and the instances are then wired up and tim
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from dstc_synth.export.kit import USUAL_PERIOD_NS
+from dstc_synth.export.verilog import block_names
+
 from .blocks import Block, synthesise
-from .liberty import Library, load_library
+from .liberty import Liberty, Library, load_library
 from .mapping import MappedLogic, map_logic
 from .netlist import Netlist
-from .timing import longest_path, longest_paths, opensta_period
+from .saving import saved_files
+from .timing import Paths, longest_path, longest_paths, opensta_period
 
 BUFFERS = "buffers"
 """The row for the buffer trees between blocks."""
@@ -38,49 +44,53 @@ class Area:
     blocks: dict[str, BlockArea]
     nand2_area: float
     delay_ns: float | None
+    wire_load_ns: float | None
     opensta_ns: float | None
+    netlist: Callable[[], dict[str, str | Path]]
+    """Makes the files that hold the netlist, by name."""
 
     @property
     def area(self) -> float:
         return sum(block.area for block in self.blocks.values())
 
 
-def measure(
-    verilog: str,
-    top: str,
-    liberty: Path | None = None,
-    clock_gating: bool = False,
-    opensta: bool = False,
-) -> Area:
-    """Without a library, logic is mapped for area alone, to generic gates, and is not timed."""
+def measure(verilog: str, top: str, liberty: Liberty = None, opensta: bool = False) -> Area:
+    """Of Verilog that was exported for a chip.
+
+    Without a library, logic is mapped for area alone, to generic gates, and is not timed.
+    """
     library = load_library(liberty)
-    blocks = synthesise(verilog, top, library, clock_gating)
+    blocks = synthesise(verilog, top, library)
     options = _mappings(blocks, library)
     chosen = {name: min(each, key=lambda one: one.delay_ns) for name, each in options.items()}
     netlist = Netlist(blocks, top, library, chosen)
     counts = Counter(instance.block.name for instance in netlist.instances)
     buffers = BlockArea(len(netlist.buffers), len(netlist.buffers) * library.buffer.area)
     clocked = {name: sum(cell.area for cell, _ in blocks[name].clocked) for name in counts}
-    delay, paths = None, {}
+    delay, paths = None, Paths({}, None)
     if library.real:
         fixed_area = buffers.area + sum(counts[name] * clocked[name] for name in counts)
         chosen, delay = _relax(netlist, options, chosen, counts, fixed_area)
         paths = longest_paths(netlist, chosen)
+    labels = block_names(counts, top)
     rows = {
-        name.removeprefix(f"{top}_"): BlockArea(
+        labels[name]: BlockArea(
             instances=count,
             area=count * (clocked[name] + chosen[name].area),
             flip_flops=count * sum(cell.flip_flop for cell, _ in blocks[name].clocked),
             scratchpad_bits=count * blocks[name].scratchpad_bits,
-            delay_ns=paths.get(name),
+            delay_ns=paths.by_block.get(name),
         )
         for name, count in counts.items()
     }
+    period = opensta_period(netlist, chosen) if opensta and library.real else None
     return Area(
         blocks=dict(sorted((rows | {BUFFERS: buffers}).items(), key=lambda row: -row[1].area)),
         nand2_area=library.nand2.area,
         delay_ns=delay,
-        opensta_ns=opensta_period(netlist, chosen) if opensta and library.real else None,
+        wire_load_ns=paths.with_wire_load,
+        opensta_ns=period,
+        netlist=partial(saved_files, netlist, chosen, period or USUAL_PERIOD_NS),
     )
 
 
@@ -118,9 +128,9 @@ def _relax(
     trials.sort(key=lambda trial: area(chosen | dict([trial])))
     for name, mapping in trials:
         trial = chosen | {name: mapping}
-        allowed = delay * area(chosen) / area(trial)
-        if area(trial) > area(chosen) * (1 - WORTH_A_TRIAL) or mapping.delay_ns > allowed:
+        if area(trial) >= area(chosen) * (1 - WORTH_A_TRIAL):
             continue
-        if (slower := longest_path(netlist, trial)) < allowed:
+        allowed = delay * area(chosen) / area(trial)
+        if mapping.delay_ns <= allowed and (slower := longest_path(netlist, trial)) < allowed:
             chosen, delay = trial, slower
     return chosen, delay

@@ -29,10 +29,11 @@ cell (dff) {
   pin (Q) { direction : output; function : "IQ"; }
 }
 cell (clock_gate) {
-  area : 5;
-  clock_gating_integrated_cell : latch_posedge;
+  area : 5.5;
+  clock_gating_integrated_cell : latch_posedge_precontrol;
   pin (CK) { direction : input; clock_gate_clock_pin : true; }
   pin (E) { direction : input; clock_gate_enable_pin : true; }
+  pin (T) { direction : input; clock_gate_test_pin : true; }
   pin (G) { direction : output; clock_gate_out_pin : true; }
 }
 """

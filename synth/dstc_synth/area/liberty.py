@@ -2,10 +2,13 @@
 
 import gzip
 import math
+import os
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from dstc_model.errors import InputError, ToolError
 from dstc_synth import tools
@@ -13,6 +16,10 @@ from dstc_synth.tools.cache import cached
 from dstc_synth.tools.programs import Files, run_abc
 
 from .generic_cells import generic_liberty
+from .joining import joined
+
+Liberty: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+"""A library's file, or its files."""
 
 MAX_BYTES = 2**30
 DONT_USE = ("*lpflow*", "*probe*")
@@ -26,8 +33,9 @@ ABC_SETUP = _READ + "cells.lib; read_constr ports.constr"
 """The commands that load a library's `files` into ABC."""
 _STATEMENT = re.compile(
     r'\b(cell|pin|ff|test_cell)\s*\(\s*"?([^"(),\s]*)'
-    r'|\b(area|direction|clock_gating_integrated_cell)\s*:\s*"?([^";\s]*)'
+    r'|\b(area|direction|clock_gat\w+)\s*:\s*"?([^";\s]*)'
 )
+_ROLE = re.compile(r"clock_gate_(clock|enable|test|out)_pin")
 _ABC_CELL = re.compile(r": (\S+) +\d+ +A = *(\S+) .* LD = *(\S+) ps +PD = *(\S+) ps +C = *(\S+) ff")
 
 
@@ -39,6 +47,9 @@ class Cell:
     outputs: list[str] = field(default_factory=list)
     flip_flop: bool = False
     clock_gate: bool = False
+    """It passes the rising edges of a clock that rests low."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """A clock gate's pins: `clock`, `enable`, `out` and perhaps `test`."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +68,24 @@ class Library:
     real: bool
 
     def check(self, clock_gating: bool) -> None:
-        if clock_gating and not any(cell.clock_gate for cell in self.cells.values()):
-            raise InputError("the library has no integrated clock gate; leave clock gating out")
+        if clock_gating:
+            self.clock_gate()
+
+    def clock_gate(self) -> Cell:
+        """The smallest, of those with a test pin if there are any.
+
+        `dont_use` only keeps synthesis from inferring a cell, and the design names this one itself.
+        """
+        gates = [
+            cell
+            for cell in self.cells.values()
+            if cell.clock_gate and cell.roles.keys() >= {"clock", "enable", "out"}
+        ]
+        if not gates:
+            raise InputError(
+                "the library has no integrated clock gate for rising edges; leave clock gating out"
+            )
+        return min(gates, key=lambda cell: ("test" not in cell.roles, cell.area))
 
     @property
     def files(self) -> Files:
@@ -66,10 +93,24 @@ class Library:
         return {"cells.lib": self.file, "ports.constr": ports}
 
 
-def load_library(path: Path | None) -> Library:
-    """The library in a .lib or .lib.gz file, or else the generic one."""
-    text = _read(path) if path else generic_liberty()
-    cells = _parse(text, path)
+def library_paths(given: Liberty) -> tuple[Path, ...]:
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return tuple(map(Path, several or ()))
+
+
+def load_library(given: Liberty) -> Library:
+    """The library in one or more .lib or .lib.gz files, or else the generic one."""
+    texts = {file: _read(file) for file in library_paths(given)} or {Path(): generic_liberty()}
+    path = " with ".join(map(str, texts))
+    cells: dict[str, Cell] = {}
+    for file, part in texts.items():
+        more = _parse(part, file)
+        if twice := cells.keys() & more.keys():
+            raise InputError(
+                f"{file}: {min(twice)} is in an earlier file too; give one corner only"
+            )
+        cells |= more
+    text = joined(texts)
 
     def survey(folder: Path) -> None:
         (folder / "cells.lib").write_text(text, "latin-1")
@@ -106,7 +147,7 @@ def load_library(path: Path | None) -> Library:
         inverter=cells[min(inverters, key=lambda name: (inverters[name][0], -inverters[name][1]))],
         buffer=cells[min(buffers, key=lambda name: buffers[name][0] * buffers[name][1] ** 2)],
         nand2=cells[min(nands, key=nands.__getitem__)],
-        real=path is not None,
+        real=bool(library_paths(given)),
     )
 
 
@@ -123,7 +164,7 @@ def _read(path: Path) -> str:
     return re.sub(r"/\*.*?(?:\*/|\Z)", " ", text, flags=re.DOTALL)
 
 
-def _parse(text: str, path: Path | None) -> dict[str, Cell]:
+def _parse(text: str, path: Path) -> dict[str, Cell]:
     """Each cell's area, pins and kind. Functions and delays are left to Yosys and ABC."""
     if not re.search(r"^\s*library\s*\(", text, re.MULTILINE):
         raise InputError(f"{path}: has no `library` group; give a Liberty file, .lib or .lib.gz")
@@ -141,6 +182,8 @@ def _parse(text: str, path: Path | None) -> dict[str, Cell]:
             case "test_cell", _:
                 cell = Cell("")  # repeats the pins
             case "pin", name:
+                if not re.fullmatch(r"[\w\[\]:]*", name or "", re.ASCII):
+                    raise InputError(f"{path}: the pin name {name!r} is not plain; rename it")
                 pin = name
             case "direction", "input" if pin:
                 cell.inputs.append(pin)
@@ -148,8 +191,10 @@ def _parse(text: str, path: Path | None) -> dict[str, Cell]:
                 cell.outputs.append(pin)
             case "ff", _:
                 cell.flip_flop = True
-            case "clock_gating_integrated_cell", _:
-                cell.clock_gate = True
+            case "clock_gating_integrated_cell", kind:
+                cell.clock_gate = str(kind).startswith("latch_posedge")
+            case attribute, "true" if role := _ROLE.fullmatch(attribute):
+                cell.roles[role[1]] = pin
             case "area", number:
                 if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", number or ""):
                     raise InputError(f"{path}: {cell.name}'s area {number!r} is no number; mend it")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from .blocks import Block
+from .blocks import Block, Ram
 from .liberty import Cell, Library
 from .mapping import MAX_FANOUT, MappedLogic
 
@@ -33,7 +33,7 @@ class Netlist:
     def __init__(
         self, blocks: dict[str, Block], top: str, library: Library, mappings: dict[str, MappedLogic]
     ) -> None:
-        self.library = library
+        self.top, self.library = top, library
         placed, nets = _flatten(blocks, top)
         self.instances = [
             Instance(
@@ -48,10 +48,20 @@ class Netlist:
             for block, base in placed
         ]
         self.constants = nets[0], nets[1]
-        ports = {name: [nets[2 + net] for net in port] for name, port in blocks[top].ports.items()}
-        self.clock = ports["clk"][0] if "clk" in ports else None
-        exits = [n for name in ports.keys() - blocks[top].input_ports for n in ports[name]]
-        exits += [nets[base + n] for block, base in placed for n in block.scratchpad_inputs]
+
+        def placed_at(base: int, pins: dict[str, list[int]]) -> dict[str, list[int]]:
+            return {name: [nets[base + net] for net in port] for name, port in pins.items()}
+
+        self.outputs = placed_at(2, blocks[top].ports)
+        self.inputs = {name: self.outputs.pop(name) for name in blocks[top].input_ports}
+        self.clock = self.inputs["clk"][0] if "clk" in self.inputs else None
+        self.rams = [
+            Ram(ram.parameters, placed_at(base, ram.inputs), placed_at(base, ram.outputs))
+            for block, base in placed
+            for ram in block.rams
+        ]
+        sinks_outside = [self.outputs, *(ram.inputs for ram in self.rams)]
+        exits = [net for pins in sinks_outside for port in pins.values() for net in port]
         self.buffers: list[list[int]] = []
         """The input and the output of each."""
         self._unused_net = len(nets)

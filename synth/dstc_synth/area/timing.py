@@ -3,26 +3,24 @@
 import json
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from dstc_synth.tools.cache import Step
 from dstc_synth.tools.programs import abc_arguments, find_program, run_cached
 
-from .liberty import ABC_SETUP, LOAD_FF
+from .liberty import ABC_SETUP
 from .mapping import MappedLogic, longest_path_ns, read_gates
 from .netlist import Netlist
+from .saving import TIMING_SCRIPT, timing_files
 
-# With a period of zero, the worst slack is minus the shortest period that would work.
-_OPENSTA = f"""
-read_liberty cells.lib
-read_verilog design.v
-link_design design
-set_cmd_units -time ns -capacitance fF
-create_clock -name clk -period 0 [get_ports clk]
-set_input_delay -clock clk 0 [get_ports n*]
-set_output_delay -clock clk 0 [all_outputs]
-set_load {LOAD_FF} [all_outputs]
-report_checks -digits 3 -path_group clk
-"""
+_BETWEEN = "without_wires"
+
+
+class Paths(NamedTuple):
+    by_block: dict[str | None, float]
+    """The longest that ends at each block's flip-flops; under `None`, at any other exit."""
+    with_wire_load: float | None
+    """The longest of all under the library's default wire-load model, if it has one."""
 
 
 def longest_path(netlist: Netlist, mappings: dict[str, MappedLogic]) -> float:
@@ -30,32 +28,36 @@ def longest_path(netlist: Netlist, mappings: dict[str, MappedLogic]) -> float:
     return longest_path_ns(_time(netlist, mappings, "stime"))
 
 
-def longest_paths(netlist: Netlist, mappings: dict[str, MappedLogic]) -> dict[str | None, float]:
-    """The longest path that ends at each block's flip-flops; under `None`, at any other exit."""
-
+def longest_paths(netlist: Netlist, mappings: dict[str, MappedLogic]) -> Paths:
     def condense(folder: Path) -> None:
         blif, log = folder / "timed.blif", folder / "log"
+        loaded, _, unloaded = log.read_text().partition(_BETWEEN)
         # `stime -a` lists all gates but constants, in the reverse of their written order.
         nets = [gate.rpartition("=")[2] for gate in read_gates(blif) if gate.count("=") > 1]
-        times = re.findall(r" D[rf] = *(\d+\.\d)", log.read_text())
-        arrivals = zip(nets, reversed(times), strict=True)
-        log.write_text(json.dumps({net: float(ps) for net, ps in arrivals if net.isdigit()}))
+        times = zip(nets, reversed(re.findall(r" D[rf] = *(\d+\.\d)", unloaded)), strict=True)
+        arrivals = {net: float(ps) for net, ps in times if net.isdigit()}
+        (folder / "arrivals.json").write_text(json.dumps(arrivals))
+        log.write_text(loaded)
         blif.unlink()
 
-    folder = _time(netlist, mappings, "write_blif timed.blif; stime -a", condense)
-    arrivals = json.loads((folder / "log").read_text())
-    return {
+    report = f"stime -c; echo {_BETWEEN}; write_blif timed.blif; stime -a"
+    folder = _time(netlist, mappings, report, condense)
+    arrivals = json.loads((folder / "arrivals.json").read_text())
+    by_block = {
         name: max((arrivals.get(str(net), 0) for net in ends), default=0) / 1000
         for name, ends in netlist.ends.items()
     }
+    has_model = 'WireLoad = "none"' not in (folder / "log").read_text()
+    return Paths(by_block, longest_path_ns(folder) if has_model else None)
 
 
 def opensta_period(netlist: Netlist, mappings: dict[str, MappedLogic]) -> float | None:
     """OpenSTA's shortest clock period, flip-flops included, if OpenSTA is installed."""
     if not find_program("sta"):
         return None
-    files = {"design.v": _verilog(netlist, mappings), "time.tcl": _OPENSTA, **netlist.library.files}
-    folder = run_cached("opensta", "sta", ["-no_init", "-exit", "time.tcl"], files)
+    files = timing_files(netlist, mappings, period_ns=0, rams_as_ports=True)
+    folder = run_cached("opensta", "sta", ["-no_init", "-exit", TIMING_SCRIPT], files)
+    # With a period of zero, the worst slack is minus the shortest period that would work.
     return -min(map(float, re.findall(r"(\S+) +slack", (folder / "log").read_text())))
 
 
@@ -68,20 +70,3 @@ def _time(
     arguments = abc_arguments(ABC_SETUP, "read_blif design.blif", "topo", report)
     files = {"design.blif": blif, **netlist.library.files}
     return run_cached("timing", "yosys-abc", arguments, files, condense)
-
-
-def _verilog(netlist: Netlist, mappings: dict[str, MappedLogic]) -> str:
-    gates = [line.split()[1:] for line in netlist.gates(mappings).splitlines() if line]
-    clocked = [each for instance in netlist.instances for each in instance.clocked]
-    gates += [[cell.name, *(f"{p}={net[0]}" for p, net in pins.items())] for cell, pins in clocked]
-    stored = {net[0] for cell, pins in clocked for p, net in pins.items() if p in cell.outputs}
-    inputs = sorted(set(netlist.starts) - stored - {netlist.clock})
-    ports = {"clk": "input"} | {f"n{net}": "input" for net in inputs}
-    ports |= {f"n{net}": "output" for net in sorted(netlist.ends[None])}
-    lines = [f"module design ({', '.join(ports)});"]
-    lines += [f"{direction} {name};" for name, direction in ports.items()]
-    for index, (cell, *pins) in enumerate(gates):
-        if cell in netlist.library.cells:  # a constant's net stays undriven, and so untimed
-            connections = ", ".join(f".{pin.replace('=', '(n')})" for pin in pins)
-            lines.append(f"{cell} g{index} ({connections});")
-    return "\n".join([*lines, "endmodule\n"]).replace(f"(n{netlist.clock})", "(clk)")

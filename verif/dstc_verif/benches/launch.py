@@ -73,7 +73,7 @@ def _build(verilog: str, top: str, simulator: str, flags: Sequence[str]) -> Path
     arguments = list(flags)
     if simulator == "verilator":
         # Only the ports need to be visible, and a bench's time goes into Python anyway.
-        arguments += ["--no-public-flat-rw", "public.vlt", "--build"]
+        arguments += ["--no-public-flat-rw", "public.vlt", "--build", "-Wno-lint"]
         arguments += ["-MAKEFLAGS", "OPT_FAST=-O0"]
 
     def build(folder: Path) -> None:

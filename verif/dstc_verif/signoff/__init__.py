@@ -1,7 +1,7 @@
 """The evidence behind docs/verification.md. Each part's `sign_off` raises, or returns a table."""
 
 from dstc_model.config import Config
-from dstc_synth.area.blocks import SCRATCHPAD
+from dstc_synth.export.chip import SCRATCHPAD
 
 Table = list[dict[str, str]]
 

@@ -27,13 +27,6 @@ MAX_MULTIPLIERS = 32
 MAX_PACKED_TILE = 16
 """Larger designs are legal, but take minutes each to build."""
 
-STYLE_RULES = {
-    "DECLFILENAME": "all modules share one file",
-    "PROCASSINIT": "registers carry initial values for FPGAs",
-    "UNUSEDSIGNAL": "Yosys keeps the generator's names as spare wires, to read waveforms by",
-}
-"""What `verilator -Wall` would add, beside the waivers in the Verilog itself."""
-
 
 def sign_off() -> Table:
     return [
@@ -102,5 +95,4 @@ def lint(verilog: str, top: str) -> None:
     """Raises on any warning."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "design.v").write_text(verilog)
-        rules = ["-Wall", *(f"-Wno-{rule}" for rule in STYLE_RULES)]
-        tools.run("verilator", ["--lint-only", *rules, "--top", top, "design.v"], Path(scratch))
+        tools.run("verilator", ["--lint-only", "-Wall", "--top", top, "design.v"], Path(scratch))

@@ -118,4 +118,4 @@ def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant,
 
 
 def _block(module: str) -> str:
-    return re.sub(rf"^{TOP}_|_\d+$", "", module).replace("_", " ")
+    return re.sub(rf"^{TOP}_|__.*", "", module).replace("_", " ")

@@ -8,7 +8,7 @@ from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import INT8
 from dstc_synth import tools
-from dstc_synth.area.blocks import SCRATCHPAD
+from dstc_synth.export.chip import SCRATCHPAD
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.benches.suite import run_top
 from dstc_verif.sim.designs import small

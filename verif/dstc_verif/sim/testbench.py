@@ -1,12 +1,13 @@
 """A self-checking Verilog test bench for a core, with its vectors, that runs without Python."""
 
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
 
-from dstc_hw.top import port_table
 from dstc_model.config import Config
+from dstc_synth.export.ports import Port
 
 from . import jobs
 from .exchanges import exchanges
@@ -15,7 +16,7 @@ from .payloads import Payload, beat_payloads, step_payloads
 _JOBS = "dense", "one_lane_behind", "special_values", "two_four", "one_element"
 
 
-def testbench(config: Config, top: str) -> str:
+def testbench(config: Config, top: str, ports: list[Port]) -> str:
     """It checks every bit of D, and the cycle count, against the golden and cycle models."""
     gemms = jobs.directed_gemms(np.random.default_rng(0), config)
     vectors: dict[str, list[Payload]] = {"step": [], "c": [], "d": []}
@@ -26,12 +27,23 @@ def testbench(config: Config, top: str) -> str:
             vectors["c"] += beat_payloads(batch.c)
             vectors["d"] += beat_payloads(d)
             expected_cycles += timing.cycles
-    text = Path(__file__).with_name("testbench.v.jinja").read_text()
-    template: jinja2.Template = jinja2.Template(
-        text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    return render(
+        Path(__file__).with_name("testbench.v.jinja"),
+        top=top,
+        config=config,
+        ports=ports,
+        widths={port.name: port.width for port in ports},
+        vectors=vectors,
+        cycles=expected_cycles,
     )
-    ports = port_table(config)
-    widths = {port.name: port.width for port in ports}
-    return template.render(
-        top=top, config=config, ports=ports, widths=widths, vectors=vectors, cycles=expected_cycles
+
+
+def render(template: Path, **values: Any) -> str:
+    """A template that extends `bench.v.jinja`."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
     )
+    return templates.get_template(template.name).render(values)

@@ -42,7 +42,16 @@ def build_library(
     private_runtime = " -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"
     arguments = [
         *("--cc", "--exe", "--build", "--prefix", "Vtop", "--top-module", top, "-o", "model.so"),
-        *("-fno-dfg", "--x-assign", "fast", "--x-initial", "unique", "--no-timing", *flags),
+        *(
+            "-fno-dfg",
+            "--x-assign",
+            "fast",
+            "--x-initial",
+            "unique",
+            "--no-timing",
+            "-Wno-lint",
+            *flags,
+        ),
         *("-CFLAGS", "-fPIC -fvisibility=hidden"),
         # One file compiles sooner than many, each with Verilator's headers.
         *("-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"),

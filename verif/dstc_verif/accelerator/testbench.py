@@ -1,0 +1,69 @@
+"""A self-checking Verilog test bench for an accelerator, with its jobs; it needs no Python."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dstc_model.compiler import Layer
+from dstc_model.config import Config
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.registers import COUNTER_OFFSETS, MAGIC, REGISTERS, pack
+from dstc_model.workloads import Gemm
+from dstc_synth.export.ports import Port
+from dstc_verif.sim.jobs import operand, sums, weights
+from dstc_verif.sim.testbench import render
+
+from .checks import expect
+from .compiled import BASE
+from .jobs import Case
+
+
+def testbench(config: Config, top: str, ports: list[Port]) -> str:
+    """It checks all of memory, and the counters, against the golden executor and golden model."""
+    before: list[Memory] = []
+    jobs, after, products = [], [], 0
+    for title, case in _cases(config).items():
+        expected = expect(config, case.job.image, case.job.launch)
+        case.check(expected.memory)
+        registers = {"base": BASE + sum(map(len, before)), **case.job.launch._asdict()}
+        jobs.append({"title": title, "registers": registers, "counters": expected.counters})
+        products += expected.counters["products"]
+        before.append(case.job.image)
+        after.append(expected.memory)
+    image, result = (_words(np.concatenate(each), config) for each in (before, after))
+    return render(
+        Path(__file__).with_name("testbench.v.jinja"),
+        top=top,
+        config=config,
+        ports=ports,
+        offsets={name: each.offset for name, each in REGISTERS.items()} | COUNTER_OFFSETS,
+        pack=pack,
+        magic=MAGIC,
+        base=BASE,
+        jobs=jobs,
+        image=image,
+        result=result,
+        patience=10_000 + 10 * (products + len(image)),
+    )
+
+
+def _cases(config: Config) -> dict[str, Case]:
+    """Between them they use every RAM."""
+    random, dtype, tile = np.random.default_rng(0), config.dtype, config.tile
+    a, b = operand(random, (tile + 3, 20), dtype, 0.3), weights(random, (20, tile - 1), dtype, 0.3)
+    product = Gemm(a, b, sums(random, (tile + 3, tile - 1), dtype, 0.3, 0))
+    x = operand(random, (1, 2, 6, 6), dtype, 0.5)
+    layers = [
+        Layer(weights(random, (3, 2, 2, 2), dtype, 0.6), padding=(1, 1, 0, 0), relu=True, shift=7),
+        Layer(weights(random, (2, 3, 1, 1), dtype, 1)),
+    ]
+    return {
+        "a product that starts from C": Case.of(product, config),
+        "two convolutions with a ReLU between them": Case.of_chain(x, layers, config),
+    }
+
+
+def _words(memory: Memory, config: Config) -> list[int]:
+    return [
+        int.from_bytes(word.tobytes(), "little") for word in memory.reshape(-1, config.bus // 8)
+    ]
