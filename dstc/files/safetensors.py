@@ -86,8 +86,8 @@ def _chosen(path: Path, name: str | None, names: list[str]) -> str:
         example = f", as in {path}:{names[0]}" if names else ""
         raise InputError(f"{path}: holds {len(names):,} tensors; name one{example}")
     if name not in names:
-        # A name often lacks only a prefix such as `model.`, or the final `.weight`.
-        within = [each for each in names if name in each]
+        # A name often only lacks parts, such as `model.` or the final `.weight`.
+        within = [each for each in names if all(part in each for part in name.split("."))]
         nearest = get_close_matches(name, within or names, cutoff=0)
         raise InputError(f"{path}: has no tensor {name!r}; the nearest are {', '.join(nearest)}")
     return name

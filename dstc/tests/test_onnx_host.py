@@ -162,6 +162,16 @@ def test_a_product_in_a_function_with_weights_in_another_file(tmp_path):
     assert len(result.layers) == 1 and result.drift.independent
 
 
+def test_weights_behind_a_link_run_or_get_a_remedy(cli, tmp_path):
+    """Older versions of onnx follow the link."""
+    model, weights = tmp_path / "m.onnx", tmp_path / "weights"
+    onnx.save(mlp(), model, save_as_external_data=True, size_threshold=0, location=weights.name)
+    weights.symlink_to(weights.rename(tmp_path / "blob"))
+    np.save(tmp_path / "x.npy", X)
+    outcome = cli("run", model, "--input", tmp_path / "x.npy", "--backend", "model")
+    assert "error 0.000%" in outcome.out or outcome.refused("symbolic link", "cp -rL")
+
+
 def test_a_stretch_of_nodes_is_one_session(monkeypatch):
     sizes, original = [], runtime.run
 

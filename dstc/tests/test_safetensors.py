@@ -63,6 +63,7 @@ def test_every_command_takes_a_tensor(cli):
     [
         ("m.safetensors:lm_haed.weight", "nearest are lm_head.weight"),
         ("m.safetensors:up", f"nearest are {NAME}"),
+        ("m.safetensors:0.weight", f"nearest are {NAME}"),
         ("m.safetensors", "3 tensors; name one, as in m.safetensors:x"),
         ("n.safetensors:x", "n.safetensors: no such file"),
     ],

@@ -56,7 +56,7 @@ def load_graph(path: Path) -> Graph:
         model = onnx.load(path, format="protobuf", load_external_data=False)
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
-        onnx.load_external_data_for_model(model, str(path.parent))
+        _load_external_data(model, path)
         graph = model.graph
         if not (graph.node and graph.output and model.opset_import):
             raise ValueError("it lacks nodes, outputs or an operator set")
@@ -109,6 +109,18 @@ def with_inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
         yield node
         for graph in subgraphs(node):
             yield from with_inner_nodes(graph.node)
+
+
+def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except onnx.checker.ValidationError as error:
+        if "symbolic link" not in str(error):
+            raise
+        raise InputError(
+            f"{path}: its weights are behind a symbolic link, as in the model hub's cache, and "
+            "onnx follows none; copy the folder with `cp -rL`"
+        ) from None
 
 
 def _in_order(path: Path, nodes: Sequence[Node], given: set[str], outputs: list[str]) -> list[Node]:
