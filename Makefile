@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results signoff test-torch resnet18 test-install test-oldest lock
+.PHONY: demo setup test lint bench results signoff test-torch resnet18 smollm2 test-install test-oldest lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -49,6 +49,9 @@ build/resnet18/model.onnx: examples/resnet18.py | .venv-torch/.installed
 
 resnet18: build/resnet18/model.onnx .venv/.installed
 	$(BIN)/python examples/resnet18_tables.py build/resnet18
+
+smollm2: setup .venv-torch/.installed
+	.venv-torch/bin/python examples/smollm2.py build/smollm2
 
 test-install: setup
 	$(BIN)/pytest --quiet -m install
