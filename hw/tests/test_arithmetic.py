@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from amaranth import Module
+from amaranth import Module, Signal
 from amaranth.sim import Simulator
 
-from dstc_hw.arithmetic import Adder, Multiplier
+from dstc_hw.arithmetic import Adder, Multiplier, circuits_of
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.operand_types import BF16, DTYPES, FP16, INT8, UINT8
+from dstc_model.config.operand_types import BF16, DTYPES, FP8E4M3, FP8E5M2, FP16, INT8, UINT8
 
 NAN = 0x7FC00000
 CASES = 3000
@@ -143,3 +143,25 @@ def test_skip_keeps_every_bit_whatever_the_product(dtype):
     np.testing.assert_array_equal(
         multiply_add(dtype, a, b, sums, skips), np.where(skips, sums, expected(dtype, a, b, sums))
     )
+
+
+@pytest.mark.parametrize("dtype", [FP8E4M3, FP8E5M2])
+def test_a_store_rounds_to_fp8_on_and_beside_every_tie(dtype):
+    tops = np.arange(2**13, dtype=np.uint32) << 19  # the sign, the exponent and four more bits
+    sums = np.concatenate([tops - 1, tops, tops + 1])
+    sums = sums[np.isin(sums >> 23 & 255, [0, 1, *range(105, 146), 254, 255])]
+    m, sum_, got = Module(), Signal(32), []
+    narrowed = circuits_of(dtype).narrow(m, sum_, Signal(5))
+
+    async def bench(ctx):
+        for each in sums.tolist():
+            ctx.set(sum_, each)
+            got.append(ctx.get(narrowed))
+
+    simulator = Simulator(m)
+    simulator.add_testbench(bench)
+    simulator.run()
+    with np.errstate(all="ignore"):
+        wanted = sums.view(np.float32).astype(dtype.operand)
+    wanted[np.isnan(wanted)], wanted[wanted == 0] = np.nan, 0
+    assert got == wanted.view(np.uint8).tolist()
