@@ -54,7 +54,7 @@ def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
 
 def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Ordered:
     significand, exponent = unpack(m, old)
-    new = named(m, Cat(fraction_of(product), 1), "new")
+    new = named(m, Cat(fraction_of(product.significand), 1), "new")
     new_exponent = named(m, product.exponent + product.significand[-1], "new_exponent")
 
     ahead = named(m, exponent - new_exponent, "ahead")

@@ -26,14 +26,14 @@ class FloatFormat:
     def magnitude_bits(self) -> int:
         return self.exponent_bits + self.fraction_bits
 
-    def product_layout(self, exponent: Shape | int = 8) -> data.StructLayout:
+    def product_layout(self, exponent: Shape | int = 8, shift: int = 0) -> data.StructLayout:
         """A finite product is `significand * 2**(exponent - FP32_BIAS - 2 * fraction_bits)`.
 
-        Its leading one is in either of the top two bits. `special` marks an infinity or a NaN, and
-        `nan` tells which.
+        That is after a last left `shift`, which the adder makes, and which brings the leading one
+        into either of the top two bits. `special` marks an infinity or a NaN; `nan` tells which.
         """
         number = {"significand": 2 * (self.fraction_bits + 1), "exponent": exponent, "sign": 1}
-        return data.StructLayout({**number, "special": 1, "nan": 1})
+        return data.StructLayout({**number, "special": 1, "nan": 1, "shift": shift})
 
     def multiply(self, m: Module, a_bits: Value, b_bits: Value, product: data.View) -> None:
         fields = {"fraction": self.fraction_bits, "exponent": self.exponent_bits, "sign": 1}
@@ -42,9 +42,11 @@ class FloatFormat:
         b_significand, b_exponent = unpack(m, b)
         # Subnormals' leading zeros are counted beside the multiplication, and removed after it.
         zeros = named(m, normalise(m, a_significand)[1] + normalise(m, b_significand)[1], "zeros")
+        coarse = zeros[len(product.shift) :].shift_left(len(product.shift))
         a_special, b_special = self._special(a), self._special(b)
         m.d.comb += [
-            product.significand.eq(a_significand * b_significand << zeros),
+            product.significand.eq(a_significand * b_significand << coarse),
+            product.shift.eq(zeros),
             product.exponent.eq(a_exponent + b_exponent - zeros + (FP32_BIAS - 2 * self.bias)),
             product.sign.eq(a.sign ^ b.sign),
             product.special.eq(a_special | b_special),

@@ -6,4 +6,6 @@ from .fp32 import add
 __all__ = ["PRODUCT", "add", "multiply", "narrow"]
 
 FORMAT = FloatFormat(exponent_bits=5, fraction_bits=10)
-PRODUCT, multiply, narrow = FORMAT.product_layout(), FORMAT.multiply, FORMAT.narrow
+multiply, narrow = FORMAT.multiply, FORMAT.narrow
+PRODUCT = FORMAT.product_layout(shift=3)
+"""A multiplier that also did all the shifting would set the clock."""

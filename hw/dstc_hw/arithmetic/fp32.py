@@ -7,8 +7,9 @@ is no logic for underflow or overflow.
 
 from typing import NamedTuple
 
-from amaranth import Cat, Const, Module, Mux, Value
-from amaranth.lib import data
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
 
 from dstc_hw.logic import delayed, named
 
@@ -23,17 +24,18 @@ OUT_OF_REACH = 31
 """A shift that leaves only the sticky bit."""
 
 
-class _Ordered(NamedTuple):
-    large: Value
-    small: Value
-    """The two fractions, by the magnitude of their numbers."""
-    gap: Value
-    subtract: Value
-    exponent: Value
-    sign: Value
-    special: Value
-    """The result is a NaN, or the product's infinity."""
-    nan: Value
+_ORDERED = data.StructLayout(
+    {
+        "large": FP32_FRACTION,  # the two fractions, by the magnitude of their numbers
+        "small": FP32_FRACTION,
+        "gap": range(OUT_OF_REACH + 1),
+        "subtract": 1,
+        "exponent": 8,
+        "sign": 1,
+        "special": 1,  # the result is a NaN, or the product's infinity
+        "nan": 1,
+    }
+)
 
 
 class _Added(NamedTuple):
@@ -46,40 +48,81 @@ class _Added(NamedTuple):
 
 
 def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
-    ordered = _order(m, data.View(FP32, sum_), product, skip)
-    added = _add(_Ordered(*held(m, ordered._asdict(), "ordered")))
+    # The product finishes normalising while the sum is on its way from the bank. As blocks of
+    # their own, the two are synthesised for their own paths, and the sum's is kept short.
+    m.submodules.normaliser = normaliser = Normaliser(product.shape())
+    m.submodules.sorter = sorter = Sorter()
+    m.d.comb += [
+        normaliser.product.eq(product),
+        sorter.old.eq(sum_),
+        sorter.new.eq(normaliser.number),
+        sorter.special.eq(product.special),
+        sorter.nan.eq(product.nan),
+        sorter.skip.eq(skip),
+    ]
+    added = _add(delayed(m, sorter.ordered, 1, name="ordered")[1])
     return _round(m, _Added(*held(m, added._asdict(), "added")))
 
 
-def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Ordered:
-    # The product finishes normalising while the sum is on its way from the bank.
-    exponent = (product.exponent + product.significand[-1])[:8]
-    packed = Cat(fraction_of(product), exponent, product.sign)
-    new = data.View(FP32, named(m, packed, "new"))
+class Normaliser(wiring.Component):
+    """A finite product as an FP32."""
 
-    swap = named(m, ~skip & (new.as_value()[:-1] > old.as_value()[:-1]), "swap")
-    # Both differences are ready before `swap` is.
-    ahead = named(m, old.exponent - new.exponent, "ahead")
-    behind = named(m, new.exponent - old.exponent, "behind")
-    gap = named(m, Mux(ahead[-1], behind[:8], ahead[:8]), "gap")
+    product: data.View
+    number: data.View
 
-    subtract = old.sign ^ new.sign
-    invalid = old.exponent.all() & (old.fraction.any() | product.special & subtract)
-    nan = named(m, ~skip & (product.nan | invalid), "nan")
-    infinite = ~skip & product.special
-    return _Ordered(
-        large=Mux(swap, new.fraction, old.fraction),
-        small=Mux(swap, old.fraction, new.fraction),
-        gap=Mux(gap[5:].any() | skip, OUT_OF_REACH, gap[:5]),
-        subtract=subtract,
-        exponent=Mux(swap, new.exponent, old.exponent),
-        sign=~nan & Mux(swap | infinite, new.sign, old.sign),
-        special=nan | infinite,
-        nan=nan,
-    )
+    def __init__(self, layout: data.Layout) -> None:
+        super().__init__({"product": In(layout), "number": Out(FP32)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, product = Module(), self.product
+        significand = named(m, product.significand << product.shift, "significand")
+        significand = significand[: len(product.significand)]
+        m.d.comb += [
+            self.number.fraction.eq(fraction_of(significand)),
+            self.number.exponent.eq(product.exponent + significand[-1]),
+            self.number.sign.eq(product.sign),
+        ]
+        return m
 
 
-def _add(x: _Ordered) -> _Added:
+class Sorter(wiring.Component):
+    """Orders the `old` sum and the `new` product, which may be `special` or a `nan`."""
+
+    old: data.View
+    new: data.View
+    special: Signal
+    nan: Signal
+    skip: Signal
+    ordered: data.View
+
+    def __init__(self) -> None:
+        flags = dict.fromkeys(("special", "nan", "skip"), In(1))
+        super().__init__({"old": In(FP32), "new": In(FP32), **flags, "ordered": Out(_ORDERED)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, old, new, skip, x = Module(), self.old, self.new, self.skip, self.ordered
+        swap = named(m, ~skip & (new.as_value()[:-1] > old.as_value()[:-1]), "swap")
+        # Both differences are ready before `swap` is.
+        ahead = named(m, old.exponent - new.exponent, "ahead")
+        behind = named(m, new.exponent - old.exponent, "behind")
+        gap = named(m, Mux(ahead[-1], behind[:8], ahead[:8]), "gap")
+
+        invalid = old.exponent.all() & (old.fraction.any() | self.special & x.subtract)
+        infinite = ~skip & self.special
+        m.d.comb += [
+            x.large.eq(Mux(swap, new.fraction, old.fraction)),
+            x.small.eq(Mux(swap, old.fraction, new.fraction)),
+            x.gap.eq(Mux(gap[5:].any() | skip, OUT_OF_REACH, gap[:5])),
+            x.subtract.eq(old.sign ^ new.sign),
+            x.exponent.eq(Mux(swap, new.exponent, old.exponent)),
+            x.sign.eq(~x.nan & Mux(swap | infinite, new.sign, old.sign)),
+            x.special.eq(x.nan | infinite),
+            x.nan.eq(~skip & (self.nan | invalid)),
+        ]
+        return m
+
+
+def _add(x: data.View) -> _Added:
     large = Cat(Const(0, 3), x.large, 1)
     small = shift_right_sticky(Cat(Const(0, 2), x.small, 1), x.gap)
     total = large + Mux(x.subtract, ~Cat(small, 0), small) + x.subtract
@@ -112,9 +155,8 @@ def unpack(m: Module, number: data.View) -> tuple[Value, Value]:
     return Cat(number.fraction, normal), number.exponent | ~normal
 
 
-def fraction_of(product: data.View) -> Value:
-    """What follows the product's leading one, as the fraction of an FP32."""
-    significand = product.significand
+def fraction_of(significand: Value) -> Value:
+    """What follows a product's leading one, as the fraction of an FP32."""
     fraction = Mux(significand[-1], significand[:-1], significand[:-2].shift_left(1))
     return Cat(Const(0, FP32_FRACTION - len(fraction)), fraction)
 

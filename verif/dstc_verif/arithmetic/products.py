@@ -23,12 +23,13 @@ class Number(NamedTuple):
 
 def number_of(product: Any, dtype: DType) -> Number:
     """The sweep shows that this is `a * b`, and the adder's proof that it is what gets added."""
-    significand, span = product.significand, ml_dtypes.finfo(dtype.operand)
+    shifted, width = product.significand << product.shift, len(product.significand)
+    significand, span = shifted[:width], ml_dtypes.finfo(dtype.operand)
     fraction = Mux(significand[-1], significand[:-1], significand[:-2].shift_left(1))
     exponent = product.exponent + significand[-1]
     least, most = (frexp(float(end) ** 2)[1] - 1 for end in (span.smallest_subnormal, span.max))
     in_range = (exponent >= BIAS + least) & (exponent <= BIAS + most)
-    finite = significand[-2:].any() & in_range & ~product.nan
+    finite = significand[-2:].any() & (shifted[width:] == 0) & in_range & ~product.nan
     return Number(fraction.shift_left(23 - len(fraction)), exponent, product.special | finite)
 
 
