@@ -1,0 +1,48 @@
+"""Area, delay and throughput per area with clock gates: `python -m benchmarks.merit LIBERTY`.
+
+Each option takes several values, and there is a row for every combination.
+"""
+
+import argparse
+from functools import cache
+from itertools import product
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import dstc
+from dstc_model.config import Config
+
+from .packing import LAYERS
+
+
+@cache
+def speedup(**hardware: Any) -> float:
+    """From the exact cycle model. Cycles depend on where the zeros are, and not on the type."""
+    runs: list[Any] = [dstc.run(layer, backend="model", **hardware) for layer in LAYERS]
+    return geometric_mean(run.speedup for run in runs)
+
+
+def row(liberty: Path, dtype: str, **hardware: Any) -> str:
+    config, gain = Config.of(dtype=dtype, **hardware), speedup(**hardware)
+    area = dstc.area(liberty, clock_gating=True, opensta=False, **config.options())
+    mm2, ns = area["area_um2"] / 1e6, area["delay_ns"]
+    design = f"`{dtype}` | {config.pack} | {config.window}"
+    merit = config.multipliers * gain / ns / mm2
+    return f"| {design} | {gain:.2f}x | {mm2:.2f} | {ns:.2f} | {merit:.1f} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.merit", description=__doc__)
+    parser.add_argument("liberty", type=Path)
+    parser.add_argument("--dtype", nargs="+", default=["fp16"])
+    parser.add_argument("--pack", nargs="+", type=int, default=[None])
+    parser.add_argument("--window", nargs="+", type=int, default=[None])
+    given = parser.parse_args()
+    print("| type | pack | window | speedup | mm2 | ns | GMAC/s/mm2 |\n|---|" + "--:|" * 6)
+    for dtype, pack, window in product(given.dtype, given.pack, given.window):
+        print(row(given.liberty, dtype, pack=pack, window=window), flush=True)
+
+
+if __name__ == "__main__":
+    main()
