@@ -43,6 +43,7 @@ def _workloads() -> dict[str, Callable[..., dstc.Run]]:
         "matrix at 0.25 times dense vector": partial(
             dstc.gemm, random_matrix((k, k), 0.25, 6), b[:, :1]
         ),
+        "a row times 32 columns, dense": partial(dstc.gemm, a[:1], b[:, :32]),
         "depthwise 3x3 on 32x56x56 at 0.5": partial(dstc.conv, x, w, padding=1, groups=len(w)),
         f"random graph squared: {NODES} nodes, degree {DEGREE}": partial(dstc.gemm, graph, graph),
     }

@@ -26,6 +26,7 @@ def compare(
     prune: str | float | None = None,
     pattern: bool = False,
     backend: str | None = None,
+    latency: int | None = None,
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
@@ -43,7 +44,9 @@ def compare(
     found = sources(workloads, input, pattern)
     configs = _designs(engine, with_own_dtype(hardware, found))
     check_apart(([source.data for source in found], liberty), report=report, csv=csv)
-    grid = Grid(found, configs, None, [density], [prune], backend, area, liberty, clock_gating)
+    grid = Grid(
+        found, configs, None, [density], [prune], backend, area, liberty, clock_gating, [latency]
+    )
     grid.check_library()
     records = {}
     with progress_bar("compare", len(grid.tasks), progress, "runs and syntheses") as bar:

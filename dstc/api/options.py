@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from dstc.legal import FORMS
 from dstc.running.options import BackendName, RunOptions
 from dstc_model.config import Config, Top
-from dstc_model.config.design import PRESETS
+from dstc_model.config.design import MEMORY_LATENCY, PRESETS
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import DTYPES
 
@@ -102,6 +102,7 @@ HARDWARE = _group(
 _PRUNE = Option("zero the smallest of B or W, to 2:4 or to a sparsity", "2:4|SPARSITY")
 _PATTERN = Option("keep the places of the arrays' non-zeros, and make up their values")
 _FOLD = Option("fold narrow and grouped work so that it reaches every lane", default=True)
+_LATENCY = Option("of the accelerator's memory", "CYCLES", int, default=MEMORY_LATENCY)
 _PROGRESS = Option("show progress on standard error", flags=())
 _BACKEND = Option(
     "the simulated Verilog, the cycle model, or the golden model alone",
@@ -118,6 +119,7 @@ SCHEDULING = _group(
 _RUNNING = _group(
     "running",
     backend=_BACKEND,
+    latency=_LATENCY,
     prune=_PRUNE,
     fold=_FOLD,
     wave=Option("write a waveform (.fst or .vcd)", "FILE"),
@@ -164,6 +166,7 @@ _STUDY = {
     **_group(
         "running",
         backend=replace(_BACKEND, meaning="the simulated Verilog or the cycle model, not golden"),
+        latency=_LATENCY,
         prune=_PRUNE,
         progress=_PROGRESS,
     ),
@@ -206,6 +209,7 @@ TUNE = {
     "prune": _PRUNE,
     "pattern": _PATTERN,
     "fold": _FOLD,
+    "latency": _LATENCY,
     "weights_only": Option("place nothing by a look at A or X"),
     "output": _output("save the best schedule, for a later run", "FILE.json"),
     "progress": _PROGRESS,
@@ -222,7 +226,7 @@ LEGAL = {
 }
 COMPARE = _several(_STUDY | {"engine": replace(HARDWARE["engine"], default="all")}, "engine")
 SWEEP = {
-    **_several(_STUDY, *HARDWARE, "density", "prune"),
+    **_several(_STUDY, *HARDWARE, "density", "prune", "latency"),
     "plot": Option("draw speed against area: .png, .svg or .pdf", "FILE"),
     "jobs": Option("worker processes", "N", int, default="one a core"),
     "scheduler": Option("a Dask scheduler to use instead", "ADDRESS"),

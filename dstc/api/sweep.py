@@ -24,6 +24,7 @@ def sweep(
     prune: Any = None,
     pattern: bool = False,
     backend: str | None = None,
+    latency: Any = None,
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
@@ -35,7 +36,7 @@ def sweep(
     progress: bool = False,
     **hardware: Any,
 ) -> Study:
-    """Like `compare`, but `density`, `prune` and each hardware option may be a list.
+    """Like `compare`, but `density`, `prune`, `latency` and each hardware option may be a list.
 
     Finished points are kept in the cache, so the same call resumes. A point that fails does not
     raise; it is among the result's `failures`.
@@ -46,7 +47,7 @@ def sweep(
     found = sources(workloads, input, pattern)
     configs, left_out = cross(with_own_dtype(hardware, found))
     check_apart(([source.data for source in found], liberty), report=report, csv=csv, plot=plot)
-    grid = Grid(found, configs, None, density, prune, backend, area, liberty, clock_gating)
+    grid = Grid(found, configs, None, density, prune, backend, area, liberty, clock_gating, latency)
     if scheduler is None:
         grid.check_library()
     records, kept = finish(grid.tasks, jobs, scheduler, progress)

@@ -13,6 +13,7 @@ from dstc.files.layers import read_labels, read_layer
 from dstc.files.output import StrPath, check_writable
 from dstc.networks.kinds import LAYER, kind_of
 from dstc.running.arguments import PerAxis, WorkloadReader
+from dstc.running.latency import checked_latency
 from dstc.running.scheduling import Tuning, rank
 from dstc_model.config import Config, HardwareOptions
 from dstc_model.errors import InputError
@@ -38,6 +39,7 @@ def tune(
     prune: str | float | None = None,
     pattern: bool = False,
     fold: bool = True,
+    latency: int | None = None,
     progress: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> Tuning:
@@ -47,6 +49,7 @@ def tune(
     axes.
     """
     config = Config.of(**hardware)
+    latency = checked_latency(latency, config)
     pruning = None if prune is None else parse_pruning(prune)
     if output is not None:
         if Path(output).suffix.lower() != ".json":
@@ -78,7 +81,7 @@ def tune(
         name, workload = "gemm", reader.gemm(a, b, c)
     if pruning is not None:
         workload = pruned(workload, pruning)
-    tuning = rank(workload, name, config, weights_only, progress, fold)
+    tuning = rank(workload, name, config, latency, weights_only, progress, fold)
     if output is not None:
         tuning.save(output)
     return replace(tuning, notes=reader.notes + tuning.notes)

@@ -18,7 +18,7 @@ from .output import StrPath, replacing
 from .reading import check_size, parsing
 
 VERSION = 2
-"""Version 1 has no fold."""
+"""Version 1 has no fold and no overlay."""
 MAX_BYTES = 1 << 26
 MAX_SLOTS_PER_LINE = 4
 """Past the first strip. Empty slots make tiles, so without a limit they could make any number."""
@@ -50,6 +50,7 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "reverse_k": _FLAG,
     "fold": (lambda value: value in tuple(FOLDS), f"one of {', '.join(FOLDS)}"),
     "parts": (lambda value: _numbers([value], 1), "a count of parts"),
+    "overlay": _FLAG,
     "rows": _PLACEMENT,
     "columns": _PLACEMENT,
 }

@@ -100,6 +100,10 @@ class NetworkRun(Figures):
         return totals([layer.traffic for layer in self.layers])
 
     @property
+    def latency(self) -> int | None:
+        return next((layer.latency for layer in self.layers), None)
+
+    @property
     def host_share(self) -> float | None:
         """The host's share of the multiply-adds that could be counted, zeros included."""
         host = sum(node.macs or 0 for node in self.host_nodes)

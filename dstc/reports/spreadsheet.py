@@ -17,6 +17,7 @@ COLUMNS = (
     *("utilization", "dropped_steps"),
     *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
+    *("latency", "estimated"),
 )
 
 
@@ -32,6 +33,7 @@ def spreadsheet(study: Study) -> str:
             "asked_density_a": asked[0],
             "asked_density_b": asked[1],
             "prune": point.setting.prune,
+            "latency": point.setting.latency,
             **point.config.options(),
             **asdict(cost),
             "notes": point.run and "; ".join(point.run.notes),

@@ -11,7 +11,7 @@ from .text import figure, plain_table, ruled_table
 
 
 def study_table(study: Study) -> str:
-    table = ruled_table(design_rows(study.designs), "design", "operands")
+    table = ruled_table(design_rows(study.designs), "design", "setting")
     workloads = dict.fromkeys(point.workload for point in study.points)
     mean = "; speedup is their geometric mean" if len(workloads) > 1 else ""
     facts = [
@@ -30,7 +30,7 @@ def design_rows(designs: list[Design]) -> list[dict[str, str]]:
     return [
         {
             "design": names[design.config],
-            "operands": str(design.setting),
+            "setting": str(design.setting),
             **speed_columns(design),
             "gate equivalents": figure(design.cost.gate_equivalents, ",.0f"),
             "mm2": figure(design.cost.area_um2 and design.cost.area_um2 / 1e6, ".3f"),

@@ -22,11 +22,12 @@ def run_table(run: Run) -> str:
 def _counts(run: Run) -> list[tuple[str, str]]:
     spent = (f"{n / run.cycles:.1%} {what.replace('_', ' ')}" for what, n in run.breakdown.items())
     return [
-        ("cycles", f"{run.cycles:,} ({', '.join(spent)})"),
+        ("cycles", f"{'about ' * run.estimated}{run.cycles:,} ({', '.join(spent)})"),
         ("speedup", f"{run.speedup:.2f}x an ideal dense array ({run.dense_cycles:,.0f} cycles)"),
         ("utilisation", f"{run.utilization:.1%} ({run.useful_macs:,} products)"),
         ("dropped steps", f"{run.dropped_steps:,}"),
         *((what.replace("_", " "), f"{count:,}") for what, count in run.traffic.items()),
+        *([("memory latency", f"{run.latency:,} cycles")] if run.latency else []),
     ]
 
 

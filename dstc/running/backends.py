@@ -1,21 +1,27 @@
-"""What every back end is, and the two that need no hardware."""
+"""What every back end is, and those that need no hardware."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self, TextIO
 
 import numpy as np
 
+from dstc_model.compiler import compile_workload
 from dstc_model.encoding import answers
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import Part, WorkList
+from dstc_model.estimate import estimate
 from dstc_model.golden.model import evaluate
 from dstc_model.golden.plan import Plan
+from dstc_model.isa.registers import CAUSES
+from dstc_model.isa.totals import Totals
 from dstc_model.timing.cycles import Counts, count
 from dstc_model.workloads import Indices, Matrix, Workload
 
-from .result import CORE_BREAKDOWN
+from .result import ACCELERATOR_BREAKDOWN, CORE_BREAKDOWN, TRAFFIC
+
+ESTIMATED = "cycles, speedup and utilisation are estimates; --backend rtl counts them"
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,22 @@ class Result:
             notes=(ran_dense,) if engine.two_four and not work.two_four else (),
         )
 
+    @classmethod
+    def of_accelerator(
+        cls, plan: Plan, output: Matrix, counters: dict[str, int], totals: Totals
+    ) -> Self:
+        # A convolution's grid can have more tiles than its lowered matrix.
+        steps = plan.steps * max(plan.tiles, totals.tiles) // plan.tiles
+        return cls(
+            output=output,
+            cycles=counters["cycles"],
+            useful_macs=counters["products"],
+            dropped_steps=steps - counters["steps"],
+            breakdown={ACCELERATOR_BREAKDOWN[each]: counters[f"{each}_cycles"] for each in CAUSES},
+            lane_products=totals.lane_products,
+            traffic={name: counters[name] for name in TRAFFIC},
+        )
+
 
 class Backend(Protocol):
     def __call__(self, workload: Workload, plan: Plan, watch: Watch) -> Result: ...
@@ -75,3 +97,11 @@ def core_model(workload: Workload, plan: Plan, watch: Watch) -> Result:
         watch.progress(part.progress)
 
     return Result.of_core(plan, work, output, count(work, answer))
+
+
+def accelerator_model(workload: Workload, plan: Plan, watch: Watch, latency: int) -> Result:
+    job = compile_workload(workload, plan)
+    memory = job.image.copy()
+    totals = estimate(plan.config, memory, job.launch, latency, watch.progress)
+    result = Result.of_accelerator(plan, job.output(memory), totals.counters, totals)
+    return replace(result, notes=(ESTIMATED,))

@@ -15,6 +15,7 @@ class BackendName(StrEnum):
 
 class RunOptions(HardwareOptions, total=False):
     backend: str | None
+    latency: int | None
     prune: str | float | None
     wave: StrPath | None
     schedule: str | None

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from dstc_model.config import Config
+from dstc_model.config import Config, Top
 from dstc_model.workloads import Array, Indices, Matrix
+
+from .options import BackendName
 
 CORE_BREAKDOWN = "multiplying", "waiting", "moving_sums"
 ACCELERATOR_BREAKDOWN = {
@@ -24,6 +26,7 @@ class Figures:
     """What follows from the counts of a layer or a network. A ratio is None without cycles."""
 
     config: Config
+    backend: str
     cycles: Any
     dense_cycles: Any
     useful_macs: Any
@@ -31,6 +34,11 @@ class Figures:
     @property
     def engine(self) -> str:
         return str(self.config.engine)
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the cycles may differ from the RTL's, as those of the accelerator's model do."""
+        return self.backend == BackendName.MODEL and self.config.top is Top.ACCELERATOR
 
     @property
     def speedup(self) -> float | None:
@@ -50,6 +58,7 @@ class Figures:
         figures = (
             *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
             *("speedup", "utilization", "dropped_steps", "breakdown", "traffic", "notes"),
+            *("estimated", "latency"),
         )
         return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}
 
@@ -79,6 +88,8 @@ class Run(Figures):
     """Thumbnails of the two operands' non-zeros, for the report."""
     traffic: dict[str, int] = field(default_factory=dict)
     """The accelerator's `bytes_read` and `bytes_written`; empty for the bare core."""
+    latency: int | None = None
+    """Of the accelerator's memory, in cycles."""
 
     @property
     def dense_cycles(self) -> float:

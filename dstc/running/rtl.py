@@ -14,7 +14,6 @@ from dstc_model.errors import DstcWarning
 from dstc_model.golden.plan import Plan
 from dstc_model.isa.assembly import disassemble
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.registers import CAUSES
 from dstc_model.isa.trace import trace
 from dstc_model.timing.cycles import Counts, timing
 from dstc_model.workloads import Workload
@@ -24,7 +23,6 @@ from dstc_verif.sim.compiled import CompiledCore
 
 from .backends import Result, Watch
 from .parallel import in_threads, processors
-from .result import ACCELERATOR_BREAKDOWN, TRAFFIC
 
 
 def core_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
@@ -56,28 +54,16 @@ def core_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
     return Result.of_core(plan, work, output, counts)
 
 
-def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
+def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch, latency: int) -> Result:
     """Its counts are the RTL's own counters."""
     job = compile_workload(workload, plan)
     with CompiledAccelerator(plan.config, watch.wave) as accelerator:
-        outcome, report = run_job(accelerator, job, progress=watch.progress)
+        outcome, report = run_job(accelerator, job, latency=latency, progress=watch.progress)
     if watch.emit:
         write_folder(watch.emit, job_files(job, outcome.memory))
     for line in trace(job.config, job.image, job.launch) if watch.trace else ():
         print(line, file=watch.trace)
-    # A convolution's grid can have more tiles than its lowered matrix.
-    tiles = WorkList(workload, plan).tiles
-    steps = plan.steps * max(tiles, outcome.counts.tiles) // tiles
-    counters = report.counters
-    return Result(
-        output=job.output(outcome.memory),
-        cycles=counters["cycles"],
-        useful_macs=counters["products"],
-        dropped_steps=steps - counters["steps"],
-        breakdown={ACCELERATOR_BREAKDOWN[cause]: counters[f"{cause}_cycles"] for cause in CAUSES},
-        lane_products=outcome.counts.lane_products,
-        traffic={name: counters[name] for name in TRAFFIC},
-    )
+    return Result.of_accelerator(plan, job.output(outcome.memory), report.counters, outcome.totals)
 
 
 def job_files(job: Job, memory_after: Memory) -> dict[str, str | bytes]:

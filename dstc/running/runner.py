@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from math import prod
 from pathlib import Path
@@ -23,6 +24,7 @@ from dstc_model.pruning import parse_pruning, prune
 from dstc_model.workloads import Matrix, Workload
 
 from .backends import Backend, Watch
+from .latency import checked_latency
 from .options import BackendName, RunOptions
 from .parallel import in_threads, processors
 from .patterns import patterns
@@ -34,6 +36,7 @@ BACKENDS = {
     (BackendName.GOLDEN, Top.CORE): "backends:golden",
     (BackendName.GOLDEN, Top.ACCELERATOR): "backends:golden",
     (BackendName.MODEL, Top.CORE): "backends:core_model",
+    (BackendName.MODEL, Top.ACCELERATOR): "backends:accelerator_model",
     (BackendName.RTL, Top.CORE): "rtl:core_rtl",
     (BackendName.RTL, Top.ACCELERATOR): "rtl:accelerator_rtl",
 }
@@ -56,16 +59,15 @@ class Runner:
         hardware = {key: value for key, value in options.items() if key not in own}
         self.config = Config.of(**cast(HardwareOptions, hardware))
         self.backend = choose(BackendName, options.get("backend") or BackendName.RTL, "backend")
-        if (self.backend, self.config.top) not in BACKENDS:
-            raise InputError("the accelerator has no exact cycle model; use the rtl backend")
+        self.latency = checked_latency(options.get("latency"), self.config)
         pruning = options.get("prune")
         self.pruning = None if pruning is None else parse_pruning(pruning)
         self._progress = options.get("progress", False)
-        self._scheduler = Scheduler(self.config, options)
+        self._scheduler = Scheduler(self.config, options, self.latency)
         self._watch, self._numbers = self._checked_watch(options), count(1)
-        self._run: Backend = resolve_name(
-            f"{__package__}.{BACKENDS[self.backend, self.config.top]}"
-        )
+        run = resolve_name(f"{__package__}.{BACKENDS[self.backend, self.config.top]}")
+        timed = self.latency and self.backend is not BackendName.GOLDEN
+        self._run: Backend = partial(run, latency=self.latency) if timed else run
 
     def run(self, workload: Workload, name: str) -> Run:
         planned = self._plan(workload, name)
@@ -121,6 +123,7 @@ class Runner:
             config=self.config,
             backend=str(self.backend),
             verified=self.backend is BackendName.RTL,
+            latency=self.latency,
             mnk=workload.mnk,
             groups=workload.groups,
             densities=(_density(a), _density(b)),
@@ -140,7 +143,7 @@ class Runner:
             )
         if (emit or trace is not None) and not simulated:
             raise InputError(
-                "the golden model runs no program to emit or trace; use the rtl backend"
+                f"the {self.backend} backend has no program to emit or trace; use the rtl backend"
             )
         if trace is not None and not hasattr(trace, "write"):
             raise InputError(f"trace is {trace!r}; give an open text file, such as sys.stdout")

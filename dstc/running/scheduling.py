@@ -7,11 +7,11 @@ from typing import Any
 from dstc.files.output import StrPath
 from dstc.files.schedules import SavedSchedule, read_schedule, schedule_json, write_schedule
 from dstc_model.compiler import blocked_mapping, compile_workload, folded_mapping
-from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config, Top
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.estimate import estimate
+from dstc_model.golden.plan import Arrangement, Plan, can_overlay
 from dstc_model.polyhedral import IllegalSchedule
 from dstc_model.timing.cycles import count
 from dstc_model.tuning import Candidate, search
@@ -68,13 +68,16 @@ class Tuning:
 def default_mapping(workload: Workload, config: Config, fold: bool = True) -> Arrangement:
     if fold and (folded := folded_mapping(workload, config)):
         return folded
-    return blocked_mapping(workload, config) if config.top is Top.ACCELERATOR else Arrangement()
+    if config.top is Top.CORE:
+        return Arrangement()
+    return replace(blocked_mapping(workload, config), overlay=fold and can_overlay(workload))
 
 
 def rank(
     workload: Workload,
     name: str,
     config: Config,
+    latency: int | None,
     weights_only: bool,
     progress: bool,
     fold: bool = True,
@@ -83,9 +86,10 @@ def rank(
 
         def cycles(plan: Plan) -> int:
             bar.update()
-            if config.top is Top.ACCELERATOR:
-                return estimate(compile_workload(workload, plan)).cycles
-            return count(WorkList(workload, plan)).cycles
+            if latency is None:
+                return count(WorkList(workload, plan)).cycles
+            job = compile_workload(workload, plan)
+            return estimate(config, job.image.copy(), job.launch, latency).counters["cycles"]
 
         default = default_mapping(workload, config, fold)
         ranking = search(workload, config, default, cycles, weights_only)
@@ -102,7 +106,7 @@ def rank(
 class Scheduler:
     """Checks the options, and reads the file, once; then plans any number of workloads."""
 
-    def __init__(self, config: Config, options: RunOptions) -> None:
+    def __init__(self, config: Config, options: RunOptions, latency: int | None) -> None:
         file, tune = options.get("schedule_file"), options.get("tune")
         self._times = options.get("schedule")
         self._progress = options.get("progress", False)
@@ -118,14 +122,17 @@ class Scheduler:
                 f"{self._times if file is None else os.fsdecode(file)}: a run is either tuned or "
                 "given a schedule; leave one option out (`dstc tune -o` saves a schedule)"
             )
-        self._config, self._file, self._tune = config, file, tune
+        self._config, self._file, self._tune, self._latency = config, file, tune, latency
         self._saved = None if file is None else read_schedule(file)
 
     def plan(self, workload: Workload, name: str) -> tuple[Plan, list[str]]:
         """The checked schedule, and what a run should say about it."""
         plan, notes = self._chosen(workload, name)
-        folded = f"folded by {plan.mapping.fold}, {plan.mapping.parts} parts to a tile"
-        return plan, [*notes, folded] if plan.fold else notes
+        if plan.fold:
+            notes.append(f"folded by {plan.mapping.fold}, {plan.mapping.parts} parts to a tile")
+        if plan.mapping.overlay and self._config.top is Top.ACCELERATOR:
+            notes.append("tiles that share no sum are stored as one; the host found D's pattern")
+        return plan, notes
 
     def _chosen(self, workload: Workload, name: str) -> tuple[Plan, list[str]]:
         if self._saved is not None:
@@ -140,7 +147,9 @@ class Scheduler:
             mapping = default_mapping(workload, self._config, self._fold)
             return Plan(workload, self._config, mapping), []
         weights_only = self._tune == "weights"
-        tuning = rank(workload, name, self._config, weights_only, self._progress, self._fold)
+        tuning = rank(
+            workload, name, self._config, self._latency, weights_only, self._progress, self._fold
+        )
         winner = tuning.ranking[0]
         untuned = f"{'' if tuning.exact else 'about '}{tuning.default_cycles:,} cycles untuned"
         note = f"tuned to {winner}; the model gives {untuned}"
@@ -154,5 +163,6 @@ class Scheduler:
             )
         other = saved.config not in (None, self._config.options())
         note = f"scheduled by {self._file}" + (", tuned for another design" if other else "")
-        mapping = saved.mapping if self._fold else replace(saved.mapping, fold=None, parts=1)
+        unfolded = replace(saved.mapping, fold=None, parts=1, overlay=False)
+        mapping = saved.mapping if self._fold else unfolded
         return Plan(workload, self._config, mapping), [note]

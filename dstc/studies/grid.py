@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, cast
 
 from dstc.networks.topologies import parse_density
+from dstc.running.latency import checked_latency
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
@@ -79,6 +80,7 @@ class Grid:
         area: bool,
         liberty: Liberty,
         clock_gating: bool,
+        latency: Any = None,
     ) -> None:
         self._backend = str(counting_backend(backend, "a comparison or sweep"))
         found = sources(workloads, input)
@@ -87,6 +89,7 @@ class Grid:
             None if each is None else str(parse_pruning(each))
             for each in (prune if isinstance(prune, tuple) else values(prune))
         ]
+        designs = _with_latencies(configs, latency)
         if any(densities) and not any(source.made_up for source in found):
             raise InputError("only a topology or MxNxK takes --density; try --prune instead")
         if not area and (liberty or clock_gating):
@@ -94,7 +97,7 @@ class Grid:
         for file in library_paths(liberty):
             if not file.is_file():
                 raise InputError(f"{file}: no such file; give a Liberty file, .lib or .lib.gz")
-        _check_count(len(found) * len(densities) * len(prunings) * len(configs))
+        _check_count(len(found) * len(densities) * len(prunings) * len(designs))
 
         cases = dict.fromkeys(
             (source, Setting(shares if source.made_up else None, pruning))
@@ -102,8 +105,8 @@ class Grid:
         )
         library = tuple(file.absolute() for file in library_paths(liberty))
         self.tasks: list[Task] = [
-            Simulation(source, config, setting, self._backend)
-            for (source, setting), config in product(cases, configs)
+            Simulation(source, config, setting._replace(latency=cycles), self._backend)
+            for (source, setting), (cycles, config) in product(cases, designs)
         ]
         self.tasks += [Synthesis(config, library, clock_gating) for config in configs if area]
         self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
@@ -139,6 +142,19 @@ class Grid:
             ),
             resumed=resumed,
         )
+
+
+def _with_latencies(configs: list[Config], given: Any) -> list[tuple[int | None, Config]]:
+    """Each accelerator at each latency. A bare core has none."""
+    wrapped = [config for config in configs if config.top is Top.ACCELERATOR]
+    latencies = dict.fromkeys(
+        None if each is None else checked_latency(each, (wrapped or configs)[0])
+        for each in (given if isinstance(given, tuple) and given else values(given))
+    )
+    pairs = (
+        (each if c.top is Top.ACCELERATOR else None, c) for each, c in product(latencies, configs)
+    )
+    return list(dict.fromkeys(pairs))
 
 
 def _check_count(points: int) -> None:

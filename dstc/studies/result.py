@@ -37,14 +37,16 @@ class Verdict(Enum):
 
 
 class Setting(NamedTuple):
-    """What was done to a workload's operands. Designs are ranked only within one setting."""
+    """A workload's operands and memory, as asked for. Designs are ranked only within one."""
 
     density: tuple[float, float] | None = None
     prune: str | None = None
+    latency: int | None = None
 
     def __str__(self) -> str:
         density = self.density and "density {:g},{:g}".format(*self.density)
-        return ", ".join(filter(None, (density, self.prune and f"pruned {self.prune}")))
+        latency = f"latency {self.latency}" if self.latency else None
+        return ", ".join(filter(None, (density, self.prune and f"pruned {self.prune}", latency)))
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ class Design:
         return sum(run.cycles for run in self.runs)
 
     @property
+    def estimated(self) -> bool:
+        return any(run.estimated for run in self.runs)
+
+    @property
     def dropped_steps(self) -> int:
         return sum(run.dropped_steps for run in self.runs)
 
@@ -155,7 +161,7 @@ class Design:
     def to_json(self) -> dict[str, Any]:
         figures = (
             *("engine", "cycles", "speedup", "utilization", "dropped_steps", "macs_per_cycle"),
-            *("gmacs_per_mm2", "on_front"),
+            *("gmacs_per_mm2", "on_front", "estimated"),
         )
         return {key: getattr(self, key) for key in figures} | {
             **asdict(self.cost),

@@ -19,7 +19,7 @@ from .versions import run_versions, versions
 
 Record: TypeAlias = dict[str, Any]
 
-_PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps")
+_PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps", "latency")
 _COUNTS = ("breakdown", "traffic")
 _TUPLES = ("mnk", "densities", "notes")
 
@@ -41,6 +41,7 @@ class Simulation:
 
     def perform(self, progress: bool = False) -> Record:
         options = RunOptions(backend=self.backend, prune=self.setting.prune, progress=progress)
+        options["latency"] = self.setting.latency
         options.update(self.config.options())  # type: ignore[typeddict-item]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DstcWarning)

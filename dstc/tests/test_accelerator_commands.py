@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+import dstc
 from dstc_model.config import Config
 from dstc_model.isa.assembly import assemble
 from dstc_model.isa.executor import execute
@@ -55,6 +56,50 @@ def test_a_study_keeps_the_accelerators_figures(cli, a, tmp_path):
     assert "core overhead" in report.read_text()
 
 
+def test_the_model_stands_in_for_the_rtl_and_says_so(cli, a):
+    cycles = []
+    for latency in 10, 200:
+        command = "gemm", a, a, *SMALL, "--latency", latency
+        rtl, model = (
+            json.loads(cli(*command, "--backend", each, "--json").out) for each in ("rtl", "model")
+        )
+        assert model["estimated"] and not model["verified"] and not rtl["estimated"]
+        assert model["latency"] == rtl["latency"] == latency
+        assert all(model[key] == rtl[key] for key in ("useful_macs", "dropped_steps", "traffic"))
+        assert model["cycles"] == pytest.approx(rtl["cycles"], rel=0.01)
+        cycles.append(rtl["cycles"])
+    assert cycles[1] > cycles[0] + 5 * 190  # the program, header, bitmaps, values and a write
+    text = cli(*command, "--backend", "model").out
+    assert f"about {model['cycles']:,}" in text and "are estimates" in text
+
+
+def test_the_tuner_ranks_at_the_latency_that_is_given(a):
+    options = {"top": "accelerator", "array": "2x2", "tile": 8, "latency": 300}
+    tuning, run = dstc.tune(a, a, **options), dstc.gemm(a, a, backend="model", tune=True, **options)
+    assert tuning.cycles == run.cycles > 5 * 300 and not tuning.exact
+
+
+def test_a_sweep_of_the_model_over_bus_scratchpad_and_latency(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSTC_CACHE", str(tmp_path))
+    axes = {"top": ["core", "accelerator"], "bus": [32, 256], "scratchpad": [16, 256]}
+    table = tmp_path / "points.csv"
+    options = {"backend": "model", "area": False, "jobs": 1, "csv": table, "density": "0.2,0.2"}
+    study = dstc.sweep("128x128x512", latency=[10, 200], **axes, **options)
+    (core,) = (each for each in study.designs if not each.estimated)
+    cycles = {
+        (each.config.bus, each.config.scratchpad, each.setting.latency): each.cycles
+        for each in study.designs
+        if each.estimated
+    }
+    assert len(cycles) == 8 and core.cycles < cycles[256, 256, 10] == min(cycles.values())
+    assert cycles[32, 16, 200] > max(cycles[256, 16, 200], cycles[32, 256, 200], cycles[32, 16, 10])
+    rows = csv.DictReader(table.read_text().splitlines())
+    marks = {(row["latency"], row["estimated"]) for row in rows}
+    assert marks == {("", "False"), ("10", "True"), ("200", "True")}
+    with pytest.raises(dstc.InputError, match="bare core"):
+        dstc.compare("8x8x8", latency=10, backend="model", area=False)
+
+
 def test_verilog_comes_with_a_header(cli, tmp_path):
     assert cli("verilog", "-o", tmp_path, *SMALL).status == 0
     assert "#define DSTC_TILE 8 " in (tmp_path / "dstc_accelerator.h").read_text()
@@ -64,7 +109,10 @@ def test_verilog_comes_with_a_header(cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--top accelerator --backend model", "no exact cycle model"),
+        ("--top accelerator --backend model --trace", "use the rtl backend"),
+        ("--latency 10", "--top accelerator"),
+        ("--top accelerator --latency 0", "1 to 10,000"),
+        ("--top accelerator --latency 10001", "1 to 10,000"),
         ("--trace", "--top accelerator"),
         ("--emit job", "--top accelerator"),
         ("--bus 64", "--top accelerator"),

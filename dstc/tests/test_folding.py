@@ -24,7 +24,7 @@ from dstc_model.golden.strips import NOBODY
 from dstc_model.isa.executor import execute
 from dstc_model.workloads import Conv, Gemm, to_sparse
 from dstc_verif.accelerator.jobs import narrow_workload
-from dstc_verif.sim.jobs import operand
+from dstc_verif.sim.jobs import operand, weights
 
 SMALL = {"array": "2x2", "tile": 8}
 MODEL = {"backend": "model"}
@@ -141,6 +141,39 @@ def test_a_narrow_bus_loads_copies_only_if_weights_are_passed_over():
     config, w = Config.of(top="accelerator", bus=32), values(100, 400)
     assert folded_mapping(Gemm(values(1, 100, density=0.5), w), config)
     assert not folded_mapping(Gemm(values(1, 100, density=1), w), config)
+
+
+def test_overlaid_tiles_give_the_same_bits_in_fewer_stores():
+    stored = {False: 0, True: 0}
+    for seed in range(24):
+        random, dtype = np.random.default_rng(seed), DTYPES[seed % len(DTYPES)]
+        config = Config.of(top="accelerator", dtype=dtype, scratchpad=4, **SMALL)
+        (m, n, k), density = random.integers(1, 70, 3), (0.02, 0.02, 0.1, 0)[seed % 4]
+        a, b = (
+            operand(random, (m, k), dtype, density, 0.1),
+            weights(random, (k, n), dtype, 0.03, 0.1),
+        )
+        gemm = Gemm(to_sparse(a), to_sparse(b))
+        rows = random.permutation(np.append(np.arange(m), [NOBODY] * 3)) if seed % 3 else None
+        for overlay in stored:
+            plan = Plan(gemm, config, Arrangement(swap=seed % 5 < 2, rows=rows, overlay=overlay))
+            assert not reference(gemm, dtype).difference(executed(gemm, plan))
+            launch = compile_workload(gemm, plan).launch
+            stored[overlay] += launch.output_end - launch.output_start
+    assert stored[True] < stored[False] / 2
+
+
+def test_a_graph_is_overlaid_by_default_and_in_a_saved_schedule(tmp_path):
+    a, path = to_sparse(values(300, 300, density=0.005)), tmp_path / "schedule.json"
+    options = {"top": "accelerator", **MODEL}
+    run, plain = (dstc.gemm(a, a, fold=fold, **options) for fold in (True, False))
+    assert run.cycles < plain.cycles / 2 and "stored as one" in run.notes[0]
+    assert (run.useful_macs, run.dropped_steps) == (plain.useful_macs, plain.dropped_steps)
+    tuning = dstc.tune(a, a, output=path, top="accelerator", weights_only=True)
+    assert dstc.gemm(a, a, schedule_file=path, **options).cycles == tuning.cycles <= run.cycles
+    assert dstc.gemm(a, a, schedule_file=path, fold=False, **options).cycles > run.cycles
+    with pytest.raises(dstc.InputError, match="overlays tiles"):
+        dstc.gemm(a, a, a, schedule_file=path, **options)
 
 
 def test_the_wide_side_is_placed_before_it_is_folded():

@@ -9,14 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dstc_model.compiler import Layer, blocked_mapping, compile_chain, compile_workload
-from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
 from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
 from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.isa import activation
 from dstc_model.isa.assembly import assemble, disassemble
-from dstc_model.isa.executor import Undefined, execute
+from dstc_model.isa.executor import Undefined, effects, execute
 from dstc_model.isa.instructions import FIELDS, KINDS, decode, encode
 from dstc_model.isa.manual import refreshed
 from dstc_model.isa.memory import pack_slab
@@ -171,8 +170,16 @@ def test_a_feature_map_is_stored_once():
 
 def test_the_default_blocking_saves_traffic():
     gemm = Gemm(integers(16, 16), integers(16, 320))
-    plain, blocked = (estimate(compiled(gemm, m)) for m in (None, blocked_mapping(gemm, SMALL)))
-    assert blocked.bytes_read < 0.7 * plain.bytes_read
+    jobs = (compiled(gemm, mapping) for mapping in (None, blocked_mapping(gemm, SMALL)))
+    plain, blocked = (
+        sum(
+            effect.lines
+            for effect in effects(SMALL, job.image.copy(), job.launch)
+            if not effect.tile
+        )
+        for job in jobs
+    )
+    assert blocked < 0.7 * plain
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from scipy import sparse
 
 import dstc
 from dstc_model.compiler import Layer, folded_mapping
-from dstc_model.compiler.estimate import estimate
 from dstc_model.config import Config
 from dstc_model.config.engines import group_of
 from dstc_model.errors import VerificationError
+from dstc_model.estimate import estimate
 from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.plan import Arrangement
 from dstc_model.golden.reference import reference
@@ -92,6 +92,7 @@ def test_sparse_operands_give_a_sparse_result(accelerator):
         for _ in "ac"
     )
     run(accelerator, Gemm(a, a, c))
+    run(accelerator, Gemm(a, c), Arrangement(overlay=True))
 
 
 def test_operands_of_nothing_but_zeros(accelerator):
@@ -182,8 +183,7 @@ def test_placed_filters_keep_a_chains_bits_and_save_cycles(accelerator):
         case = jobs.Case.of_chain(x, layers[:length], config, tune_weights=tune)
         cycles[length, tune] = run_case(accelerator, case)[1].counters["cycles"]
     alone, chained = (cycles[length, False] - cycles[length, True] for length in (1, 2))
-    assert alone > 0.1 * cycles[1, False] and chained > 0
-    assert (chained > alone / 2) != dtype.floating  # the first layer is the larger by far
+    assert alone > 0.1 * cycles[1, False] and chained > 0.1 * cycles[2, False]
 
 
 def test_a_layer_gains_from_tuning_its_weights(accelerator):
@@ -236,14 +236,25 @@ def test_corrupted_programs(accelerator, record_property):
     assert len(endings) >= 6 and endings["undefined"] < cases / 3
 
 
-def test_the_cycle_counter_is_what_the_bus_sees_and_the_estimate_is_near(accelerator):
+def test_the_cycle_counter_is_what_the_bus_sees(accelerator):
     config, random = accelerator.config, np.random.default_rng(5)
     shapes = (3 * config.tile, 100), (100, 2 * config.tile)
-    job, report = run(accelerator, Gemm(*(operand(random, s, config.dtype, 0.5) for s in shapes)))
+    _, report = run(accelerator, Gemm(*(operand(random, s, config.dtype, 0.5) for s in shapes)))
     assert 0 < report.observed_cycles - report.counters["cycles"] <= 5
-    cycles, *traffic = estimate(job)
-    assert traffic == [report.counters["bytes_read"], report.counters["bytes_written"]]
-    assert cycles == pytest.approx(report.counters["cycles"], rel=0.15)
+
+
+def test_the_model_follows_the_rtl(accelerator):
+    """On jobs so short that a stage too few, or a queue too deep, shows."""
+    for seed in range(100 if FULL else 20):
+        random = np.random.default_rng(seed)
+        job, latency = jobs.random_case(random, accelerator.config).job, (1, 10, 40, 200)[seed % 4]
+        on_rtl, modelled = job.image.copy(), job.image.copy()
+        counted = accelerator.run(on_rtl, job.launch, latency=latency).counters
+        counters = estimate(job.config, modelled, job.launch, latency).counters
+        assert np.array_equal(on_rtl, modelled) and counters.keys() == counted.keys()
+        for name, count in counted.items():
+            slack = 0.02 * counted["cycles"] if name.endswith("cycles") else 0
+            assert abs(counters[name] - count) <= slack, (seed, name)
 
 
 def test_the_checks_can_fail(accelerator):

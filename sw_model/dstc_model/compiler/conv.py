@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -15,11 +15,11 @@ from dstc_model.golden.strips import NOBODY, Strips
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps, dense_size
-from dstc_model.tuning import place_filters
-from dstc_model.workloads import Array, Conv, Indices, Matrix
+from dstc_model.workloads import Array, Conv, Matrix
 
 from .grid import Pair, PixelGrid, Tap
 from .image import Image, Job
+from .placing import placed
 from .work import Fence, Product, Slab, slab_steps
 
 MAX_SHIFT = 31
@@ -70,17 +70,17 @@ def compile_chain(
 ) -> Job:
     """One program in which each layer reads the slabs that the one before it stored.
 
-    With `tune_weights`, filters are placed wherever that keeps the result's bits.
+    With `tune_weights`, filters are placed so as to even out the lanes' loads. The bits stay.
     """
     _check_chain(x, layers, config)
-    convs, columns = _convolutions(x, layers), None
-    if tune_weights:
-        convs = _convolutions(x, _inner_filters_placed(layers, config))
-        columns = place_filters(convs[-1].w, config) if convs[-1].groups == 1 else None
+    convs = _convolutions(x, layers)
+    convs, placements = placed(convs, config) if tune_weights else (convs, [None] * len(convs))
     convs = [_folded_in_place(conv, config) for conv in convs]
     # A stored slab has a piece for each row of the tile, so the rows must be the filters.
-    plans = [Plan(conv, config, Arrangement(swap=True)) for conv in convs[:-1]]
-    plans.append(Plan(convs[-1], config, Arrangement(swap=True, columns=columns)))
+    plans = [
+        Plan(conv, config, Arrangement(swap=True, columns=columns))
+        for conv, columns in zip(convs, placements, strict=True)
+    ]
     return _compile(layers, convs, plans)
 
 
@@ -111,26 +111,6 @@ def _convolutions(x: Array, layers: Sequence[Layer]) -> list[Conv]:
     return convs
 
 
-def _inner_filters_placed(layers: Sequence[Layer], config: Config) -> list[Layer]:
-    """A layer's filters are the next one's k, which only integer sums may take in any order."""
-    placed = list(layers)
-    for number in range(0 if config.dtype.floating else len(layers) - 1):
-        layer, reader = placed[number : number + 2]
-        ungrouped = layer.groups == reader.groups == 1
-        if ungrouped and (slots := place_filters(layer.w, config)) is not None:
-            bias = None if layer.bias is None else _in_slots(layer.bias, slots, axis=0)
-            placed[number] = replace(layer, w=_in_slots(layer.w, slots, axis=0), bias=bias)
-            placed[number + 1] = replace(reader, w=_in_slots(reader.w, slots, axis=1))
-    return placed
-
-
-def _in_slots(values: Array, slots: Indices, axis: int) -> Array:
-    """An empty slot gets zeros."""
-    taken = values.take(slots, axis)
-    taken.swapaxes(0, axis)[slots == NOBODY] = 0
-    return taken
-
-
 def _folded_in_place(conv: Conv, config: Config) -> Conv:
     """No host stands between a chain's layers, so a fold may neither move channels nor add any."""
     if not conv.groups == len(conv.w) == conv.x.shape[1]:
@@ -159,8 +139,12 @@ def _compile(layers: Sequence[Layer], convs: Sequence[Conv], plans: Sequence[Pla
                 if conv is convs[-1]:
                     stored.append((image.store(relu=layer.relu), tile))
                     continue
-                place = image.store(relu=layer.relu, encode=True, shift=layer.shift)
-                channels = range(tile.filters[0], tile.filters.max() + 1)
+                if plan.mapping.columns is None:
+                    place = image.store(relu=layer.relu, encode=True, shift=layer.shift)
+                else:
+                    sources = np.lexsort((tile.filters, tile.filters == NOBODY))
+                    place = image.store_moved(sources, relu=layer.relu)
+                channels = range(tile.filters[tile.filters != NOBODY].min(), tile.filters.max() + 1)
                 size = dense_size(config, len(channels))
                 slab = Slab(place, (1 << size.rows) - 1, size, stored=True)
                 y.setdefault(channels, {})[phase, tile.word] = slab

@@ -16,6 +16,7 @@ from dstc_model.isa.memory import block_steps
 from dstc_model.workloads import Gemm, Matrix
 
 from .image import Image, Job
+from .overlay import Overlay
 from .work import Product, slab_steps
 
 TILES_AT_ONCE = 1024
@@ -51,7 +52,15 @@ def compile_gemm(gemm: Gemm, plan: Plan, fold: Fold | None = None) -> Job:
                 slabs = (None, a_slab, b_slab) if odd else (a_slab, None, b_slab)
                 yield Product(slabs, skip, plan.mapping.swap != exchanged)
 
-    tiles, _ = work.candidates(a, b, only_met=gemm.sparse_output)
+    tiles, steps = work.candidates(a, b, only_met=gemm.sparse_output)
+    if plan.mapping.overlay:
+        overlay = Overlay(gemm, plan, tiles, steps)
+        for stack in overlay.stacks:
+            for row, column in tiles.T[stack].tolist():
+                image.add(*products(row, column))
+            image.store()
+        return image.link(lambda region: overlay.output(region.view(config.dtype.sum)))
+
     for _, some in _in_parts(tiles):
         packets = work.initial.load(some)
         starts = np.zeros((len(some[0]), config.tile, config.tile), np.uint32)

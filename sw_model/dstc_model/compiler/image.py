@@ -8,12 +8,15 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.encoding.pieces import Operand
 from dstc_model.errors import InputError
+from dstc_model.isa.activation import unbounded
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import (
     INSTRUCTION_BYTES,
     VERSIONS,
     LoadC,
+    Row,
     Store,
+    StoreClip,
     Target,
     encode,
     version_of,
@@ -69,6 +72,7 @@ class Image:
         self.operands, self._output_bytes = bytearray(), 0
         self._slabs: dict[bytes, Slab] = {}
         self._sums: dict[bytes, int] = {}
+        self._rows: set[Row] = set()
         self._work: list[Work] = []
 
     def slabs(self, operand: Operand, depth: int) -> list[dict[int, Slab]]:
@@ -103,17 +107,24 @@ class Image:
     def load_c(self, sums: Array) -> None:
         """Start a tile from these sums. Tiles with the same, as under a bias, share one copy."""
         data = sums.tobytes()
-        if any(data):
+        if data.count(0) < len(data):
             if data not in self._sums:
                 self._sums[data] = self._place(data)
             self.add(LoadC(self._sums[data]))
 
     def store(self, *, relu: bool = False, encode: bool = False, shift: int = 0) -> int:
         """End a tile, and return its place in the output region."""
-        place = self._output_bytes
-        self._output_bytes += LINE_BYTES * store_lines(self.config, encode)
-        self._check_size()
+        place = self._output_place(encode)
         self.add(Store(relu, encode, shift, place))
+        return place
+
+    def store_moved(self, sources: Array, *, relu: bool) -> int:
+        """The same for float sums as a slab, with each row taken from its source."""
+        place, (least, most) = self._output_place(encode=True), unbounded(self.config.dtype)
+        rows = [Row(row, source) for row, source in enumerate(sources.tolist())]
+        self.add(*(row for row in rows if row not in self._rows))
+        self._rows = set(rows)
+        self.add(StoreClip(True, True, place, 0 if relu else least, most))
         return place
 
     def link(self, unpack: Callable[[Memory], Matrix]) -> Job:
@@ -131,6 +142,12 @@ class Image:
         version = max(map(version_of, program))
         program[0] = Target.of(config, version)
         return b"".join(map(encode, program)), version
+
+    def _output_place(self, encode: bool) -> int:
+        place = self._output_bytes
+        self._output_bytes += LINE_BYTES * store_lines(self.config, encode)
+        self._check_size()
+        return place
 
     def _place_slab(self, data: bytes) -> Slab:
         blocks, count = HEADER.unpack_from(data)

@@ -27,6 +27,8 @@ MAX_ACCELERATOR_TILE = 32  # an instruction's border mask is one word
 DEFAULT_BUS = 256
 DEFAULT_SCRATCHPAD = 256
 MAX_SCRATCHPAD = 1024
+MEMORY_LATENCY, MAX_LATENCY = 40, 10_000
+"""Cycles from a request to its answer, in a run's memory. They are no part of a design."""
 
 
 class Top(StrEnum):

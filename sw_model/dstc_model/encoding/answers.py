@@ -17,23 +17,29 @@ from .bits import set_bits
 def drained(batch: Batch, config: Config) -> NDArray[np.bool_]:
     """Each tile's beats of D: those that C or a product touched, or else beat 0."""
     beats = np.zeros((batch.tiles, config.beats), np.bool_)
-    beats[batch.c.coordinates(config)[0][:, 0], batch.c.beat] = True
+    if len(batch.c.beat):
+        beats[batch.c.tile_of_beat, batch.c.beat] = True
     bitmaps = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
     _multiply_bitmaps(
         beats.reshape(-1, *config.beat_grid), batch.starts, *bitmaps, *config.beat_shape
     )
-    beats[:, 0] |= ~beats.any(axis=1)
     return beats
 
 
 def results(batch: Batch, config: Config) -> Packets:
-    sums, dtype = np.zeros((batch.tiles, config.tile, config.tile), np.uint32), config.dtype
+    sums = np.zeros((batch.tiles, config.tile, config.tile), np.uint32)
     sums[batch.c.coordinates(config)] = batch.c.sums
+    accumulate(sums, batch, config)
+    return Packets.of(sums, config, keep=drained(batch, config))
+
+
+def accumulate(sums: NDArray[np.uint32], batch: Batch, config: Config) -> None:
+    """Add the products to whole tiles, which already hold C."""
+    dtype = config.dtype
     a_numbers, b_numbers = (_numbers(kind, dtype.exact) for kind in dtype.sides)
     _multiply_values(
         sums.view(dtype.sum), batch.starts, batch.a, batch.b, a_numbers, b_numbers, dtype.nan
     )
-    return Packets.of(sums, config, keep=drained(batch, config))
 
 
 @cache
@@ -54,6 +60,8 @@ def _multiply_bitmaps(
             reached |= b[step] if a[step] >> down * height & (1 << height) - 1 else 0
         for across in range(beats.shape[2]):
             beats[tile, down, across] |= reached >> across * width & (1 << width) - 1 != 0
+    for tile in range(len(beats)):
+        beats[tile, 0, 0] |= not beats[tile].any()
 
 
 @jit
@@ -70,7 +78,7 @@ def _multiply_values(
             for j in range(b_count):
                 b_values[j] = b_numbers[b.values[b.offset[step] + j]]
             for i in range(a_count):
-                a_value = a_numbers[a.values[a.offset[step] + i]]
+                a_value, row = a_numbers[a.values[a.offset[step] + i]], rows[i]
                 for j in range(b_count):
-                    total = sums[tile, rows[i], cols[j]] + a_value * b_values[j]
-                    sums[tile, rows[i], cols[j]] = total if total == total else nan
+                    total = sums[np.uint64(tile), row, cols[j]] + a_value * b_values[j]
+                    sums[np.uint64(tile), row, cols[j]] = total if total == total else nan

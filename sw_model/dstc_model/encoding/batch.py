@@ -39,13 +39,16 @@ class Packets(NamedTuple):
         sums = np.empty((0, config.multipliers // 2), np.uint32)
         return cls(np.zeros(tiles + 1, np.int64), np.empty(0, np.int64), sums)
 
+    @property
+    def tile_of_beat(self) -> Indices:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
     def coordinates(self, config: Config) -> tuple[Indices, Indices, Indices]:
         """The tile, row and column of each sum, in arrays that broadcast to `sums`."""
         height, width = config.beat_shape
-        tile = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
         down, across = np.divmod(self.beat[:, None], config.beat_grid[1])
         row, col = np.divmod(np.arange(height * width), width)
-        return tile[:, None], down * height + row, across * width + col
+        return self.tile_of_beat[:, None], down * height + row, across * width + col
 
 
 class Batch(NamedTuple):

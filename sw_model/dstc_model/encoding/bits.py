@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from dstc_model.jit import jit
+from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array
 
 
@@ -17,7 +17,7 @@ def _population_count(context: Any, word: Any) -> Any:
 popcount: Any = intrinsic(_population_count)
 
 
-@jit
+@inner
 def set_bits(bitmap: int | np.int64, positions: Array) -> int:
     """Write the positions of the set bits in ascending order, and return how many there are."""
     count = 0

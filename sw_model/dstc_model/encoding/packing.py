@@ -1,5 +1,7 @@
 """Choosing the steps that enter a core together: a *pack*."""
 
+from functools import cache
+
 import numpy as np
 
 from dstc_model.config import Config
@@ -20,11 +22,18 @@ def packs(batch: Batch, config: Config) -> Indices:
     if config.pack == 1:
         return np.arange(batch.steps + 1)
     a, b = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
-    rows, cols = (_group_masks(config, groups) for groups in (config.rows, config.cols))
-    return _packs(batch.starts, a, b, rows, cols, config.pack)
+    return packs_within(a, b, batch.starts[1:].repeat(np.diff(batch.starts)), config)
 
 
-def _group_masks(config: Config, groups: int) -> Indices:
+def packs_within(a: Indices, b: Indices, reach: Indices, config: Config) -> Indices:
+    """The same from the steps' bitmaps, if a pack that starts at a step must end by its `reach`."""
+    rows, cols = (group_masks(config, groups) for groups in (config.rows, config.cols))
+    return _packs(reach, a, b, rows, cols, config.pack)
+
+
+@cache
+def group_masks(config: Config, groups: int) -> Indices:
+    """The slots of each group, as a bitmap."""
     slots, masks = np.arange(config.tile), np.zeros(groups, np.int64)
     np.bitwise_or.at(masks, group_of(slots, groups, config.engine.lanes), 1 << slots)
     return masks
@@ -32,16 +41,13 @@ def _group_masks(config: Config, groups: int) -> Indices:
 
 @jit
 def _packs(
-    starts: Indices, a: Indices, b: Indices, rows: Indices, cols: Indices, most: int
+    reach: Indices, a: Indices, b: Indices, rows: Indices, cols: Indices, most: int
 ) -> Indices:
-    firsts, count = np.empty(starts[-1] + 1, np.int64), 0
-    for tile in range(len(starts) - 1):
-        first = starts[tile]
-        while first < starts[tile + 1]:
-            end = min(first + most, starts[tile + 1])
-            firsts[count], count = first, count + 1
-            first = _fitting(b, cols, first, _fitting(a, rows, first, end))
-    firsts[count] = starts[-1]
+    firsts, count = np.zeros(len(reach) + 1, np.int64), 0
+    while (first := firsts[count]) < len(reach):
+        end = min(first + most, reach[first])
+        count += 1
+        firsts[count] = _fitting(b, cols, first, _fitting(a, rows, first, end))
     return firsts[: count + 1]
 
 

@@ -43,7 +43,7 @@ class WorkList:
         workload, plan = plan.on_hardware(workload)
         self.workload, self.plan, self.config = workload, plan, plan.config
         self.initial = InitialSums(workload, plan)
-        self.tiles = plan.groups * plan.rows.count * plan.columns.count
+        self.tiles = plan.tiles
         """With nothing dropped."""
 
     @cached_property

@@ -15,7 +15,7 @@ from dstc_model.config import Config, Top, choose
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, Nest, parse_schedule, prove
 from dstc_model.polyhedral.limits import budget
-from dstc_model.workloads import MAX_DIMENSION, Indices, Matrix, Workload
+from dstc_model.workloads import MAX_DIMENSION, Gemm, Indices, Matrix, Workload
 
 from .folds import FOLDS, Fold
 from .nests import nest_of
@@ -41,6 +41,8 @@ class Arrangement:
     fold: str | None = None
     """One of `FOLDS`. It comes after the placements, and leaves tiles and k only one order."""
     parts: int = 1
+    overlay: bool = False
+    """Whether the accelerator may run tiles that share no sum as one, a little out of order."""
 
 
 class _Folded(NamedTuple):
@@ -76,7 +78,12 @@ class Plan:
         times = self._own_times() if mapping.schedule is None else mapping.schedule
         # Wrapping integer sums are the same in any order; rounded ones are not.
         self.schedule = _proved(self.nest, times, not config.dtype.floating)
-        if mapping.rows is not None or mapping.columns is not None:
+        if mapping.overlay and (self.fold or not can_overlay(workload)):
+            raise InputError(
+                "the schedule overlays tiles, which needs sparse operands, no C and no fold; "
+                "tune this workload again, or add --no-fold"
+            )
+        if mapping.rows is not None or mapping.columns is not None or mapping.overlay:
             _proved(self.nest, ", ".join(self._k), False)  # what may run at once may be renumbered
         if self.fold:
             folded, rest = (
@@ -90,6 +97,15 @@ class Plan:
         """With none dropped. The zeros with which a fold fills its last tile are no steps."""
         plain = self.groups, self.rows.count * self.columns.count
         return prod(self.fold.shares if self.fold else plain) * self.mnk[2]
+
+    @property
+    def tiles(self) -> int:
+        """Of the work that the hardware is to run, with none dropped."""
+        return (
+            self._folded.plan.tiles
+            if self.fold
+            else self.groups * self.rows.count * self.columns.count
+        )
 
     def on_hardware(self, workload: Workload) -> tuple[Workload, "Plan"]:
         """What the hardware is to run, under a plan that has no fold left."""
@@ -176,6 +192,10 @@ class Plan:
         down, across = "ji" if mapping.swap else "ij"
         blocks = f"{down}%{tile}//{config.rows}", f"{across}%{tile}//{config.cols}"
         return ", ".join([*self._g, *tiles, *steps, *blocks])
+
+
+def can_overlay(workload: Workload) -> bool:
+    return isinstance(workload, Gemm) and workload.sparse_output and workload.c is None
 
 
 @lru_cache

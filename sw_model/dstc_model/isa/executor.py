@@ -67,6 +67,13 @@ class Undefined(DstcError):
     """The result depends on timing, or on what an earlier job left behind."""
 
 
+class Tile(NamedTuple):
+    batch: Batch
+    """What the core took."""
+    beats: int
+    """How many it gave."""
+
+
 class Effect(NamedTuple):
     """What one instruction did."""
 
@@ -75,8 +82,8 @@ class Effect(NamedTuple):
     """Read or written."""
     steps: tuple[Array, NDArray[np.uint64], NDArray[np.uint64]] | None = None
     """A product's non-empty steps: their place in A's slab, and the core's two bitmaps."""
-    tile: tuple[Batch, Packets] | None = None
-    """What the core took and gave for the tile that this instruction ends."""
+    tile: Tile | None = None
+    """The one that this instruction ends."""
     spans: Indices | None = None
     """A slab's `needed_lines`."""
     walk: Walk | None = None
@@ -104,8 +111,8 @@ class _Resident:
     slab: Loaded
     rows: range
     lines: range
-    fetched: NDArray[np.bool_]
-    """The steps whose values a product may read."""
+    fetched: NDArray[np.bool_] | None
+    """After a LOADIF, the steps whose values a product may read."""
     load: int
     last_product: int = 0
 
@@ -117,11 +124,11 @@ class _Machine:
         self.config, self.memory, self.launch = config, memory, launch
         self.core = config.inner
         self.program = range(launch.program, launch.program + launch.length * INSTRUCTION_BYTES)
-        self.slabs: dict[Pad, dict[int, _Resident]] = {pad: {} for pad in Pad}
+        self.slabs: dict[int, dict[int, _Resident]] = {pad: {} for pad in Pad}
         self.loads = self.loads_done = self.products = self.products_done = self.c_load = 0
         self.being_read: list[tuple[int, range]] = []
         self.being_written: set[int] = set()
-        self.empty = self.latest_a = Loaded.of(config)
+        self.empty = self.latest_a = Loaded.of(self.core)
         self.c: NDArray[np.uint32] | None = None
         self.pool: Array | None = None
         self.rows: dict[int, Row] = {}
@@ -187,15 +194,18 @@ class _Machine:
         zeros = np.flatnonzero(slab.values.view(config.dtype.operand) == 0)
         if fetched[np.searchsorted(slab.offsets, zeros, "right") - 1].any():
             raise Undefined("a slab has a zero among its values")
+        own = slab.values.view(config.dtype.sides[load.pad == Pad.B])
+        slab = slab._replace(values=bits_of(own.astype(self.core.dtype.operand, copy=False)))
         if load.pad != Pad.B:
             self.latest_a = slab
 
-        slabs = self.slabs[Pad(load.pad)]
+        slabs = self.slabs[load.pad]
         for slot, old in list(slabs.items()):
             lost = slot == load.slot or _overlap(old.rows, rows) or _overlap(old.lines, lines)
             if lost and slabs.pop(slot).last_product > self.products_done:
                 raise Undefined("a LOAD overwrites a slab that a product may still be reading")
-        slabs[load.slot] = _Resident(slab, rows, lines, fetched, self.loads)
+        sieve = fetched if isinstance(load, LoadIf) else None
+        slabs[load.slot] = _Resident(slab, rows, lines, sieve, self.loads)
         read = 1 + len(stored) // LINE_BYTES + int((spans[:, 1] - spans[:, 0]).sum())
         return Effect(load, read, spans=spans)
 
@@ -208,25 +218,21 @@ class _Machine:
         return lines
 
     def multiply(self, instruction: Instruction, product: SpConv) -> Effect:
-        config, tile = self.config, self.config.tile
+        tile = self.config.tile
         if product.shift >= 2 * tile or product.mask >> tile:
             raise Faulted(Fault.INSTRUCTION)
         self.products += 1
         weights, (first, start) = self.use(Pad.B, product.b), divmod(product.shift, tile)
         in_head = (1 << tile - start) - 1
-        head, tail = (
-            self.use(Pad(pad), (product.a0, product.a1)[pad]).slab if rows else self.empty
-            for pad, rows in ((first, product.mask & in_head), (1 - first, product.mask & ~in_head))
-        )
+        slots, head, tail = (product.a0, product.a1), self.empty, self.empty
+        if product.mask & in_head:
+            head = self.use(first, slots[first]).slab
+        if product.mask & ~in_head:
+            tail = self.use(1 - first, slots[1 - first]).slab
         walk = Walk(head, tail, weights.slab.from_block(product.skip), start)
-        live, *sides = walk.steps(product.mask, tile)
-        if not weights.fetched[-len(walk.b.bitmaps) :][live].all():
+        live, a, b = walk.steps(product.mask, tile)
+        if weights.fetched is not None and not weights.fetched[-len(walk.b.bitmaps) :][live].all():
             raise Undefined("a product needs values that a LOADIF passed over")
-        held = self.core.dtype.operand
-        a, b = (
-            side._replace(values=bits_of(side.values.view(kind).astype(held, copy=False)))
-            for side, kind in zip(sides, config.dtype.sides, strict=True)
-        )
         a, b = (b, a) if product.transpose else (a, b)
         self.pieces.append((a, b))
         return Effect(instruction, steps=(live, a.bitmaps, b.bitmaps), walk=walk)
@@ -264,15 +270,16 @@ class _Machine:
             return np.asarray(sums[source])
         return activation.scaled(sums[source], *(each[:, None] for each in scaling))
 
-    def take_sums(self) -> tuple[Array, tuple[Batch, Packets]]:
+    def take_sums(self) -> tuple[Array, Tile]:
         """End the tile, and empty the pool into it."""
-        config, batch = self.config, self.end_tile()
-        results = answers.results(batch, self.core)
-        bits = np.zeros((1, config.tile, config.tile), np.uint32)
-        bits[results.coordinates(config)] = results.sums
+        config, side = self.config, self.config.tile
+        bits = np.zeros((1, side, side), np.uint32) if self.c is None else self.c.copy()
+        batch = self.end_tile()
+        answers.accumulate(bits, batch, self.core)
+        tile = Tile(batch, np.count_nonzero(answers.drained(batch, self.core)))
         sums, held, self.pool = bits[0].view(config.dtype.sum), self.pool, None
         self.forget_reads(self.c_load)  # the tile has its C, so that load has finished
-        return sums if held is None else activation.larger(sums, held), (batch, results)
+        return sums if held is None else activation.larger(sums, held), tile
 
     def end_tile(self) -> Batch:
         config, sides = self.core, []
@@ -286,9 +293,9 @@ class _Machine:
         self.c, self.pieces = None, []
         return Batch(np.array([0, len(bitmaps)]), sides[0], sides[1], c)
 
-    def use(self, pad: Pad, slot: int) -> _Resident:
+    def use(self, pad: int, slot: int) -> _Resident:
         if (slab := self.slabs[pad].get(slot)) is None:
-            raise Undefined(f"slot {slot} of {pad.name} names no slab")
+            raise Undefined(f"slot {slot} of {Pad(pad).name} names no slab")
         if slab.load > self.loads_done:
             raise Undefined("a product reads a slab that may still be loading")
         slab.last_product = self.products
@@ -296,11 +303,13 @@ class _Machine:
 
     def read(self, address: int, lines: int) -> Memory:
         span = range(address, address + lines * LINE_BYTES)
-        if not self.being_written.isdisjoint(span[::LINE_BYTES]):
+        stored = span.stop > self.launch.output_start and span.start < self.launch.output_end
+        if stored and not self.being_written.isdisjoint(span[::LINE_BYTES]):
             raise Undefined("a load reads what a STORE may still be writing")
         if span.stop > len(self.memory):
             raise Faulted(Fault.READ)
-        self.being_read.append((self.loads, span))
+        if stored:  # nothing else can be written
+            self.being_read.append((self.loads, span))
         return self.memory[span.start : span.stop]
 
     def read_some(self, address: int, count: int, spans: Indices) -> Memory:
@@ -326,4 +335,4 @@ class _Machine:
 
 
 def _overlap(one: range, other: range) -> bool:
-    return max(one.start, other.start) < min(one.stop, other.stop)
+    return one.start < other.stop and other.start < one.stop and bool(one) and bool(other)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 from dstc_model.config import Config
@@ -213,6 +214,7 @@ def _place(kind: type[Instruction]) -> tuple[Field, ...]:
 FIELDS = {kind: _place(kind) for kind in KINDS.values()}
 
 
+@cache
 def reserved_bits(kind: type[Instruction]) -> int:
     """The bits that must be zero."""
     used = sum(each.mask for each in FIELDS[kind]) + (1 << OPCODE_BITS) - 1
@@ -234,4 +236,4 @@ def decode(code: bytes) -> Instruction | None:
     word, kind = int.from_bytes(code, "little"), KINDS.get(code[0])
     if kind is None or word & reserved_bits(kind):
         return None
-    return kind(*(each.of(word) for each in FIELDS[kind]))
+    return kind(*[word >> offset & (1 << width) - 1 for _, offset, width, _ in FIELDS[kind]])

@@ -73,10 +73,14 @@ def padded(data: bytes) -> bytes:
 def pack_slab(config: Config, steps: Indices, bitmaps: NDArray[np.uint64], values: Array) -> bytes:
     """From the non-empty pieces: each one's step in the slab, its bitmap, and all their values."""
     depth = block_steps(config)
-    blocks, rank = np.unique(steps // depth, return_inverse=True)
-    bits = np.zeros((len(blocks), depth, config.tile), np.bool_)
-    bits[rank, steps % depth] = bitmaps[:, None] >> np.arange(config.tile, dtype=np.uint64) & 1
-    header = HEADER.pack(sum(1 << block for block in blocks.tolist()), len(values))
+    pieces = np.zeros((SLAB_BLOCKS, depth), np.uint64)
+    pieces.flat[steps] = bitmaps
+    stored = pieces.any(axis=1)
+    header = HEADER.pack(
+        int.from_bytes(np.packbits(stored, bitorder="little"), "little"), len(values)
+    )
+    in_bytes = pieces[stored].astype("<u8").view(np.uint8).reshape(-1, 8)
+    bits = np.unpackbits(in_bytes, axis=1, count=config.tile, bitorder="little")
     sections = header, np.packbits(bits, bitorder="little").tobytes(), values.tobytes()
     return b"".join(map(padded, sections))
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dstc_model.config import Config
 from dstc_model.encoding.bits import popcount
-from dstc_model.jit import jit
+from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
 
 from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps
@@ -40,6 +40,8 @@ class Loaded(NamedTuple):
         return _needed_lines(np.uint64(self.blocks), self.offsets, wanted, per_line)
 
     def from_block(self, block: int) -> "Loaded":
+        if not block:
+            return self
         step = block * len(self.bitmaps) // SLAB_BLOCKS
         return Loaded(self.blocks >> block, self.bitmaps[step:], self.offsets[step:], self.values)
 
@@ -66,13 +68,8 @@ class Walk(NamedTuple):
 
     def steps(self, mask: int, tile: int) -> tuple[Indices, Packed, Packed]:
         """Those with a non-zero on both sides, and their pieces of A and of B."""
-        head, tail, b = self.head[1:], self.tail[1:], self.b[1:]
-        live, of_a, of_b = _meet(head[0], tail[0], b[0], self.start, mask, tile)
-        return (
-            live,
-            Packed(of_a.view(np.uint64), _gather(live, of_a, head, tail, self.start, tile)),
-            Packed(of_b.view(np.uint64), _gather(live, of_b, b, b, 0, tile)),
-        )
+        live, *sides = _steps(self.head[1:], self.tail[1:], self.b[1:], self.start, mask, tile)
+        return live, Packed(*sides[0]), Packed(*sides[1])
 
 
 _Pieces = tuple[Indices, Indices, Array]
@@ -108,26 +105,38 @@ def _needed_lines(blocks: np.uint64, offsets: Indices, wanted: Array, per_line: 
 
 
 @jit
-def _meet(
-    head: Indices, tail: Indices, b: Indices, start: int, mask: int, tile: int
-) -> tuple[Indices, Indices, Indices]:
-    a = (head[: len(b)] >> start | tail[: len(b)] << tile - start) & mask
-    live = np.flatnonzero((a != 0) & (b != 0))
-    return live, a[live], b[live]
+def _steps(
+    head: _Pieces, tail: _Pieces, b: _Pieces, start: int, mask: int, tile: int
+) -> tuple[Indices, tuple[Array, Array], tuple[Array, Array]]:
+    live, (of_a, of_b) = np.empty(len(b[0]), np.int64), np.empty((2, len(b[0])), np.uint64)
+    count = in_a = in_b = 0
+    for step, b_bitmap in enumerate(b[0]):
+        a_bitmap = (head[0][step] >> start | tail[0][step] << tile - start) & mask
+        if a_bitmap and b_bitmap:
+            live[count], of_a[count], of_b[count] = step, a_bitmap, b_bitmap
+            count, in_a, in_b = count + 1, in_a + popcount(a_bitmap), in_b + popcount(b_bitmap)
+    a_values, b_values, whole = (
+        np.empty(in_a, b[2].dtype),
+        np.empty(in_b, b[2].dtype),
+        (1 << tile) - 1,
+    )
+    in_a = in_b = 0
+    for step in live[:count]:
+        in_a = _copy(head, step, mask << start & whole, a_values, in_a)
+        in_a = _copy(tail, step, mask >> tile - start, a_values, in_a)
+        in_b = _copy(b, step, whole, b_values, in_b)
+    return live[:count], (of_a[:count], a_values), (of_b[:count], b_values)
 
 
-@jit
-def _gather(
-    live: Indices, bitmaps: Indices, head: _Pieces, tail: _Pieces, start: int, tile: int
-) -> Array:
-    """The values under these bitmaps, each of which covers a step's window."""
-    values, count = np.empty(len(live) * tile, head[2].dtype), 0
-    for number, step in enumerate(live):
-        in_head, in_tail = bitmaps[number] << start, bitmaps[number] >> tile - start
-        for (stored, places, source), under in (head, in_head), (tail, in_tail):
-            wanted = under & (1 << tile) - 1
-            while wanted:
-                below = ~wanted & (wanted - 1)
-                values[count] = source[places[step] + popcount(stored[step] & below)]
-                wanted, count = wanted & (wanted - 1), count + 1
-    return values[:count].copy()
+@inner
+def _copy(slab: _Pieces, step: int, mask: int, target: Array, place: int) -> int:
+    """Append a piece's values that lie under the mask. Return where they end."""
+    bitmaps, offsets, values = slab
+    wanted = bitmaps[step] & mask
+    while wanted:
+        below = ~wanted & (wanted - 1)
+        target[np.uint64(place)] = values[
+            np.uint64(offsets[step] + popcount(bitmaps[step] & below))
+        ]
+        wanted, place = wanted & (wanted - 1), place + 1
+    return place

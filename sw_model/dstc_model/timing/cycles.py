@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.engines import Lanes, group_of
+from dstc_model.config.engines import Lanes
 from dstc_model.encoding.answers import drained
 from dstc_model.encoding.batch import Batch, Timing
+from dstc_model.encoding.bits import popcount
+from dstc_model.encoding.packing import group_masks
 from dstc_model.encoding.worklist import Part, WorkList
-from dstc_model.workloads import Array, Indices
+from dstc_model.jit import inner, jit
+from dstc_model.workloads import Indices
 
 from .engines import CycleModel
 
@@ -46,9 +49,7 @@ class Counts:
         self.transfer_cycles += _transfer_cycles(batch, config)
         self.tiles += batch.tiles
         self.steps += batch.steps
-        a = _per_lane(batch.a.bitmap, config.rows, config)
-        b = _per_lane(batch.b.bitmap, config.cols, config)
-        self.lane_products += np.einsum("is,js->ij", a, b)
+        self.lane_products += lane_products(batch, config)
 
 
 def count(work: WorkList, visit: Callable[[Part], object] = lambda part: None) -> Counts:
@@ -82,12 +83,29 @@ def _transfer_cycles(batch: Batch, config: Config) -> int:
     return len(batch.c.beat) + int(turns + drained(batch, config).sum())
 
 
-def _per_lane(bitmaps: Array, lanes: int, config: Config) -> Any:
-    """For each row or column of the array, how many non-zeros of each piece it takes."""
-    lane: Indices = np.arange(lanes)[:, None]
-    if config.engine.lanes is Lanes.PACKED:
-        return (np.bitwise_count(bitmaps).astype(np.int64) - lane + lanes - 1) // lanes
-    slots = np.arange(config.tile)
-    owned = group_of(slots, lanes, config.engine.lanes) == lane
-    masks = (owned * (np.uint64(1) << slots.astype(np.uint64))).sum(axis=1)
-    return np.bitwise_count(bitmaps & masks[:, None]).astype(np.int64)
+def lane_products(batch: Batch, config: Config) -> Indices:
+    """How many products each multiplier makes."""
+    a, b = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
+    rows, cols = (group_masks(config, lanes) for lanes in (config.rows, config.cols))
+    return _lane_products(a, b, rows, cols, config.engine.lanes is Lanes.PACKED)
+
+
+@jit
+def _lane_products(a: Indices, b: Indices, rows: Indices, cols: Indices, packed: bool) -> Indices:
+    products, of_b = np.zeros((len(rows), len(cols)), np.int64), np.empty(len(cols), np.int64)
+    for step in range(len(a)):
+        for col in range(len(cols)):
+            of_b[col] = _taken(b[step], cols, col, packed)
+        for row in range(len(rows)):
+            of_a = _taken(a[step], rows, row, packed)
+            for col in range(len(cols)):
+                products[row, col] += of_a * of_b[col]
+    return products
+
+
+@inner
+def _taken(bitmap: int, owned: Indices, lane: int, packed: bool) -> Any:
+    """How many of a piece's non-zeros go to this row or column of the array."""
+    if packed:
+        return (popcount(bitmap) - lane + len(owned) - 1) // len(owned)
+    return popcount(bitmap & owned[lane])

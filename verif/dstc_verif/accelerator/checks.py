@@ -6,13 +6,10 @@ import numpy as np
 
 from dstc_model.compiler import Job
 from dstc_model.config import Config
-from dstc_model.encoding.batch import Timing
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Faulted, Memory, Undefined, effects
-from dstc_model.isa.instructions import INSTRUCTION_BYTES
-from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.isa.registers import CAUSES, Fault, Launch
-from dstc_model.timing.cycles import Counts
+from dstc_model.isa.totals import Totals
 
 from .compiled import CompiledAccelerator, Report
 
@@ -21,31 +18,20 @@ class Expected(NamedTuple):
     fault: Fault | None
     """`None` if the program has no defined result."""
     memory: Memory
-    counters: dict[str, int]
-    """Those that do not depend on timing."""
-    counts: Counts
-    """Of the core's steps, without their cycles."""
+    totals: Totals
+    """Of the whole job only if it has no fault."""
 
 
 def expect(config: Config, image: Memory, launch: Launch) -> Expected:
-    memory, counts = image.copy(), Counts(config)
-    counters = dict.fromkeys(("products", "steps", "bytes_read", "bytes_written"), 0)
-    counters["bytes_read"] = LINE_BYTES * lines_for(8 * INSTRUCTION_BYTES * launch.length)
+    memory, totals = image.copy(), Totals(config, launch)
     try:
-        for _, lines, steps, tile, *_ in effects(config, memory, launch):
-            direction = "bytes_read" if tile is None else "bytes_written"
-            counters[direction] += LINE_BYTES * lines
-            if tile is not None:
-                counts.add(tile[0], Timing(0, 0))
-            if steps is not None:
-                a, b = (np.bitwise_count(bitmaps).astype(np.int64) for bitmaps in steps[1:])
-                counters["steps"] += len(a)
-                counters["products"] += int(a @ b)
+        for effect in effects(config, memory, launch):
+            totals.add(effect)
     except Faulted as error:
-        return Expected(error.fault, memory, {}, counts)
+        return Expected(error.fault, memory, totals)
     except Undefined:
-        return Expected(None, memory, {}, counts)
-    return Expected(Fault.NONE, memory, counters, counts)
+        return Expected(None, memory, totals)
+    return Expected(Fault.NONE, memory, totals)
 
 
 def compare(config: Config, expected: Expected, memory: Memory, report: Report) -> None:
@@ -56,7 +42,8 @@ def compare(config: Config, expected: Expected, memory: Memory, report: Report) 
     if expected.fault is Fault.NONE and len(wrong := np.flatnonzero(memory != expected.memory)):
         raise VerificationError(f"{prefix} in {len(wrong)} bytes, first at {wrong[0]:#x}")
     shared_out = sum(report.counters[f"{cause}_cycles"] for cause in CAUSES)
-    for name, count in (expected.counters | {"cycles": shared_out}).items():
+    counters = expected.totals.counters if expected.fault is Fault.NONE else {}
+    for name, count in (counters | {"cycles": shared_out}).items():
         if report.counters[name] != count:
             raise VerificationError(
                 f"{prefix}: it counted {report.counters[name]} {name}, not {count}"

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from dstc_model.compiler.estimate import MEMORY_LATENCY
 from dstc_model.config import Config
-from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.design import ADD_LATENCY, MEMORY_LATENCY
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import SLAB_BLOCKS, block_steps

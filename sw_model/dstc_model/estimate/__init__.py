@@ -1,0 +1,37 @@
+"""The accelerator's model: a job's counters, without its Verilog.
+
+The golden executor runs the program, and tells what each instruction reads, multiplies and writes.
+That goes cycle by cycle through queues like the hardware's, into the core's exact model. A few
+handshakes are simplified, so the cycles are estimates. The other counts are exact.
+"""
+
+from collections.abc import Callable
+
+from dstc_model.config import Config
+from dstc_model.config.design import MEMORY_LATENCY
+from dstc_model.isa.executor import Memory, effects
+from dstc_model.isa.registers import Launch
+from dstc_model.isa.totals import Totals
+
+from .dispatcher import Dispatcher
+
+
+def estimate(
+    config: Config,
+    memory: Memory,
+    launch: Launch,
+    latency: int = MEMORY_LATENCY,
+    progress: Callable[[float], object] = lambda share: None,
+) -> Totals:
+    """Run a job, changing `memory`, and give all the counters. Raises as the executor does."""
+    dispatcher, totals, reported = Dispatcher(config, launch, latency), Totals(config, launch), 0
+    for position, effect in enumerate(effects(config, memory, launch), 1):
+        totals.add(effect)
+        dispatcher.issue(effect)
+        if effect.tile:
+            progress((position - reported) / launch.length)
+            reported = position
+    spent = dispatcher.finish()
+    totals.counters |= {f"{cause}_cycles": count for cause, count in spent.items()}
+    totals.counters["cycles"] = sum(spent.values())
+    return totals

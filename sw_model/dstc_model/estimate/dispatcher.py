@@ -1,0 +1,155 @@
+"""From what the executor did for an instruction to the work of the modelled units."""
+
+from typing import assert_never
+
+import numpy as np
+
+from dstc_model.config import Config
+from dstc_model.encoding.packing import packs_within
+from dstc_model.isa import instructions as isa
+from dstc_model.isa.executor import Effect
+from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_steps, lines_for
+from dstc_model.isa.registers import CAUSES, Launch
+from dstc_model.isa.slabs import Walk
+from dstc_model.jit import jit
+from dstc_model.timing.timeline import Timeline
+from dstc_model.workloads import Array, Indices
+
+from .clock import PAST_THE_END, issue
+from .machine import (
+    LOADS,
+    MOST_PASSES,
+    NO_ROW,
+    NOTHING,
+    PRODUCTS,
+    RING,
+    STATE,
+    STORES,
+    Item,
+    at_start,
+)
+
+_ANY = isa.ANY, isa.ANY, 0
+
+
+class Dispatcher:
+    """What does not fit a queue's item goes into a row of the machine's tables."""
+
+    def __init__(self, config: Config, launch: Launch, latency: int) -> None:
+        self._config, self._engine = config, Timeline.of(config)
+        self._state = at_start(config, launch, latency)
+        self._tables = {name: self._state[name][0] for name in STATE.names or ()}
+        self._loads = self._products = 0
+        self._awaits_c = False
+
+    def issue(self, effect: Effect) -> None:
+        """Run the cycles up to this instruction's."""
+        match instruction := effect.instruction:
+            case isa.Load() | isa.LoadIf():
+                assert effect.spans is not None
+                row, self._loads = self._loads % RING, self._loads + 1
+                self._tables["spans"][row, : len(effect.spans)] = effect.spans
+                self._run(1 << LOADS, (row, instruction.address // LINE_BYTES, len(effect.spans)))
+            case isa.LoadC():
+                self._awaits_c = True
+                self._run(1 << LOADS, (NO_ROW, instruction.address // LINE_BYTES, effect.lines))
+            case isa.SpWMMA() | isa.SpConv():
+                self._multiply(effect)
+            case isa.Store() | isa.StoreClip():
+                passes = self._passes(effect.lines, bool(instruction.encode))
+                self._end_tile(effect, instruction.address // LINE_BYTES, passes)
+            case isa.Pool():
+                self._end_tile(effect, 0, [(self._tables["tile_groups"] - 1, 0)])
+            case isa.Row():
+                self._run(1 << STORES, (NO_ROW, 0, 0))
+            case isa.Wait():
+                self._run(0, allowed=(instruction.loads, instruction.products, instruction.stores))
+            case isa.Target():
+                self._run(0)
+            case _:
+                assert_never(instruction)
+
+    def finish(self) -> dict[str, int]:
+        """Run until all is at rest, and return the cycles by their causes."""
+        self._run(PAST_THE_END, allowed=(0, 0, 1))
+        return dict(zip(CAUSES, self._tables["causes"].tolist(), strict=True))
+
+    def _run(self, queues: int, item: Item = NOTHING, allowed: Item = _ANY) -> None:
+        issue(self._state, self._engine, int(queues), item, allowed)
+
+    def _multiply(self, effect: Effect) -> None:
+        assert effect.steps and effect.walk
+        live, a, b = effect.steps
+        row, blocks = self._next_row(len(a) > 0), effect.walk.blocks
+        firsts = _packs(self._config, effect.walk, live, a, b)
+        depth = block_steps(self._config)
+        _describe_product(self._state, row, a, b, firsts, live, np.uint64(blocks), depth)
+        self._run(1 << PRODUCTS, (row, 0, blocks.bit_count()))
+
+    def _end_tile(self, effect: Effect, address: int, passes: list[tuple[int, int]]) -> None:
+        """An empty step goes through the walker, and ends the tile."""
+        assert effect.tile
+        tables, row = self._tables, self._next_row(True, drained=effect.tile.beats)
+        tables["a"][row, 0] = tables["b"][row, 0] = 0
+        tables["firsts"][row, 1] = tables["block_packs"][row, 1] = 1
+        tables["passes"][row] = passes + [(0, 0)] * (MOST_PASSES - len(passes))
+        self._run(1 << PRODUCTS | 1 << STORES, (row, address, 1))
+
+    def _next_row(self, has_steps: bool, drained: int = 0) -> int:
+        """C enters before a tile's first step."""
+        row, self._products = self._products % RING, self._products + 1
+        self._tables["drained"][row] = drained
+        self._tables["with_c"][row] = self._awaits_c and has_steps
+        self._awaits_c &= not has_steps
+        return row
+
+    def _passes(self, lines: int, encode: bool) -> list[tuple[int, int]]:
+        """The cycles of each of the storer's passes, and the lines that it makes."""
+        groups = self._tables["tile_groups"]
+        if not encode:
+            return [(groups, lines)]
+        bitmaps = min(lines_for(self._config.tile**2), (lines - 1) // 2)  # at most
+        return [(groups, 0), (2, 1), (groups + 1, bitmaps), (groups, lines - 1 - bitmaps)]
+
+
+@jit
+def _describe_product(
+    state: Array,
+    row: int,
+    a: Array,
+    b: Array,
+    firsts: Indices,
+    live: Indices,
+    blocks: np.uint64,
+    depth: int,
+) -> None:
+    """Its steps, where each pack starts, and how many packs come before each block it visits."""
+    m, pack, visited = state[0], 0, 0
+    for step in range(len(a)):
+        m.a[row, step], m.b[row, step] = a[step], b[step]
+    m.block_packs[row, 1] = 0
+    for block in range(SLAB_BLOCKS):
+        if np.int64(blocks) >> block & 1:
+            while firsts[pack] < len(a) and live[firsts[pack]] < (block + 1) * depth:
+                pack += 1
+                m.firsts[row, pack] = firsts[pack]
+            visited += 1
+            m.block_packs[row, visited] = pack
+
+
+def _packs(config: Config, walk: Walk, live: Indices, a: Array, b: Array) -> Indices:
+    """The walker's packs stay within a block, and within one read of each side's values."""
+    if config.pack == 1:
+        return np.arange(len(live) + 1)
+    head, tail, early = walk.head, walk.tail, (1 << walk.start) - 1
+    head_early, tail_early = (np.bitwise_count(each.bitmaps[live] & early) for each in (head, tail))
+    a_begins = head.offsets[live] + tail.offsets[live] + head_early
+    a_ends = head.offsets[live + 1] + tail.offsets[live] + tail_early
+    blocks = live // block_steps(config)
+    limits = (
+        (blocks, blocks),
+        (a_ends, a_begins + config.tile),
+        (walk.b.offsets[live + 1], walk.b.offsets[live] + config.tile),
+    )
+    reach = np.minimum.reduce([ends.searchsorted(most, "right") for ends, most in limits])
+    return packs_within(a.view(np.int64), b.view(np.int64), reach, config)
