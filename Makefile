@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results signoff test-torch resnet18 smollm2 test-install test-oldest lock
+.PHONY: demo setup test lint bench results signoff test-torch resnet18 smollm2 soc test-install test-oldest lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -53,6 +53,22 @@ resnet18: build/resnet18/model.onnx .venv/.installed
 smollm2: setup .venv-torch/.installed
 	.venv-torch/bin/python examples/smollm2.py build/smollm2
 
+build/soc/cpu: constraints.txt | .venv/.installed
+	$(BIN)/pip install --quiet --upgrade --constraint constraints.txt --target $@ pythondata-cpu-picorv32
+	touch $@
+
+# Debian's RISC-V compiler, unpacked here if there is none on PATH. That needs no root.
+build/soc/gcc:
+	rm -rf $@.debs && mkdir -p $@.debs
+	command -v riscv64-unknown-elf-gcc || (cd $@.debs \
+		&& apt-get download gcc-riscv64-unknown-elf binutils-riscv64-unknown-elf \
+		&& for each in *.deb; do dpkg --extract $$each . && rm $$each || exit; done)
+	mv $@.debs $@
+
+# MNIST=FOLDER takes the ONNX Model Zoo's mnist-8 in place of the example's own model.
+soc: setup build/soc/cpu build/soc/gcc
+	PATH="$$PATH:$(CURDIR)/build/soc/gcc/usr/bin" $(BIN)/python examples/soc/run.py build/soc $(MNIST)
+
 test-install: setup
 	$(BIN)/pytest --quiet -m install
 
@@ -68,5 +84,5 @@ test-oldest: setup
 # Pin what pyproject.toml allows today.
 lock:
 	$(PYTHON) -m venv --clear build/lock
-	build/lock/bin/pip install --quiet '.[dev]'
+	build/lock/bin/pip install --quiet '.[dev,soc]'
 	build/lock/bin/pip freeze --exclude dstc > constraints.txt

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from .api.area import area
     from .api.compare import compare
+    from .api.compile import compile
     from .api.gemm import conv, gemm
     from .api.legal import legal
     from .api.record_layers import record_layers
@@ -43,6 +44,7 @@ __all__ = [
     "VerificationError",
     "area",
     "compare",
+    "compile",
     "conv",
     "gemm",
     "legal",

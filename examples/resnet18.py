@@ -1,4 +1,4 @@
-"""Export a pretrained ResNet-18 to ONNX, with a photograph as its input.
+"""Export a pretrained ResNet-18 to ONNX, with two photographs as its inputs.
 
 python examples/resnet18.py build/resnet18
 dstc run build/resnet18/model.onnx --input build/resnet18/chelsea.npy
@@ -58,25 +58,28 @@ def pretrained() -> nn.Module:
     return model.eval()
 
 
-def photograph() -> Tensor:
-    """scikit-image's cat, as timm prepares it: scaled to 235 rows, cropped and normalised."""
-    picture = Image.fromarray(skimage.data.chelsea()).resize((353, 235), Image.Resampling.BICUBIC)
-    square = np.asarray(picture)[5:229, 64:288] / 255
+def photograph(name: str = "chelsea") -> Tensor:
+    """One of scikit-image's, as timm prepares it: scaled to 235 rows, cropped and normalised."""
+    picture = Image.fromarray(getattr(skimage.data, name)())
+    width = 235 * picture.width // picture.height
+    scaled, left = picture.resize((width, 235), Image.Resampling.BICUBIC), (width - 224) // 2
+    square = np.asarray(scaled)[5:229, left : left + 224] / 255
     normalised = (square - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     return torch.tensor(normalised.transpose(2, 0, 1)[None], dtype=torch.float32)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Write model.onnx and chelsea.npy.")
+    parser = argparse.ArgumentParser(description="Write model.onnx, chelsea.npy and coffee.npy.")
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    model, image = pretrained(), photograph()
-    np.save(folder / "chelsea.npy", image.numpy())
+    model = pretrained()
+    for name in "chelsea", "coffee":
+        np.save(folder / f"{name}.npy", (image := photograph(name)).numpy())
+        print(f"PyTorch's top class for {name}:", int(model(image).argmax()))
     # The older exporter needs no further package, and names each node after its module.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(model, (image,), folder / "model.onnx", dynamo=False)
-    print("PyTorch's top class:", int(model(image).argmax()))
 
 
 if __name__ == "__main__":

@@ -193,13 +193,23 @@ CONV = {
 }
 RUN = {
     "file": Option(
-        "a layer (.npz) or folder of them, model (.onnx) or SCALE-Sim topology",
+        "a layer (.npz) or folder of them, model (.onnx), compiled folder or SCALE-Sim topology",
         "FILE",
         flags=("file",),
     ),
     "output": _output("write the result, or a model's first", "OUT"),
     **_FILES,
     **_ANY_RUN,
+}
+COMPILE = {
+    "model": Option("an ONNX model, float or quantised", "MODEL.onnx", flags=("model",)),
+    "output": _output("the folder to write into", "DIR", required=True),
+    "input": replace(_FILES["input"], meaning="a typical input, for shapes and for calibration"),
+    "prune": _PRUNE,
+    "tune_weights": Option("deal sparse filters evenly over the lanes"),
+    **HARDWARE,
+    "dtype": replace(HARDWARE["dtype"], default="fp16, or uint8 for a quantised model"),
+    "top": replace(HARDWARE["top"], default=Top.ACCELERATOR),
 }
 TUNE = {
     "a": Option("a layer file (.npz), or the first operand", "LAYER|A|X", flags=("a",)),

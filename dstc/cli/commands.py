@@ -30,6 +30,7 @@ def register(commands: Commands) -> None:
         (gemm, options.GEMM, "a.npy b.mtx -o d.npy"),
         (conv, options.CONV, "x.npy w.npy --stride 2 --padding 1 -o y.npy"),
         (run, options.RUN, "model.onnx --input x.npy --prune 0.8"),
+        (compile, options.COMPILE, "model.onnx -o build/model --preset fpga"),
         (verilog, options.VERILOG, "-o build/core --name npu"),
         (area, options.AREA, "--liberty sky130hd_tt.lib.gz --clock-gating"),
         (legal, options.LEGAL, "examples/nests/diagonal.py --apply 'interchange i j'"),
@@ -75,11 +76,23 @@ def run(**given: Any) -> Answer:
 
 
 def _ran(result: "dstc.Run | dstc.NetworkRun") -> Answer:
+    from dstc.networks.result import CompiledRun
+    from dstc.reports.compiled import compiled_run_table
     from dstc.reports.networks import network_table
     from dstc.reports.tables import run_table
 
+    if isinstance(result, CompiledRun):
+        return Answer(result.to_json(), compiled_run_table(result))
     text = run_table(result) if isinstance(result, dstc.Run) else network_table(result)
     return Answer(result.to_json(), text)
+
+
+def compile(**given: Any) -> Answer:
+    """compile an ONNX model once for the accelerator, with a C runtime"""
+    from dstc.reports.compiled import compilation_table
+
+    facts = dstc.compile(**given)
+    return Answer(facts, compilation_table(facts))
 
 
 def verilog(**given: Any) -> Answer:

@@ -8,6 +8,7 @@ from typing import Any
 
 from dstc_model.errors import InputError
 
+from .compiled import COMPILED_FILES
 from .inputs import files_behind, is_path
 from .output import StrPath
 
@@ -28,6 +29,7 @@ def check_apart(inputs: Any, **outputs: StrPath | None) -> None:
     }
     for option, path in named.items():
         written = {_identity(file): file for file in _written(option, path)}
+        option = "output" if option == "compiled" else option
         for identity, file in written.items():
             if use := uses.get(identity):
                 raise InputError(f"{file}: --{option} would replace {use}; give it another name")
@@ -46,6 +48,8 @@ def _written(option: str, path: Path) -> list[Path]:
     """With those files of a network's later layers that are there already."""
     if option == "wave":
         return [path, *path.parent.glob(f"{escape(path.stem)}.*{escape(path.suffix)}")]
+    if option == "compiled":
+        return [path / name for name in COMPILED_FILES]
     if option == "emit":
         folders = [path, *(each for each in path.glob("*") if each.name.isdecimal())]
         files = (folder / name for folder in folders for name in JOB_FILES)

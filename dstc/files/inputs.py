@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 
 from dstc.extras import require
 
+from .compiled import COMPILED_FILES, is_compiled
 from .layers import layer_files
 from .output import StrPath
 from .reading import parsing
@@ -22,7 +23,7 @@ def files_behind(given: StrPath) -> list[Path]:
     if tensor := tensor_name(given):
         return [tensor.file]
     if (path := Path(given)).is_dir():
-        return layer_files(path)
+        return [path / name for name in COMPILED_FILES] if is_compiled(path) else layer_files(path)
     return [path, *_weight_files(path)] if path.suffix.lower() == ".onnx" else [path]
 
 

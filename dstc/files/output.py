@@ -25,6 +25,13 @@ def check_writable(path: StrPath) -> None:
         raise InputError(f"{path}: the folder is not writable; choose another")
 
 
+def check_folder(folder: StrPath) -> None:
+    """Likewise a folder, which need not exist yet."""
+    existing = next(each for each in (Path(folder), *Path(folder).parents) if each.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{existing}: is not a writable folder; write into another")
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """A scratch file, with the same suffix, that takes the place of `path` if all goes well.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dstc.extras import require
+from dstc.files.compiled import is_compiled
 from dstc.files.layers import own_dtype, read_layer
 from dstc.files.output import StrPath
 from dstc.running.options import RunOptions
@@ -19,12 +20,14 @@ from .result import NetworkRun
 from .topologies import Density, run_topology
 
 LAYER, MODEL, TOPOLOGY = "a layer file", "an ONNX model", "a topology"
-FOLDER = "a folder of layer files"
+FOLDER, COMPILED = "a folder of layer files", "a compiled model"
 _KINDS = {".npz": LAYER, ".onnx": MODEL, ".csv": TOPOLOGY, ".tsv": TOPOLOGY}
 
 
 def kind_of(path: StrPath) -> str | None:
-    return FOLDER if Path(path).is_dir() else _KINDS.get(Path(path).suffix.lower())
+    if Path(path).is_dir():
+        return COMPILED if is_compiled(Path(path)) else FOLDER
+    return _KINDS.get(Path(path).suffix.lower())
 
 
 def run_file(
@@ -38,8 +41,8 @@ def run_file(
             "(.onnx) or a topology (.csv), and matrices to `dstc gemm`"
         )
     for option, value, takers in (
-        ("--input", input, [MODEL]),
-        ("--output", output, [LAYER, MODEL]),
+        ("--input", input, [MODEL, COMPILED]),
+        ("--output", output, [LAYER, MODEL, COMPILED]),
         ("--density", density, [TOPOLOGY]),
         ("--schedule", options.get("schedule"), [LAYER]),
         ("--schedule-file", options.get("schedule_file"), [LAYER]),
@@ -54,13 +57,18 @@ def run_file(
         require("onnx", f"{path}: {kind}")
         from .models import run_model
 
-        return run_model(path, _without_tensors(input), output, options)
+        return run_model(path, without_tensors(input), output, options)
+    if kind == COMPILED:
+        require("onnx", f"{path}: {kind}")
+        from .compiled.running import run_compiled
+
+        return run_compiled(path, without_tensors(input), output, options)
     options = {**options, "dtype": options.get("dtype") or own_dtype([path])}
     runner = Runner(**options)
     return run_and_save(runner, read_layer(path, runner.config.dtype), path.stem, output)
 
 
-def _without_tensors(given: Any) -> Any:
+def without_tensors(given: Any) -> Any:
     """A model's input, or a list or dict of them, with arrays for PyTorch's tensors."""
     if isinstance(given, Mapping):
         return {name: from_torch(each, name) for name, each in given.items()}

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dstc.running.result import LAYER_KEYS, Figures, Run
+from dstc.running.options import BackendName
+from dstc.running.result import ACCELERATOR_BREAKDOWN, LAYER_KEYS, TRAFFIC, Figures, Run
 from dstc_model.config import Config
 from dstc_model.workloads import Array
 
@@ -118,6 +119,50 @@ class NetworkRun(Figures):
             "host_share": self.host_share,
             "drift": asdict(self.drift) if self.drift else None,
         }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CompiledRun(NetworkRun):
+    """The counters cover a whole program, so there are no `layers` and no dropped steps."""
+
+    counters: dict[str, int] = field(repr=False)
+    products: int
+    dense_products: int
+    """Both are the model's own, without those that move or pool its activations."""
+
+    @property
+    def verified(self) -> bool:
+        return self.backend == BackendName.RTL
+
+    @property
+    def cycles(self) -> int:
+        return self.counters.get("cycles", 0)
+
+    @property
+    def dense_cycles(self) -> float:
+        return self.dense_products / self.config.multipliers
+
+    @property
+    def useful_macs(self) -> int:
+        return self.products
+
+    @property
+    def dropped_steps(self) -> Any:
+        return None
+
+    @property
+    def breakdown(self) -> dict[str, int]:
+        causes = ACCELERATOR_BREAKDOWN.items() if self.counters else ()
+        return {name: self.counters[f"{cause}_cycles"] for cause, name in causes}
+
+    @property
+    def traffic(self) -> dict[str, int]:
+        return {name: self.counters[name] for name in TRAFFIC if self.counters}
+
+    @property
+    def host_share(self) -> float | None:
+        host = sum(node.macs or 0 for node in self.host_nodes)
+        return host / (host + self.dense_products or 1) if self.host_nodes else None
 
 
 def totals(counts: list[dict[str, int]]) -> dict[str, int]:

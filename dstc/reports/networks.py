@@ -29,7 +29,7 @@ def network_table(network: NetworkRun) -> str:
 
 def model_facts(network: NetworkRun) -> list[tuple[str, str]]:
     """What a speedup leaves out: how far the output moved, and what the host did."""
-    facts = [("output", _drift_text(network.drift))] if network.drift else []
+    facts = [("output", drift_text(network.drift))] if network.drift else []
     if network.host_nodes:
         facts.append(("on the host", _host_text(network)))
     if others := [node for node in network.host_nodes if not node.reason]:
@@ -92,7 +92,7 @@ def _census(nodes: list[HostNode]) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in counts)
 
 
-def _drift_text(drift: Drift) -> str:
+def drift_text(drift: Drift) -> str:
     error = "not finite, or of another shape"
     if drift.max_error is not None:
         relative = "not finite" if drift.relative_error is None else f"{drift.relative_error:.3%}"

@@ -1,5 +1,6 @@
 """One run as plain text."""
 
+from dstc.networks.result import NetworkRun
 from dstc.running.result import Run
 from dstc.studies.result import Verdict
 from dstc_model.workloads import dimensions
@@ -13,19 +14,19 @@ def run_table(run: Run) -> str:
         ("densities", " x ".join(f"{density:.3g}" for density in run.densities)),
         ("design", str(run.config)),
         ("match", Verdict.of(run).value),
-        *(_counts(run) if run.cycles else ()),
+        *(counts(run) if run.cycles else ()),
         *(("note", note) for note in run.notes),
     ]
     return plain_table(rows)
 
 
-def _counts(run: Run) -> list[tuple[str, str]]:
+def counts(run: Run | NetworkRun) -> list[tuple[str, str]]:
     spent = (f"{n / run.cycles:.1%} {what.replace('_', ' ')}" for what, n in run.breakdown.items())
     return [
         ("cycles", f"{'about ' * run.estimated}{run.cycles:,} ({', '.join(spent)})"),
         ("speedup", f"{run.speedup:.2f}x an ideal dense array ({run.dense_cycles:,.0f} cycles)"),
         ("utilisation", f"{run.utilization:.1%} ({run.useful_macs:,} products)"),
-        ("dropped steps", f"{run.dropped_steps:,}"),
+        *([] if run.dropped_steps is None else [("dropped steps", f"{run.dropped_steps:,}")]),
         *((what.replace("_", " "), f"{count:,}") for what, count in run.traffic.items()),
         *([("memory latency", f"{run.latency:,} cycles")] if run.latency else []),
     ]

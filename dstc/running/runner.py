@@ -1,6 +1,5 @@
 """The one path of every workload: plan it, run it, and compare the result with the reference."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import nullcontext
@@ -15,7 +14,7 @@ from typing import NamedTuple, Unpack, cast
 
 import numpy as np
 
-from dstc.files.output import check_writable, replacing
+from dstc.files.output import check_folder, check_writable, replacing
 from dstc_model.config import Config, HardwareOptions, Top, choose
 from dstc_model.errors import InputError, VerificationError
 from dstc_model.golden.plan import Plan
@@ -148,9 +147,7 @@ class Runner:
         if trace is not None and not hasattr(trace, "write"):
             raise InputError(f"trace is {trace!r}; give an open text file, such as sys.stdout")
         if emit:
-            existing = next(each for each in (emit, *emit.parents) if each.exists())
-            if not existing.is_dir() or not os.access(existing, os.W_OK):
-                raise InputError(f"{existing}: is not a writable folder; emit into another")
+            check_folder(emit)
         if wave:
             if not simulated:
                 raise InputError(f"{wave}: the model has no waveform; use the rtl backend")

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from dstc.networks.result import NetworkRun
+from dstc.networks.result import CompiledRun, NetworkRun
 from dstc.running.options import BackendName
 from dstc.running.result import Run
 from dstc_model.config import Config
@@ -26,7 +26,7 @@ class Verdict(Enum):
 
     @staticmethod
     def of(run: Run | NetworkRun) -> "Verdict":
-        if isinstance(run, NetworkRun) and not run.layers:
+        if isinstance(run, NetworkRun) and not (run.layers or isinstance(run, CompiledRun)):
             return Verdict.NOTHING_RAN
         if run.backend == BackendName.GOLDEN:
             return Verdict.GOLDEN_ONLY

@@ -13,7 +13,7 @@ from dstc.files.inputs import files_behind, is_path
 from dstc.files.layers import own_dtype
 from dstc.files.safetensors import tensor_name
 from dstc.files.topology import TopologyRow
-from dstc.networks.kinds import FOLDER, LAYER, MODEL, TOPOLOGY, kind_of, run_file
+from dstc.networks.kinds import COMPILED, FOLDER, LAYER, MODEL, TOPOLOGY, kind_of, run_file
 from dstc.networks.result import NetworkRun
 from dstc.running.arguments import WorkloadReader
 from dstc.running.options import RunOptions
@@ -115,6 +115,8 @@ def _kind(given: Any) -> str:
     if isinstance(given, str) and _SIZES.fullmatch(given):
         return SIZES
     kind = kind_of(_absolute(given)) or MATRICES
+    if kind == COMPILED:
+        raise InputError(f"{given}: is {kind}, for one design; give it to `dstc run`")
     if kind == LAYER:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(given) as archive:
             if "format.npy" in archive.namelist():  # SciPy's sparse matrices end in .npz too

@@ -14,6 +14,7 @@ COMMANDS = [
     "gemm",
     "conv",
     "run",
+    "compile",
     "verilog",
     "area",
     "legal",

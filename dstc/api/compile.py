@@ -1,0 +1,53 @@
+"""`dstc compile`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Unpack
+
+from dstc.extras import require
+from dstc.files.clashes import check_apart
+from dstc.files.output import StrPath, check_folder
+from dstc.networks.kinds import without_tensors
+from dstc_model.config import HardwareOptions
+from dstc_model.pruning import parse_pruning
+
+from .options import COMPILE, documented
+
+
+@documented(COMPILE)
+def compile(
+    model: StrPath,
+    output: StrPath,
+    input: Any = None,
+    *,
+    prune: str | float | None = None,
+    tune_weights: bool = False,
+    **hardware: Unpack[HardwareOptions],
+) -> dict[str, Any]:
+    """Compile an ONNX model for the accelerator into a folder, which `run` takes with any input.
+
+    The result is what `--json` prints. `input` is as for `run`.
+    """
+    require("onnx", f"{model}: an ONNX model")
+    from dstc.networks.compiled.building import build
+    from dstc.networks.compiled.folder import write_compiled
+    from dstc.networks.compiled.running import drift_on
+
+    pruning = None if prune is None else parse_pruning(prune)
+    check_folder(output)
+    check_apart((model, input), compiled=output)
+    compiled, graph, sample = build(
+        Path(model), without_tensors(input), hardware, pruning, tune_weights
+    )
+    drift = None if sample is None else drift_on(compiled, graph, sample)
+    files = write_compiled(Path(output), compiled)
+    return {
+        "name": compiled.name,
+        "config": compiled.config.options(),
+        "memory_bytes": compiled.memory_bytes,
+        "parts": [part.summary() for part in compiled.parts],
+        "host_nodes": [asdict(node) for node in compiled.host_nodes],
+        "drift": drift and asdict(drift),
+        "notes": list(compiled.notes),
+        "files": list(map(str, files)),
+    }

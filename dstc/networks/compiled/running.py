@@ -1,0 +1,171 @@
+"""Running a compiled model: its parts on the accelerator, and the host's stages around them."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dstc.files.arrays import check_array_destination, write_array
+from dstc.files.output import StrPath
+from dstc.networks.ledger import Ledger
+from dstc.networks.onnx.baseline import baseline
+from dstc.networks.onnx.graph import Graph, Values, writes
+from dstc.networks.onnx.host import Host
+from dstc.networks.onnx.inputs import bind, load_inputs
+from dstc.networks.result import CompiledRun, Drift
+from dstc.running.options import BackendName, RunOptions
+from dstc.running.progress import progress_bar
+from dstc_model.compiler.whole import Program
+from dstc_model.config import Config, HardwareOptions, choose
+from dstc_model.errors import DstcWarning, InputError, VerificationError
+from dstc_model.golden.network import network_reference
+from dstc_model.golden.reference import Reference
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.registers import FAULTS, Fault
+from dstc_model.workloads import Array, dimensions
+
+from .folder import read_compiled
+from .model import CompiledModel, Part
+
+Machine: TypeAlias = Callable[[Program, Memory], dict[str, int]]
+"""Runs a program, changing its memory, and gives the counters."""
+
+
+@dataclass
+class Outcome:
+    outputs: Values = field(default_factory=dict)
+    counters: Counter[str] = field(default_factory=Counter)
+    products: int = 0
+    dense_products: int = 0
+
+
+def run_compiled(
+    folder: Path, given: Any, output: StrPath | None, options: RunOptions
+) -> CompiledRun:
+    model, ledger = read_compiled(folder), Ledger()
+    backend = _checked_backend(folder, model.config, options)
+    inputs = bind(model.host, load_inputs(given, ledger))
+    if output is not None:
+        shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
+        check_array_destination(output, shapes.get(model.host.outputs[0], (1, 1)), sparse=False)
+    with ExitStack() as stack:
+        machine = None
+        if backend is BackendName.RTL:
+            title = f"{model.name} on the rtl (a design's first run builds it)"
+            bar = stack.enter_context(progress_bar(title, 1, options.get("progress", False)))
+            machine = _simulated(model, stack, bar.update)
+        outcome = compute(model, inputs, machine, ledger)
+    if output is not None:
+        if not isinstance(first := next(iter(outcome.outputs.values())), np.ndarray):
+            raise InputError(f"{folder}: its first output is not an array; leave out -o")
+        write_array(output, first if first.dtype.isbuiltin == 1 else first.astype(np.float32))
+    return CompiledRun(
+        name=model.name,
+        config=model.config,
+        backend=str(backend),
+        layers=[],
+        notes=model.notes + ledger.notes,
+        host_nodes=model.host_nodes,
+        **vars(outcome),
+    )
+
+
+def drift_on(model: CompiledModel, graph: Graph, inputs: Values) -> Drift | None:
+    """How far the reference is from the model's own file, which shares nothing with our reading."""
+    expected, refusal = baseline(graph, inputs)
+    if not (isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)):
+        return None
+    outputs = compute(model, inputs, None, Ledger()).outputs
+    return Drift.of(outputs[graph.outputs[0]], expected, independent=not refusal)
+
+
+def compute(
+    model: CompiledModel, inputs: Values, machine: Machine | None, ledger: Ledger
+) -> Outcome:
+    """With a machine, each part's outputs must be its reference's. Without, they are."""
+    values, outcome, host = model.host.weights | inputs, Outcome(), Host(model.host, ledger)
+    for stage in range(len(model.parts) + 1):
+        own = zip(model.host.nodes, model.stages, strict=True)
+        nodes = [node for node, its_stage in own if its_stage == stage]
+        values |= host.run(nodes, values, {name for node in nodes for name in writes(node)})
+        for part in model.parts[stage : stage + 1]:
+            values |= _run_part(model, part, values, machine, outcome)
+    outcome.outputs = {name: values[name] for name in model.host.outputs}
+    return outcome
+
+
+def _run_part(
+    model: CompiledModel, part: Part, values: Values, machine: Machine | None, outcome: Outcome
+) -> Values:
+    dtype, inputs = model.config.dtype, {}
+    for tensor in part.inputs:
+        if (given := values[tensor.name]).shape != tensor.shape:
+            raise InputError(
+                f"{model.host.path}: {tensor.name!r} is {dimensions(given.shape)} on this input, "
+                f"and was compiled as {dimensions(tensor.shape)}; run the model's own file"
+            )
+        shape = part.network[tensor.operation].shape
+        inputs[tensor.operation] = tensor.to_sums(given, dtype).reshape(shape)
+    expected = network_reference(part.network, inputs, dtype)
+    outcome.products += expected.products
+    outcome.dense_products += expected.dense_products
+    sums: dict[int, Array] = expected.outputs
+    if machine:
+        memory = part.program.loaded(inputs)
+        outcome.counters.update(machine(part.program, memory))
+        sums = {number: part.program.output(memory, number) for number in sums}
+    for tensor in part.outputs:
+        own = sums[tensor.operation]
+        if wrong := Reference(expected.outputs[tensor.operation], 0).difference(own):
+            raise VerificationError(
+                f"{model.name}: {tensor.name!r} on {model.config} differs from the reference in "
+                + wrong
+            )
+        if count := np.count_nonzero(~np.isfinite(own)):
+            message = (
+                f"{model.name}: {count:,} value(s) of {tensor.name!r} are not finite; if "
+                f"activations overflow {dtype}, compile with a typical --input, or for bf16"
+            )
+            warnings.warn(message, DstcWarning, stacklevel=2)
+    return {tensor.name: tensor.from_sums(sums[tensor.operation]) for tensor in part.outputs}
+
+
+def _simulated(
+    model: CompiledModel, stack: ExitStack, progress: Callable[[float], object]
+) -> Machine:
+    from dstc_verif.accelerator.compiled import CompiledAccelerator
+
+    accelerator = stack.enter_context(CompiledAccelerator(model.config))
+
+    def run(program: Program, memory: Memory) -> dict[str, int]:
+        parts = len(model.parts)
+        report = accelerator.run(memory, program.launch, progress=lambda n: progress(n / parts))
+        if report.fault is not Fault.NONE:
+            raise VerificationError(f"{model.name}: the RTL ended with {FAULTS[report.fault]}")
+        return report.counters
+
+    return run
+
+
+def _checked_backend(folder: Path, config: Config, options: RunOptions) -> BackendName:
+    given: dict[str, Any] = {k: v for k, v in options.items() if v is not None and v is not False}
+    hardware: Any = {k: given.pop(k) for k in HardwareOptions.__annotations__ if k in given}
+    own = {"top": config.top, "dtype": config.dtype} if "preset" in hardware else config.options()
+    if (asked := Config.of(**{**own, **hardware})) != config:
+        key = next(key for key, value in vars(asked).items() if value != vars(config)[key])
+        raise InputError(
+            f"{folder}: was compiled for {config}, which differs in its {key}; "
+            "leave the hardware options out, or compile the model again"
+        )
+    if unused := sorted(given.keys() - {"backend", "progress"}):
+        flag = unused[0].replace("_", "-")
+        raise InputError(f"{folder}: a compiled model takes no --{flag}; leave that option out")
+    backend = choose(BackendName, given.get("backend", BackendName.RTL), "backend")
+    if backend is BackendName.MODEL:
+        raise InputError("the accelerator has no exact cycle model; use the rtl backend")
+    return backend

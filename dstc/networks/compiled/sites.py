@@ -1,0 +1,100 @@
+"""A node's operands, as weights in real numbers or as views."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dstc.networks.onnx import quantised
+from dstc.networks.onnx.graph import Graph, Node, Values, attributes
+from dstc.networks.onnx.lowering import Unsuitable
+from dstc_model.pruning import Pruning
+from dstc_model.workloads import Array
+
+from .drafts import Coding, Drafts, View
+
+
+class Weights(NamedTuple):
+    real: Array
+    steps: Array | None
+    """Of each weight, if they are quantised."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Operands go by roles, as `a` and `b`. One with an `a_scale` is dequantised first."""
+
+    graph: Graph
+    node: Node
+    names: dict[str, str]
+    values: Values
+    constants: set[str]
+    """Of any other value, only the shape and the type have a meaning."""
+    drafts: Drafts
+    view_of: Callable[[str, Coding | None], View]
+    evaluate: Callable[[], Array]
+    """The node's first output on the host. Only its shape has a meaning."""
+    pruning: Pruning | None
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return attributes(self.node)
+
+    def is_constant(self, role: str) -> bool:
+        return self.names[role] in self.constants
+
+    def constant(self, role: str, default: Any = None) -> Any:
+        """Older operator sets have an attribute for some of these."""
+        if role not in self.names:
+            return self.settings.get(role, default)
+        if not self.is_constant(role):
+            raise Unsuitable(f"{self.names[role]!r} depends on the model's input")
+        return self.values[self.names[role]]
+
+    def weights(self, role: str, axis: int = -1) -> Weights:
+        stored = self.constant(role)
+        if f"{role}_scale" in self.names:
+            scale, zero = (self.constant(f"{role}_{each}") for each in ("scale", "zero"))
+            found: quantised.Quantised | None = quantised.Quantised.of(stored, scale, zero, axis)
+        else:
+            found = quantised.behind(self.graph, self.names[role], self.values)
+        if not found:
+            return Weights(stored.astype(np.float64), None)
+        steps = np.broadcast_to(found.scale.astype(np.float64), stored.shape)
+        return Weights(found.whole * steps, steps)
+
+    def view(self, role: str, may_be_coded: bool = False) -> View:
+        if self.is_constant(role):
+            raise Unsuitable(f"its constant {self.names[role]!r} stands where an activation must")
+        if f"{role}_scale" not in self.names:
+            view = self.view_of(self.names[role], None)
+            if view.coding and not may_be_coded:
+                raise Unsuitable(f"it computes with {view.dtype} values")
+            return view
+        coding = self._coding(role, self.values[self.names[role]].dtype)
+        if (view := self.view_of(self.names[role], coding)).coding != coding:
+            raise Unsuitable("its input was quantised with another scale")
+        return view._replace(dtype=self.constant(f"{role}_scale").dtype, coding=None)
+
+    def views(self) -> list[View]:
+        return [self.view(role) for role in self.names if not role.endswith(("_scale", "_zero"))]
+
+    def output(self, view: View) -> View:
+        """Quantised, if the node has a `y_scale`."""
+        if "y_scale" not in self.names:
+            return view
+        coding = self._coding("y", None)
+        view = self.drafts.clipped(view, *coding.bounds, coding.scale)
+        return view._replace(dtype=np.dtype(coding.dtype), coding=coding)
+
+    def _coding(self, role: str, dtype: np.dtype[Any] | None) -> Coding:
+        scale, zero = (self.constant(f"{role}_{each}") for each in ("scale", "zero"))
+        if zero is None:
+            zero = np.zeros((), self.evaluate().dtype if dtype is None else dtype)
+        if scale.size > 1 or not 0 < scale.item() < np.inf:
+            raise Unsuitable("its activations do not have one positive scale")
+        if zero.dtype not in (np.int8, np.uint8):
+            raise Unsuitable(f"its activations are quantised to {zero.dtype}")
+        return Coding(float(scale.item()), int(zero.item()), zero.dtype.name)
