@@ -41,6 +41,6 @@ def test_installed_commands_work(source, tmp_path):
     np.save(tmp_path / "a.npy", np.eye(9))
     assert all("version" in tool for tool in dstc("tools", "install").values())
     assert dstc("gemm", "a.npy", "a.npy", *small)["verified"]
-    assert len(dstc("verilog", "-o", "out", *small)["files"]) == 3
+    assert len(dstc("verilog", "-o", "out", *small)["files"]) == 6
     assert dstc("area", *small)["gate_equivalents"] > 0
     assert dstc("verify", "--dtype", "int8", "--simulator", "icarus", *small)["passed"]
