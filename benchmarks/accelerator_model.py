@@ -7,17 +7,15 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, product
-from pathlib import Path
 from statistics import mean
 from time import process_time
 from typing import Any, NamedTuple
 
 import dstc
+from benchmarks import LAYERS
 
 from .folding import decode_and_depthwise, other_shapes
 from .folding import product as made_up
-
-LAYERS = sorted((Path(__file__).parents[1] / "examples" / "layers").glob("*.npz"))
 
 
 class Pair(NamedTuple):
@@ -54,9 +52,9 @@ def main() -> None:
     parser.add_argument("--pack", type=int)
     parser.add_argument("--shapes", action="store_true", help="the other narrow shapes instead")
     given = parser.parse_args()
-    layers = ((path.stem, partial(dstc.run, path)) for path in LAYERS)
-    narrow = other_shapes() if given.shapes else chain(layers, decode_and_depthwise())
-    works = {name: run for name, run, *_ in narrow}
+    layers = {} if given.shapes else {path.stem: partial(dstc.run, path) for path in LAYERS}
+    narrow = other_shapes() if given.shapes else decode_and_depthwise()
+    works: dict[str, Callable[..., Any]] = {**layers, **{each.name: each.run for each in narrow}}
 
     measured: dict[tuple[int, int], list[Pair]] = {}
     for bus, latency in product(given.bus or (64, 256), given.latency or (10, 40, 200)):

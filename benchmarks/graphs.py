@@ -22,7 +22,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def shuffled_mesh(shape: tuple[int, ...]) -> Any:
+def shuffled_mesh(shape: Any) -> Any:
     mesh = LaplacianNd(shape, dtype=np.float32).tosparse().tocsr()
     return reordered(mesh, np.random.default_rng(0).permutation(mesh.shape[0]))
 

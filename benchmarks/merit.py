@@ -11,9 +11,8 @@ from statistics import geometric_mean
 from typing import Any
 
 import dstc
+from benchmarks import LAYERS
 from dstc_model.config import Config
-
-from .packing import LAYERS
 
 
 @cache

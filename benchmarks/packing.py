@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import dstc
+from benchmarks import LAYERS
 
-LAYERS = sorted((Path(__file__).parents[1] / "examples" / "layers").glob("*.npz"))
 ON_LAYERS: dict[str, dict[str, Any]] = {
     "layers": {},
     "tuned": {"tune": True},

@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from tabulate import tabulate
 
+from benchmarks import DEMO_LAYER, ROOT
 from dstc_synth.tools.cache import cache_root
 
-ROOT = Path(__file__).parents[1]
 FOLDERS = ".", "sw_model", "hw", "synth", "verif"
 MAIN = "import sys; from dstc.cli import main; sys.exit(main())"
-LAYER = ROOT / "examples" / "layers" / "resnet18_layer2_1_conv2.npz"
 CASES = {
     "help": "`dstc --help`",
     "first": "the demo's layer, with no build and nothing compiled by Numba",
@@ -110,7 +109,7 @@ def main() -> None:
         sides = [Side(earlier, folder / "earlier_cache"), Side(ROOT, folder / "cache")]
         commands: dict[str, list[str | Path]] = {
             "help": ["--help"],
-            "first": ["run", "--json", LAYER],
+            "first": ["run", "--json", DEMO_LAYER],
             "product": ["gemm", "--json", *save_operands(folder)],
             "network": ["run", "--json", *given.network[:1], "--input", *given.network[1:]],
         }

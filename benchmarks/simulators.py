@@ -4,13 +4,13 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from tabulate import tabulate
 
 import dstc
+from benchmarks import DEMO_LAYER
 from dstc.files.layers import read_layer
 from dstc_model.config import Config
 from dstc_model.encoding.worklist import WorkList
@@ -19,8 +19,6 @@ from dstc_model.timing import cycles
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.benches.launch import launch
 from dstc_verif.sim.compiled import CompiledCore
-
-LAYER = Path(__file__).parents[1] / "examples" / "layers" / "resnet18_layer2_1_conv2.npz"
 
 
 def rate(run: Callable[[], int]) -> float:
@@ -37,7 +35,7 @@ def cocotb_rate(config: Config) -> float:
 
 
 def rates(config: Config) -> dict[str, float]:
-    layer = read_layer(LAYER, config.dtype)
+    layer = read_layer(DEMO_LAYER, config.dtype)
     work = WorkList(layer, Plan(layer, config))
     batches = [part.batch for part in work.parts(drop_empty=True)]
     with CompiledCore(config) as core:
@@ -47,7 +45,7 @@ def rates(config: Config) -> dict[str, float]:
         "compiled driver": driver,
         "cycle model": rate(lambda: sum(cycles.timing(each, config).cycles for each in batches)),
         "cycle model, with D and the reference": rate(
-            lambda: dstc.run(LAYER, backend="model").cycles
+            lambda: dstc.run(DEMO_LAYER, backend="model").cycles
         ),
     }
 

@@ -9,8 +9,8 @@ import numpy as np
 from tabulate import tabulate
 
 import dstc
+from benchmarks import LAYERS, ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "tuning.md"
 SIDE = 256
 
@@ -18,7 +18,7 @@ SIDE = 256
 def layer_table(scratch: Path) -> str:
     rows, gains = [], []
     schedule = scratch / "schedule.json"
-    for layer in sorted((ROOT / "examples" / "layers").glob("*.npz")):
+    for layer in LAYERS:
         default = dstc.run(layer)
         start = time.process_time()
         dstc.tune(layer, output=schedule)

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import dstc
+from benchmarks import LAYERS
 from dstc.studies.result import Cost, Design, Study
 from dstc.studies.resume import finish
 from dstc.studies.tasks import Synthesis
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 
-LAYERS = sorted((Path(__file__).parents[2] / "examples" / "layers").glob("*.npz"))
 CONFIGS = {str(engine): Config.of(engine=engine) for engine in ENGINES}
 SPARSE = [str(engine) for engine in ENGINES if engine.sparse]
 TWO_FOUR = "inner24 at 2:4"

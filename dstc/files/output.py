@@ -27,9 +27,11 @@ def check_writable(path: StrPath) -> None:
 
 def check_folder(folder: StrPath) -> None:
     """Likewise a folder, which need not exist yet."""
-    existing = next(each for each in (Path(folder), *Path(folder).parents) if each.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{existing}: is not a writable folder; write into another")
+    nearest = next(each for each in (Path(folder), *Path(folder).parents) if each.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file; name a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: the folder is not writable; choose another")
 
 
 @contextmanager
@@ -62,15 +64,6 @@ def _inherit(path: Path, old: os.stat_result) -> None:
         os.chown(path, old.st_uid, -1)
     with suppress(PermissionError):
         path.chmod(old.st_mode & 0o777)
-
-
-def check_folder(folder: StrPath) -> None:
-    """Refuse now a folder that could not be made or written, rather than after a long run."""
-    nearest = next(each for each in (Path(folder), *Path(folder).parents) if each.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest}: is a file; name a folder")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest}: the folder is not writable; choose another")
 
 
 def make_folder(folder: StrPath) -> Path:

@@ -14,6 +14,6 @@ def checked_latency(given: object, config: Config) -> int | None:
         return MEMORY_LATENCY if wrapped else None
     if not wrapped:
         raise InputError("the bare core has no memory, and so no latency; add --top accelerator")
-    if isinstance(given, Integral) and given is not True and 1 <= int(given) <= MAX_LATENCY:
+    if given is not True and isinstance(given, Integral) and 1 <= int(given) <= MAX_LATENCY:
         return int(given)
     raise InputError(f"latency is {given!r}; give 1 to {MAX_LATENCY:,} whole cycles")

@@ -290,7 +290,7 @@ def test_what_the_compiler_refuses(folder, cli):
     model, out = folder.with_name("model.onnx"), folder.with_name("other")
     assert cli("compile", model, "-o", out, "--dtype", "int8").refused(model, "typical --input")
     assert cli("compile", model, "-o", out, "--top", "core").refused("runs no program")
-    assert cli("compile", model, "-o", model).refused(model, "not a writable folder")
+    assert cli("compile", model, "-o", model).refused(model, "is a file")
     assert cli("compile", folder / "host.onnx", "-o", folder).refused("would replace")
     np.save(x := folder.with_name("nan.npy"), whole(2, 3, 5, 7) * np.nan)
     assert cli("compile", model, "-o", out, "--dtype", "int8", "--input", x).refused(

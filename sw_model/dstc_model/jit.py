@@ -56,4 +56,4 @@ def inner(function: _Function) -> _Function:
 
     It compiles faster, as Python gets no way into it, and runs faster, as it counts no references.
     """
-    return cast(_Function, register_jitable(_nrt=False)(function))
+    return register_jitable(_nrt=False)(function)

@@ -139,7 +139,7 @@ class Dispatcher(wiring.Component):
                 refuse(own.address + most > self.launch.output_end, Fault.OUTPUT)
             if issubclass(kind, isa.Addressed):
                 refuse(own.address[:LINE_SHIFT].any(), Fault.ALIGNMENT)
-            refuse((word & isa.reserved_bits(kind)).any(), Fault.INSTRUCTION)
+            refuse((word & isa.RESERVED_BITS[kind]).any(), Fault.INSTRUCTION)
 
         with m.Switch(word[: isa.OPCODE_BITS]):
             for opcode, kind in isa.KINDS.items():

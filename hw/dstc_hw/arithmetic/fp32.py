@@ -75,8 +75,8 @@ class Normaliser(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, product = Module(), self.product
-        significand = named(m, product.significand << product.shift, "significand")
-        significand = significand[: len(product.significand)]
+        shifted = named(m, product.significand << product.shift, "significand")
+        significand = shifted[: len(product.significand)]
         m.d.comb += [
             self.number.fraction.eq(fraction_of(significand)),
             self.number.exponent.eq(product.exponent + significand[-1]),

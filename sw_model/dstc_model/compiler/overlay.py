@@ -55,8 +55,8 @@ def _reached(a: Any, b: Any) -> tuple[Indices, Indices]:
     columns, column = np.unique(b_column, return_inverse=True)
     ks, k = np.unique(np.append(a_k, b_k), return_inverse=True)
 
-    def pattern(down: Array, across: Array, *shape: int) -> Any:
-        return sparse.csr_array((np.ones(len(down), np.bool_), (down, across)), shape=shape)
+    def pattern(down: Array, across: Array, height: int, width: int) -> Any:
+        return sparse.csr_array((np.ones(len(down), np.bool_), (down, across)), (height, width))
 
     left = pattern(row, k[: len(a_k)], len(rows), len(ks))
     down, across = (left @ pattern(k[len(a_k) :], column, len(ks), len(columns))).tocoo().coords

@@ -1,8 +1,8 @@
 """The instruction set. The RTL, the assembler, the C header and the manual all come from here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 from dstc_model.config import Config
@@ -214,11 +214,13 @@ def _place(kind: type[Instruction]) -> tuple[Field, ...]:
 FIELDS = {kind: _place(kind) for kind in KINDS.values()}
 
 
-@cache
-def reserved_bits(kind: type[Instruction]) -> int:
-    """The bits that must be zero."""
-    used = sum(each.mask for each in FIELDS[kind]) + (1 << OPCODE_BITS) - 1
+def _reserved_bits(placed: Iterable[Field]) -> int:
+    used = sum(each.mask for each in placed) + (1 << OPCODE_BITS) - 1
     return (1 << 8 * INSTRUCTION_BYTES) - 1 - used
+
+
+RESERVED_BITS = {kind: _reserved_bits(placed) for kind, placed in FIELDS.items()}
+"""The bits that must be zero."""
 
 
 def encode(instruction: Instruction) -> bytes:
@@ -234,6 +236,6 @@ def encode(instruction: Instruction) -> bytes:
 def decode(code: bytes) -> Instruction | None:
     """`None` for an unknown opcode or a set reserved bit."""
     word, kind = int.from_bytes(code, "little"), KINDS.get(code[0])
-    if kind is None or word & reserved_bits(kind):
+    if kind is None or word & RESERVED_BITS[kind]:
         return None
     return kind(*[word >> offset & (1 << width) - 1 for _, offset, width, _ in FIELDS[kind]])

@@ -45,7 +45,10 @@ class Timeline(NamedTuple):
         lanes = group_of(slots, config.rows) * config.cols, group_of(slots, config.cols)
         return cls(
             np.array([0, LONG_AGO, 0]),
-            *(np.full(size, LONG_AGO) for size in (ring, window, config.multipliers, (tile, tile))),
+            np.full(ring, LONG_AGO),
+            np.full(window, LONG_AGO),
+            np.full(config.multipliers, LONG_AGO),
+            np.full((tile, tile), LONG_AGO),
             np.array(lanes, np.uint8),
             np.full((ADD_LATENCY, 3), LONG_AGO),
             np.empty((3, tile), np.uint8),

@@ -16,6 +16,7 @@ from dstc_model.isa.instructions import (
     INSTRUCTION_BYTES,
     KINDS,
     MULTIPLIER_BITS,
+    RESERVED_BITS,
     VERSIONS,
     Instruction,
     LoadC,
@@ -25,7 +26,6 @@ from dstc_model.isa.instructions import (
     Store,
     StoreClip,
     encode,
-    reserved_bits,
 )
 from dstc_model.isa.memory import (
     LINE_BYTES,
@@ -145,7 +145,7 @@ def with_a_reserved_bit() -> Iterator[tuple[Memory, Launch]]:
     """Each such bit of each instruction, as a program of its own."""
     for opcode, kind in KINDS.items():
         for bit in range(8 * INSTRUCTION_BYTES):
-            if reserved_bits(kind) >> bit & 1:
+            if RESERVED_BITS[kind] >> bit & 1:
                 word = (opcode | 1 << bit).to_bytes(INSTRUCTION_BYTES, "little")
                 yield np.frombuffer(padded(word), np.uint8), Launch(0, 1, 0, 0)
 

@@ -26,8 +26,9 @@ def testbench(config: Config, top: str, ports: list[Port]) -> str:
         expected = expect(config, case.job.image, case.job.launch)
         case.check(expected.memory)
         registers = {"base": BASE + sum(map(len, before)), **case.job.launch._asdict()}
-        jobs.append({"title": title, "registers": registers, "counters": expected.counters})
-        products += expected.counters["products"]
+        counters = expected.totals.counters
+        jobs.append({"title": title, "registers": registers, "counters": counters})
+        products += counters["products"]
         before.append(case.job.image)
         after.append(expected.memory)
     image, result = (_words(np.concatenate(each), config) for each in (before, after))
