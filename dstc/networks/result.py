@@ -126,6 +126,7 @@ class CompiledRun(NetworkRun):
     """The counters cover a whole program, so there are no `layers` and no dropped steps."""
 
     counters: dict[str, int] = field(repr=False)
+    memory_latency: int
     products: int
     dense_products: int
     """Both are the model's own, without those that move or pool its activations."""
@@ -158,6 +159,10 @@ class CompiledRun(NetworkRun):
     @property
     def traffic(self) -> dict[str, int]:
         return {name: self.counters[name] for name in TRAFFIC if self.counters}
+
+    @property
+    def latency(self) -> int:
+        return self.memory_latency
 
     @property
     def host_share(self) -> float | None:

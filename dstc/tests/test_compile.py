@@ -130,20 +130,8 @@ def folder(tmp_path):
 
 def test_other_operators_split_the_program_and_the_compiler_says_where(folder, cli):
     model, x, y = (folder.with_name(name) for name in ("model.onnx", "x.npy", "y.npy"))
-    said = cli(
-        "compile",
-        model,
-        "-o",
-        folder,
-        "--array",
-        "2x2",
-        "--tile",
-        8,
-        "--window",
-        4,
-        "--scratchpad",
-        8,
-    ).out
+    design = "--array", "2x2", "--tile", 8, "--window", 4, "--scratchpad", 8
+    said = cli("compile", model, "-o", folder, *design).out
     assert "gate: left to the caller in a split of the program, between parts 0 and 1" in said
     assert "last: left to the caller after the program, as the accelerator has no Softmax" in said
     facts = json.loads(cli("run", folder, "--input", x, "-o", y, "--json").out)
@@ -224,6 +212,18 @@ def test_pruning_is_a_runs_and_tuning_changes_only_the_time(tmp_path):
         by_layer.useful_macs,
         16 * by_layer.dense_cycles,
     )
+
+
+def test_the_model_follows_the_rtl_at_each_latency(folder):
+    x, cycles = whole(2, 3, 5, 7), []
+    for latency in 10, 200:
+        rtl, model = (dstc.run(folder, x, backend=b, latency=latency) for b in ("rtl", "model"))
+        assert (rtl.verified, rtl.estimated, model.verified, model.estimated) == (1, 0, 0, 1)
+        assert model.cycles == pytest.approx(rtl.cycles, rel=0.05)
+        assert (model.traffic, model.latency) == (rtl.traffic, latency)
+        assert model.output.tobytes() == rtl.output.tobytes()
+        cycles.append(rtl.cycles)
+    assert cycles[0] < cycles[1]
 
 
 def test_the_check_can_fail(folder):

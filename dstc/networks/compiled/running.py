@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -18,11 +18,14 @@ from dstc.networks.onnx.graph import Graph, Values, writes
 from dstc.networks.onnx.host import Host
 from dstc.networks.onnx.inputs import bind, load_inputs
 from dstc.networks.result import CompiledRun, Drift
+from dstc.running.backends import ESTIMATED
+from dstc.running.latency import checked_latency
 from dstc.running.options import BackendName, RunOptions
 from dstc.running.progress import progress_bar
 from dstc_model.compiler.whole import Program
 from dstc_model.config import Config, HardwareOptions, choose
 from dstc_model.errors import DstcWarning, InputError, VerificationError
+from dstc_model.estimate import estimate
 from dstc_model.golden.network import network_reference
 from dstc_model.golden.reference import Reference
 from dstc_model.isa.executor import Memory
@@ -49,16 +52,18 @@ def run_compiled(
 ) -> CompiledRun:
     model, ledger = read_compiled(folder), Ledger()
     backend = _checked_backend(folder, model.config, options)
+    latency = cast(int, checked_latency(options.get("latency"), model.config))
     inputs = bind(model.host, load_inputs(given, ledger))
     if output is not None:
         shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
         check_array_destination(output, shapes.get(model.host.outputs[0], (1, 1)), sparse=False)
     with ExitStack() as stack:
-        machine = None
-        if backend is BackendName.RTL:
-            title = f"{model.name} on the rtl (a design's first run builds it)"
-            bar = stack.enter_context(progress_bar(title, 1, options.get("progress", False)))
-            machine = _simulated(model, stack, bar.update)
+        title = f"{model.name} on the {backend}"
+        title += " (a design's first run builds it)" * (backend is BackendName.RTL)
+        bar = stack.enter_context(progress_bar(title, 1, options.get("progress", False)))
+        machine = _machine(
+            model, backend, latency, stack, lambda n: bar.update(n / len(model.parts))
+        )
         outcome = compute(model, inputs, machine, ledger)
     if output is not None:
         if not isinstance(first := next(iter(outcome.outputs.values())), np.ndarray):
@@ -69,7 +74,8 @@ def run_compiled(
         config=model.config,
         backend=str(backend),
         layers=[],
-        notes=model.notes + ledger.notes,
+        notes=model.notes + ledger.notes + (ESTIMATED,) * (backend is BackendName.MODEL),
+        memory_latency=latency,
         host_nodes=model.host_nodes,
         **vars(outcome),
     )
@@ -135,16 +141,25 @@ def _run_part(
     return {tensor.name: tensor.from_sums(sums[tensor.operation]) for tensor in part.outputs}
 
 
-def _simulated(
-    model: CompiledModel, stack: ExitStack, progress: Callable[[float], object]
-) -> Machine:
+def _machine(
+    model: CompiledModel,
+    backend: BackendName,
+    latency: int,
+    stack: ExitStack,
+    progress: Callable[[float], object],
+) -> Machine | None:
+    if backend is BackendName.GOLDEN:
+        return None
+    if backend is BackendName.MODEL:
+        return lambda program, memory: (
+            estimate(model.config, memory, program.launch, latency, progress).counters
+        )
     from dstc_verif.accelerator.compiled import CompiledAccelerator
 
     accelerator = stack.enter_context(CompiledAccelerator(model.config))
 
     def run(program: Program, memory: Memory) -> dict[str, int]:
-        parts = len(model.parts)
-        report = accelerator.run(memory, program.launch, progress=lambda n: progress(n / parts))
+        report = accelerator.run(memory, program.launch, latency=latency, progress=progress)
         if report.fault is not Fault.NONE:
             raise VerificationError(f"{model.name}: the RTL ended with {FAULTS[report.fault]}")
         return report.counters
@@ -162,10 +177,7 @@ def _checked_backend(folder: Path, config: Config, options: RunOptions) -> Backe
             f"{folder}: was compiled for {config}, which differs in its {key}; "
             "leave the hardware options out, or compile the model again"
         )
-    if unused := sorted(given.keys() - {"backend", "progress"}):
+    if unused := sorted(given.keys() - {"backend", "latency", "progress"}):
         flag = unused[0].replace("_", "-")
         raise InputError(f"{folder}: a compiled model takes no --{flag}; leave that option out")
-    backend = choose(BackendName, given.get("backend", BackendName.RTL), "backend")
-    if backend is BackendName.MODEL:
-        raise InputError("the accelerator has no exact cycle model; use the rtl backend")
-    return backend
+    return choose(BackendName, given.get("backend", BackendName.RTL), "backend")
