@@ -44,7 +44,8 @@ def _packs(
     reach: Indices, a: Indices, b: Indices, rows: Indices, cols: Indices, most: int
 ) -> Indices:
     firsts, count = np.zeros(len(reach) + 1, np.int64), 0
-    while (first := firsts[count]) < len(reach):
+    while firsts[count] < len(reach):
+        first = firsts[count]
         end = min(first + most, reach[first])
         count += 1
         firsts[count] = _fitting(b, cols, first, _fitting(a, rows, first, end))
