@@ -84,8 +84,11 @@ def compare(case: str, arguments: list[str | Path], sides: list[Side], repeats: 
             side.empty_cache()
         return side.run(arguments)
 
-    for side in sides:  # for the first run, this leaves only Python's bytecode
-        side.run(["--help"] if case == "first" else arguments)
+    for side in sides:
+        side.run(["--help"])  # leaves Python's bytecode, and nothing else
+        if case in {"product", "network"}:
+            side.run(["run", DEMO_LAYER])  # the simulator's build
+            side.run([*arguments, "--backend", "model"])  # Numba's loops
     rounds = [[timed(side) for side in sides] for _ in range(repeats)]
     before, now = map(min, zip(*rounds, strict=True))
     return [CASES[case], str(before), str(now), f"{now.seconds / before.seconds:.2f}"]
