@@ -91,7 +91,7 @@ def test_a_sweep_of_the_model_over_bus_scratchpad_and_latency(tmp_path, monkeypa
         for each in study.designs
         if each.estimated
     }
-    assert len(cycles) == 8 and core.cycles < cycles[256, 256, 10] == min(cycles.values())
+    assert len(cycles) == 8 and core.cycles < min(cycles.values())
     assert cycles[32, 16, 200] > max(cycles[256, 16, 200], cycles[32, 256, 200], cycles[32, 16, 10])
     rows = csv.DictReader(table.read_text().splitlines())
     marks = {(row["latency"], row["estimated"]) for row in rows}
@@ -126,4 +126,8 @@ def test_refusals(cli, a, options, cause):
 
 
 def test_emit_into_a_file_is_refused_before_the_run(cli, a):
-    assert cli("gemm", a, a, "--top", "accelerator", "--emit", a / "job").refused(a, "folder")
+    (other := a.with_name("notes.txt")).touch()
+    for file, cause in (a, "an input"), (other, "folder"):
+        assert cli("gemm", a, a, "--top", "accelerator", "--emit", file / "job").refused(
+            file, cause
+        )

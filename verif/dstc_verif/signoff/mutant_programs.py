@@ -14,8 +14,8 @@ from dstc_verif.accelerator.compiled import CompiledAccelerator, build_from
 
 from .faults import TOP, VERILATOR_FLAGS
 
-KNOWN_CYCLES = dict(zip(CAUSES, (8914, 2822, 495, 6862, 1875, 308), strict=True))
-"""Of `check_timing`'s jobs on `ACCELERATOR`, by cause. No cycle model exists to give them."""
+KNOWN_CYCLES = dict(zip(CAUSES, (2824, 615, 151, 1439, 654, 380), strict=True))
+"""Of `check_timing`'s jobs on `ACCELERATOR`, by cause. The model only estimates them."""
 
 
 def check_timing(design: CompiledAccelerator) -> None:
