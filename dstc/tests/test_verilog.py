@@ -133,7 +133,7 @@ def test_the_integration_page_leads_to_a_replaced_ram(tmp_path, cli, monkeypatch
     monkeypatch.chdir(tmp_path)
     assert cli(*export.split()[1:]).status == 0 and passes(shell(tmp_path, rest))
     folder = tmp_path / "npu"
-    assert "| even_lines " in (folder / "dstc_accelerator_ports.md").read_text()
+    assert "| even_words " in (folder / "dstc_accelerator_ports.md").read_text()
     (folder / "my_ram.v").write_text(wrapper)
     (folder / "sram.v").write_text(sram)
     assert passes(shell(folder, last))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -13,7 +13,7 @@ from dstc_model.isa.instructions import SLOT_BITS, Pad
 from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, capacity
 
 from .streams import LINE_BITS
-from .words import spread
+from .words import spread, turned
 
 
 def ram(m: Module, name: str, shape: Any, depth: int, **write: Any) -> tuple[Any, Any]:
@@ -77,24 +77,27 @@ class Scratchpad(wiring.Component):
             m.d.comb += [write.data.eq(fill.data), look.data.eq(read.data)]
             m.d.comb += [read.en.eq(look.en), read.addr.eq(look.addr)]
 
-        # A piece may straddle two lines, so even and odd lines are in RAMs of their own.
-        fill, look = self.fill.line, self.look.value
-        place_bits = exact_log2(LINE_BITS // bits)
-        line, halves = look.addr[place_bits:], []
-        for parity, name in enumerate(("even_lines", "odd_lines")):
-            write, read = ram(m, name, LINE_BITS, lines // 2)
+        # A piece may straddle two words, so even and odd words are in RAMs of their own. A word is
+        # half a line if that holds a piece, as less then has to be chosen from.
+        fill, look, tile = self.fill.line, self.look.value, self._config.tile
+        width = max(tile * bits, LINE_BITS // 2)
+        place_bits, per_line = exact_log2(width // bits), LINE_BITS // width
+        word, halves = look.addr[place_bits:], []
+        for parity, name in enumerate(("even_words", "odd_words")):
+            write, read = ram(m, name, width, lines * per_line // 2)
+            written = Cat(Const(parity, per_line - 1), fill.addr)
             m.d.comb += [
-                write.en.eq(fill.en[self._pad] & (fill.addr[0] == parity)),
-                write.addr.eq(fill.addr >> 1),
-                write.data.eq(fill.data),
+                write.en.eq(fill.en[self._pad] & (written[0] == parity)),
+                write.addr.eq(written >> 1),
+                write.data.eq(fill.data.word_select(parity % per_line, width)),
                 read.en.eq(look.en),
-                read.addr.eq((line + 1 - parity) >> 1),
+                read.addr.eq((word + 1 - parity) >> 1),
             ]
             halves.append(read.data)
         start = Signal(place_bits + 1, reset_less=True)
         with m.If(look.en):
             m.d.sync += start.eq(look.addr)
-        m.d.comb += look.data.eq(_piece(m, Cat(halves), start, self._config.tile, bits))
+        m.d.comb += look.data.eq(_piece(m, Cat(halves), start, tile, bits))
         return m
 
 
@@ -110,7 +113,4 @@ def _piece(m: Module, ring: Value, start: Value, tile: int, bits: int) -> Value:
     odd = named(m, select(blocks[1::2], block[1:]), "odd_block")
     from_odd = named(m, below(offset, tile) ^ block[0].replicate(tile), "from_odd")
     mask = named(m, spread(from_odd, bits), "mask")
-    piece = named(m, even & ~mask | odd & mask, "turned")
-    for level, turn in enumerate(iter(offset)):
-        piece = named(m, Mux(turn, piece.rotate_right(bits << level), piece), "turned")
-    return piece
+    return turned(m, even & ~mask | odd & mask, offset, -bits)

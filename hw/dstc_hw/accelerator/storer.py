@@ -3,23 +3,25 @@
 from enum import IntEnum
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
+from amaranth.utils import ceil_log2, exact_log2
 
 from dstc_hw.arithmetic import circuits_of
 from dstc_hw.core.streams import beat_layout
-from dstc_hw.logic import transfer
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.isa.memory import block_bits, store_lines
 
 from .finishing import finish
+from .line_packer import LinePacker
 from .streams import HEADER, LINE_BITS, STORE, WRITE_PORT
 from .tiles import DBuffer, groups
-from .words import divided_up, packed, packing_moves, popcount
+from .words import divided_up, packed, packing_moves, popcount, turned
+
+HEADER_WORD = 1 << ceil_log2(HEADER.size)
 
 
 class Pass(IntEnum):
@@ -33,48 +35,6 @@ class Pass(IntEnum):
     BITMAPS = 5
     VALUES = 6
     POOL = 7
-
-
-class LinePacker(wiring.Component):
-    """Joins runs of bits into lines, and pads the line in which a section ends with zeros.
-
-    `length` is a multiple of `unit`, and the bits beyond it are zero.
-    """
-
-    i: stream.Interface
-    o: stream.Interface
-    empty: Signal
-
-    def __init__(self, width: int, unit: int) -> None:
-        self._unit_bits = exact_log2(unit)
-        run = data.StructLayout({"bits": width, "length": range(width + 1), "end": 1})
-        lines = stream.Signature(LINE_BITS)
-        super().__init__({"i": In(stream.Signature(run)), "o": Out(lines), "empty": Out(1)})
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        run, unit_bits = self.i.p, self._unit_bits
-        held, ending = Signal(LINE_BITS + len(run.bits)), Signal()
-        units = Signal(exact_log2(2 * LINE_BITS) - unit_bits)
-        full, partial = units[-1], units[:-1]
-        m.d.comb += [
-            self.o.p.eq(held),
-            self.o.valid.eq(full | ending & partial.any()),
-            self.i.ready.eq(~ending & (~full | self.o.ready)),
-            self.empty.eq(units == 0),
-        ]
-        staying = Mux(transfer(self.o), held >> LINE_BITS, held)
-        with m.If(transfer(self.i)):
-            m.d.sync += [
-                held.eq(staying | run.bits << partial.shift_left(unit_bits)),
-                units.eq(partial + run.length[unit_bits:]),
-                ending.eq(run.end),
-            ]
-        with m.Elif(transfer(self.o)):
-            m.d.sync += [held.eq(staying), units.eq(Mux(full, partial, 0))]
-        with m.Elif(self.empty):
-            m.d.sync += ending.eq(0)
-        return m
 
 
 class Storer(wiring.Component):
@@ -93,8 +53,11 @@ class Storer(wiring.Component):
         m = Module()
         config, store, circuits = self._config, self.store.p, circuits_of(self._config.dtype)
         m.submodules.tile = tile = DBuffer(config)
-        width = max(config.cols * SUM_BITS, HEADER.size)
-        m.submodules.packer = packer = LinePacker(width, unit=min(config.cols, 8))
+        m.submodules.packer = packer = LinePacker(
+            width=max(config.cols * SUM_BITS, HEADER_WORD),
+            unit=min(config.cols, 8),
+            spill=(config.cols - 1) * config.dtype.bits,
+        )
         wiring.connect(m, wiring.flipped(self.d), tile.d)
         wiring.connect(m, packer.o, wiring.flipped(self.memory.line))
 
@@ -106,7 +69,7 @@ class Storer(wiring.Component):
         bitmap = Cat(value.any() for value in p.values)
         p.register(bitmap=bitmap, moves=packing_moves(m, bitmap), count=popcount(m, bitmap))
         p.register(values=packed(m, Cat(p.values), p.bitmap, p.moves))
-        moves = self._emit(m, p, packer.i)
+        moves = self._emit(m, p, packer)
         with m.If(moves & p.final):
             m.d.sync += all_packed.eq(1)
         with m.If(tile.release):
@@ -140,7 +103,7 @@ class Storer(wiring.Component):
                 m.next = "idle"
         return visits
 
-    def _emit(self, m: Module, p: Pipeline, run: stream.Interface) -> Value:
+    def _emit(self, m: Module, p: Pipeline, packer: LinePacker) -> Value:
         """The pipeline's end. Return whether an item leaves it."""
         config, span, bits = self._config, self.memory.span, self._config.dtype.bits
         groups_per_block = block_bits(config) // config.cols
@@ -149,15 +112,18 @@ class Storer(wiring.Component):
             Signal(groups(config) // groups_per_block),
             Signal(range(config.tile**2 + 1)),
         )
-        ready = Signal()
+        run, ready = packer.i, Signal()
         valid = p.end(ready)
+        values = turned(
+            m, p.values, packer.place[exact_log2(bits) :][: exact_log2(config.cols)], bits
+        )
 
         def request(lines: Any) -> None:
             m.d.comb += [span.valid.eq(valid), ready.eq(span.ready), span.p.lines.eq(lines)]
 
         def append(run_bits: Any, length: Any) -> None:
-            m.d.comb += [run.valid.eq(valid), ready.eq(run.ready)]
-            m.d.comb += [run.p.bits.eq(run_bits), run.p.length.eq(length)]
+            m.d.comb += [run.valid.eq(valid), ready.eq(run.ready), run.p.length.eq(length)]
+            m.d.comb += run.p.bits.eq(run_bits.replicate(len(run.p.bits) // len(run_bits)))
 
         m.d.comb += [span.p.address.eq(self.store.p.address), run.p.end.eq(p.end_of_pass)]
         with m.Switch(p.kind):
@@ -176,11 +142,12 @@ class Storer(wiring.Component):
                 bitmap_lines = divided_up(sum(iter(blocks)), LINE_BITS // block_bits(config))
                 request(1 + bitmap_lines + divided_up(count, LINE_BITS // bits))
             with m.Case(Pass.HEADER):
-                append(blocks | count.shift_left(HEADER["count"].offset), HEADER.size)
+                header = blocks | count.shift_left(HEADER["count"].offset)
+                append(header | Const(0, HEADER_WORD), HEADER.size)
             with m.Case(Pass.BITMAPS):
                 append(p.bitmap, Mux(blocks.bit_select(block, 1), config.cols, 0))
             with m.Case(Pass.VALUES):
-                append(p.values, p.count * bits)
+                append(values, p.count * bits)
             with m.Case(Pass.POOL):
                 m.d.comb += ready.eq(1)
         with m.If(self.store.ready):

@@ -34,6 +34,14 @@ def spread(mask: Value, width: int) -> Value:
     return Cat(Mux(bit, Const((1 << width) - 1), 0) for bit in iter(mask))
 
 
+def turned(m: Module, word: Value, turns: Value, bits: int) -> Value:
+    """`word` rotated upwards by `turns` times `bits`, which may be negative."""
+    word = named(m, word, "turned")
+    for level, turn in enumerate(iter(turns)):
+        word = named(m, Mux(turn, word.rotate_left(bits << level), word), "turned")
+    return word
+
+
 def packing_moves(m: Module, keep: Value) -> list[Value]:
     """How to push the kept elements together: in round r, those marked go down 2**r places.
 
