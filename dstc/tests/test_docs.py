@@ -1,5 +1,7 @@
 """The README's commands and snippets run, and the manual holds together."""
 
+import ast
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -82,3 +84,15 @@ def test_help_has_an_example(command, cli, capsys):
     with pytest.raises(SystemExit):
         cli(command, "--help")
     assert f"example:\n  dstc {command}" in capsys.readouterr().out
+
+
+def test_the_examples_import_only_what_exists():
+    """Some need tools that the tests lack, and so run only from their own `make` targets."""
+    names = {
+        f"{node.module}.{each.name}"
+        for file in (ROOT / "examples").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("dstc")
+        for each in node.names
+    }
+    assert names and all(pkgutil.resolve_name(name) is not None for name in names)

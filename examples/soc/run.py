@@ -72,8 +72,8 @@ def firmware(build: Path, folder: Path) -> bytes:
     return binary.read_bytes()
 
 
-def soc_verilog(build: Path, config: Config) -> str:
-    (build / "soc.il").write_text(rtlil.convert(SoC(config), "soc", emit_src=False))
+def soc_verilog(build: Path, accelerator: str) -> str:
+    (build / "soc.il").write_text(rtlil.convert(SoC(accelerator), "soc", emit_src=False))
     tools.run("yosys", ["-q", "-p", "read_rtlil soc.il; proc; write_verilog soc.v"], build)
     return (build / "soc.v").read_text()
 
@@ -93,7 +93,8 @@ def main() -> None:
 
     config = Config.of(**HARDWARE)
     cpu = (build / "cpu" / "pythondata_cpu_picorv32" / "verilog" / "picorv32.v").read_text()
-    verilog = cpu + top_verilog(config) + soc_verilog(build, config)
+    accelerator = top_verilog(config)
+    verilog = cpu + accelerator + soc_verilog(build, accelerator)
     defines, flags = {"BUS_BYTES": config.bus // 8}, ["-Wno-fatal"]
     board = build_library(verilog, "soc", HERE / "board.cpp", defines, flags)
     if status := board.run(ram, RAM_BYTES, ctypes.c_int64(MOST_CYCLES)):

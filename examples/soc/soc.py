@@ -4,8 +4,7 @@ from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.top import port_table
-from dstc_model.config import Config
+from dstc_synth.export.ports import ports_of
 
 IRQ = 3
 """The processor's lowest free one. It is taken as a level."""
@@ -18,11 +17,11 @@ CPU = {
 class SoC(wiring.Component):
     """The accelerator's registers are from 0x80000000 up. All else goes to the port `mem`."""
 
-    def __init__(self, config: Config) -> None:
-        self._ports = {port.name: port for port in port_table(config)}
+    def __init__(self, accelerator_verilog: str) -> None:
+        self._ports = ports_of(accelerator_verilog, "dstc_accelerator")
         members = {"mem_valid": Out(1), "mem_ready": In(1), "mem_addr": Out(32), "trap": Out(1)}
         members |= {"mem_wdata": Out(32), "mem_wstrb": Out(4), "mem_rdata": In(32)}
-        for name, direction, width in self._ports.values():
+        for name, direction, width in self._ports:
             if name.startswith("m_axi_"):
                 members[name] = (In if direction == "input" else Out)(width)
         super().__init__(members)
@@ -31,7 +30,7 @@ class SoC(wiring.Component):
         m = Module()
         wires = {"clk": ClockSignal(), "rst": ResetSignal()}
         accelerator, adapter = {}, {}
-        for name, direction, width in self._ports.values():
+        for name, direction, width in self._ports:
             wire = wires.setdefault(name, getattr(self, name, Signal(width, name=name)))
             accelerator[f"{direction[0]}_{name}"] = wire
             if name.startswith("s_axil_") and not name.endswith("resp"):
