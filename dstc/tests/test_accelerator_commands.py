@@ -92,6 +92,9 @@ def test_a_sweep_of_the_model_over_bus_scratchpad_and_latency(tmp_path, monkeypa
         if each.estimated
     }
     assert len(cycles) == 8 and core.cycles < min(cycles.values())
+    for scratchpad in 16, 256:  # at a short latency, the smaller one may be the quicker
+        alike = [count for (_, size, _), count in cycles.items() if size == scratchpad]
+        assert cycles[256, scratchpad, 10] == min(alike)
     assert cycles[32, 16, 200] > max(cycles[256, 16, 200], cycles[32, 256, 200], cycles[32, 16, 10])
     rows = csv.DictReader(table.read_text().splitlines())
     marks = {(row["latency"], row["estimated"]) for row in rows}
