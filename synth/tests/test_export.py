@@ -1,8 +1,8 @@
-import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from uuid import uuid4
 
 import grimp
 from amaranth import Module
@@ -50,7 +50,7 @@ def test_only_an_edit_of_the_hardware_rebuilds_the_verilog(tmp_path):
 
     def edit(name):
         with (tmp_path / name).open("a") as file:
-            file.write(f"# {tmp_path} {os.getpid()}\n")
+            file.write(f"# {uuid4()}\n")
 
     verilog.top_verilog(Config.of(**TINY))
     edit("dstc_model/tuning/__init__.py")
@@ -68,7 +68,8 @@ def test_an_engine_outside_our_packages_is_part_of_the_key(tmp_path, monkeypatch
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for label in "First", "Second":
         code = f"from {module} import {name}\nclass {label}({name}): ...\nMine = {label}\n"
-        (tmp_path / "my_engine.py").write_text(code)
+        # The comment keeps an earlier run's Verilog, which is cached, from serving this one.
+        (tmp_path / "my_engine.py").write_text(f"{code}# {uuid4()}\n")
         verilog._code_digest.cache_clear()  # as in a new process
         assert f"module dstc_core_{label.lower()}(" in verilog.top_verilog(config)
         del sys.modules["my_engine"]
