@@ -95,6 +95,7 @@ HARDWARE = _group(
     tile=Option("side of the output tile", "N", int, default=f"{_USUAL.tile}; baselines: 16"),
     window=Option("steps in flight", "N", int, default=_USUAL.window),
     pack=Option("the most steps that enter in a cycle", "1|2|4", int, default=_USUAL.pack),
+    banks=Option("of condensed's sums", "N", int, default="twice the array's longer side"),
     top=Option("bare, or with memory ports and instructions", choices=Top, default=_USUAL.top),
     bus=Option("bits of the accelerator's memory port", "BITS", int, default=_USUAL.bus),
     scratchpad=Option("KiB of the accelerator's buffers", "KIB", int, default=_USUAL.scratchpad),

@@ -38,6 +38,7 @@ LINGERING = Engine(
     circuit=f"{__name__}:Lingering",
     cycle_model=f"{__name__}:Lingering.cycles",
     sparse=False,
+    uncompressed=True,
     window=None,
     lanes=Lanes.MODULO,
     two_four=False,

@@ -10,7 +10,7 @@ from dstc_hw.arithmetic import Adder
 from dstc_hw.core.control import TileControl
 from dstc_hw.core.decoder import Decoder
 from dstc_hw.core.merger import Bank
-from dstc_hw.engines.condensed.condensed import BlockSequencer
+from dstc_hw.engines.condensed.collector import OperandCollector
 from dstc_hw.engines.decoupled.collector import Collector
 from dstc_hw.engines.decoupled.dealer import Dealer
 from dstc_hw.engines.decoupled.picker import Picker
@@ -73,8 +73,8 @@ def drop_a_product(m, picker):
         m.d.comb += picker.valid.eq(0)
 
 
-def ignore_hazards(m, sequencer):
-    m.d.comb += sequencer.issue.eq(sequencer.step.valid)
+def ignore_hazards(m, collector):
+    m.d.comb += collector.accesses[0].valid.eq(collector.busy)
 
 
 def miss_the_last_write(m, bank):
@@ -101,7 +101,7 @@ def test_proof_holds(name):
         ("handshake", TileControl, withdraw_d, r"\.d is steady"),
         ("window", Collector, take_every_step, "no needed slot is filled"),
         ("decoupled", Picker, drop_a_product, "no product is lost|once and in order"),
-        ("condensed", BlockSequencer, ignore_hazards, "a sum rests|once and in order"),
+        ("condensed", OperandCollector, ignore_hazards, "a sum rests|once and in order|one access"),
         ("merger", Bank, miss_the_last_write, "up to date"),
         ("axi", Master, end_bursts_early, "WLAST"),
     ],

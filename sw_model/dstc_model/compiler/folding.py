@@ -88,7 +88,10 @@ def _tile_cycles(fold: Fold, used: int, config: Config) -> int:
     """Of a tile in which so many parts have work."""
     engine, width = config.engine, fold.narrow.length
     lanes, others = _lanes(fold, config)
-    if not engine.sparse:
+    if engine.uncompressed:
+        slots = np.arange(width) * fold.parts + np.arange(fold.parts)[:, None]
+        turns = sum(len(set(own // lanes)) for own in slots)
+    elif not engine.sparse:
         turns = fold.parts * config.tile // lanes
     elif engine.lanes is Lanes.PACKED:
         turns = used * -(-width // lanes)

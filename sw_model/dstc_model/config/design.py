@@ -8,13 +8,15 @@ from typing import Any, Self, TypedDict, Unpack
 
 from dstc_model.errors import InputError
 
-from .engines import DECOUPLED, ENGINES, Engine
+from .engines import DECOUPLED, ENGINES, Engine, Lanes
 from .operand_types import DTYPES, FP16, DType
 from .record import choose
 
 SUM_BITS = 32
 ADD_LATENCY = 3
 """Cycles from reading a sum until the updated sum can be read."""
+BANK_QUEUE = 4
+"""Rows of products that can wait for a bank, in each queue of `condensed`."""
 DOT_LENGTH = 4
 """Products in one dot product of the inner-product engines."""
 
@@ -46,6 +48,7 @@ class HardwareOptions(TypedDict, total=False):
     tile: int | None
     window: int | None
     pack: int | None
+    banks: int | None
     top: str | None
     bus: int | None
     scratchpad: int | None
@@ -74,6 +77,8 @@ class Config:
     """KiB that the accelerator's scratchpads may take."""
     pack: int = 1
     """The most steps that enter in one cycle, and share a slot of the window."""
+    banks: int | None = None
+    """Of the accumulation buffer, where sums are not tied to lanes. None is the usual number."""
 
     @classmethod
     def of(cls, **options: Unpack[HardwareOptions]) -> Self:
@@ -97,6 +102,7 @@ class Config:
             bus=_whole(given.get("bus", DEFAULT_BUS), "bus"),
             scratchpad=_whole(given.get("scratchpad", DEFAULT_SCRATCHPAD), "scratchpad"),
             pack=_whole(given.get("pack", 1), "pack"),
+            banks=_whole(given["banks"], "banks") if "banks" in given else None,
         )
 
     def __post_init__(self) -> None:
@@ -123,10 +129,26 @@ class Config:
                 f"the {self.engine} engine has no window to pack steps into; "
                 "use decoupled, or leave that option out"
             )
+        self._check_banks(usual=smallest)
         if self.top is Top.ACCELERATOR:
             self._check_accelerator()
         elif (self.bus, self.scratchpad) != (DEFAULT_BUS, DEFAULT_SCRATCHPAD):
             raise InputError("the bare core has no bus or scratchpad; add --top accelerator")
+
+    def _check_banks(self, usual: int) -> None:
+        if self.engine.lanes is not Lanes.PACKED:
+            if self.banks is not None:
+                raise InputError(
+                    f"the {self.engine} engine has a bank for each lane; "
+                    "use condensed, or leave --banks out"
+                )
+        elif self.banks is None:
+            object.__setattr__(self, "banks", usual)
+        elif not _power_of_two(self.banks, self.rows, self.tile):
+            raise InputError(
+                f"{self.banks} banks do not suit the {self.array} array and tile {self.tile}; "
+                f"use a power of two from {self.rows} to {self.tile}"
+            )
 
     def _check_accelerator(self) -> None:
         if not self.engine.sparse:
@@ -166,6 +188,12 @@ class Config:
         return self.window
 
     @property
+    def bank_count(self) -> int:
+        """`banks`, on the engine that has them."""
+        assert self.banks is not None
+        return self.banks
+
+    @property
     def beat_shape(self) -> tuple[int, int]:
         """Rows and columns of the block of sums that one transfer of C or D carries."""
         return self.rows // 2, self.cols
@@ -191,6 +219,8 @@ class Config:
         }
         if self.pack > 1:
             options["pack"] = self.pack
+        if self.banks:
+            options["banks"] = self.banks
         if self.top is Top.ACCELERATOR:
             options |= {"bus": self.bus, "scratchpad": self.scratchpad}
         return options
@@ -198,7 +228,8 @@ class Config:
     def __str__(self) -> str:
         window = f", window {self.window}" if self.window else ""
         pack = f", pack {self.pack}" if self.pack > 1 else ""
-        sizes = f"{self.array}, tile {self.tile}{window}{pack}"
+        banks = f", {self.banks} banks" if self.banks else ""
+        sizes = f"{self.array}, tile {self.tile}{window}{pack}{banks}"
         return f"{self.engine} {self.top}, {self.dtype}, {sizes}"
 
 

@@ -36,6 +36,8 @@ class Engine(Record):
     """Its `CycleModel`."""
     sparse: bool
     """Whether steps with an empty side are dropped. If not, its time depends on no operand."""
+    uncompressed: bool
+    """Whether it is sent its operands' zeros, so that a bitmap tells them from the padding."""
     window: int | None
     """The default depth of its window, if it has one."""
     lanes: Lanes
@@ -52,6 +54,7 @@ DECOUPLED = Engine(
     circuit="dstc_hw.engines.decoupled.decoupled:Decoupled",
     cycle_model="dstc_model.timing.engines:decoupled",
     sparse=True,
+    uncompressed=False,
     window=10,
     lanes=Lanes.SCRAMBLED,
     two_four=False,
@@ -64,18 +67,20 @@ CONDENSED = Engine(
     circuit="dstc_hw.engines.condensed.condensed:Condensed",
     cycle_model="dstc_model.timing.engines:condensed",
     sparse=True,
+    uncompressed=False,
     window=None,
     lanes=Lanes.PACKED,
     two_four=False,
-    blocks=("multiply-add", "locator", "array", "scatter merger"),
+    blocks=("multiply-add", "locator", "array", "accumulation buffer"),
     colour="#d55e00",
-    area_caveat="condensed has a merger of our own; its area is not the paper's",
+    area_caveat="the paper gives no sizes for condensed's banks and queues, so its area is our estimate",
 )
 DENSE = Engine(
     "dense",
     circuit="dstc_hw.engines.baselines.dense:Dense",
     cycle_model="dstc_model.timing.engines:dense",
     sparse=False,
+    uncompressed=True,
     window=None,
     lanes=Lanes.MODULO,
     two_four=False,
@@ -88,6 +93,7 @@ INNER = Engine(
     circuit="dstc_hw.engines.baselines.inner:Inner",
     cycle_model="dstc_model.timing.engines:inner",
     sparse=False,
+    uncompressed=False,
     window=None,
     lanes=Lanes.NONE,
     two_four=False,

@@ -19,10 +19,8 @@ def drained(batch: Batch, config: Config) -> NDArray[np.bool_]:
     beats = np.zeros((batch.tiles, config.beats), np.bool_)
     if len(batch.c.beat):
         beats[batch.c.tile_of_beat, batch.c.beat] = True
-    bitmaps = batch.a.bitmap.view(np.int64), batch.b.bitmap.view(np.int64)
-    _multiply_bitmaps(
-        beats.reshape(-1, *config.beat_grid), batch.starts, *bitmaps, *config.beat_shape
-    )
+    grids = beats.reshape(-1, *config.beat_grid)
+    _multiply_bitmaps(grids, batch.starts, *batch.bitmaps_sent, *config.beat_shape)
     return beats
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.config import Config
+from dstc_model.jit import jit
 from dstc_model.workloads import Array, Indices
 
 
@@ -60,6 +61,21 @@ class Batch(NamedTuple):
     c: Packets
     two_four: bool = False
     """The promise that every column of B has at most two non-zeros in each four steps."""
+    extents: Indices | None = None
+    """If zeros are sent too: for A and for B, each step's bitmap of all that is not padding."""
+
+    @property
+    def bitmaps_sent(self) -> tuple[Indices, Indices]:
+        if self.extents is None:
+            return self.a.bitmap.view(np.int64), self.b.bitmap.view(np.int64)
+        return self.extents[0], self.extents[1]
+
+    def sides_sent(self, tile: int) -> tuple[Side, Side]:
+        if self.extents is None:
+            return self.a, self.b
+        return _with_zeros(self.a, self.extents[0], tile), _with_zeros(
+            self.b, self.extents[1], tile
+        )
 
     @property
     def tiles(self) -> int:
@@ -68,6 +84,22 @@ class Batch(NamedTuple):
     @property
     def steps(self) -> int:
         return int(self.starts[-1])
+
+
+def _with_zeros(side: Side, extent: Indices, tile: int) -> Side:
+    values = np.zeros((len(extent) + 1) * tile, side.values.dtype)
+    _spread(side.bitmap.view(np.int64), side.offset, side.values, extent, values.reshape(-1, tile))
+    return Side(extent.view(np.uint64), np.arange(len(extent)) * tile, values)
+
+
+@jit
+def _spread(bitmap: Indices, offset: Indices, packed: Array, extent: Indices, out: Array) -> None:
+    for step in range(len(extent)):
+        taken, slot = offset[step], 0
+        for position in range(out.shape[1]):
+            if bitmap[step] >> position & 1:
+                out[step, slot], taken = packed[taken], taken + 1
+            slot += extent[step] >> position & 1
 
 
 class Timing(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ class WorkList:
     """
 
     def __init__(self, workload: Workload, plan: Plan) -> None:
+        self._fold = plan.fold
         workload, plan = plan.on_hardware(workload)
         self.workload, self.plan, self.config = workload, plan, plan.config
         self.initial = InitialSums(workload, plan)
@@ -84,11 +85,23 @@ class WorkList:
                 counts, sides = pair_steps(a, b, some, room, self.plan, drop_empty)
                 if (kept := counts > 0).any():
                     sent, share = True, load[start:end].sum() / whole
-                    yield self._part(group, some[:, kept], share, counts[kept], sides)
+                    part = self._part(group, some[:, kept], share, counts[kept], sides)
+                    yield part if drop_empty else self._whole(part, self.plan.mnk[2])
         if not sent:
-            values = np.zeros(MAX_TILE, f"u{self.config.dtype.bits // 8}")
-            empty = Side(np.zeros(1, np.uint64), np.zeros(1, np.int64), values)
-            yield self._part(0, np.zeros((2, 1), np.int64), 1, np.ones(1, np.int64), [empty, empty])
+            yield self._zeros(np.zeros((2, 1), np.int64), 1)
+
+    def blanks(self, depth: int) -> Iterator[tuple[Batch, int]]:
+        """A tile of zeros for each shape that tiles have, and how many have that shape."""
+        for (row, down), (col, across) in product(
+            self.plan.rows.kinds(), self.plan.columns.kinds()
+        ):
+            blank = self._whole(self._zeros(np.array([[row], [col]]), depth), depth)
+            yield blank.batch, self.plan.groups * down * across
+
+    @property
+    def turns(self) -> int:
+        """How many parts of a fold take turns at the steps."""
+        return self._fold.parts if self._fold else 1
 
     def candidates(self, a: Operand, b: Operand, only_met: bool) -> tuple[Tiles, Indices]:
         """In the schedule's order, all tiles or those with steps; and the most that each has."""
@@ -102,6 +115,27 @@ class WorkList:
             steps = np.full(tiles.shape[1], self.plan.mnk[2])
         order = self.plan.tile_order(*tiles)
         return tiles[:, order], steps[order]
+
+    def _zeros(self, tile: Tiles, depth: int) -> Part:
+        values = np.zeros(MAX_TILE, f"u{self.config.dtype.bits // 8}")
+        empty = Side(np.zeros(depth, np.uint64), np.zeros(depth, np.int64), values)
+        return self._part(0, tile, 1, np.array([depth]), [empty, empty])
+
+    def _whole(self, part: Part, depth: int) -> Part:
+        """With its extents, if the engine takes zeros. What a fold adds is padding too."""
+        if not self.config.engine.uncompressed:
+            return part
+        strips = self.plan.rows, self.plan.columns
+        inside = [each.inside(at) for each, at in zip(strips, part.tiles, strict=True)]
+        own = np.full((2, 1, self.turns), -1)
+        if self._fold:
+            slots = np.arange(self._fold.narrow.length)[:, None] * self.turns + np.arange(
+                self.turns
+            )
+            own[0 if self._fold.narrow_rows else 1] = (1 << slots).sum(axis=0)
+        extents = np.array(inside)[:, :, None] & own[:, :, np.arange(depth) % self.turns]
+        extents = np.ascontiguousarray(extents[::-1] if self.plan.mapping.swap else extents)
+        return part._replace(batch=part.batch._replace(extents=extents.reshape(2, -1)))
 
     def _part(
         self, group: int, tiles: Tiles, share: float, counts: Indices, sides: list[Side]

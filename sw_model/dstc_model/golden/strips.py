@@ -31,6 +31,19 @@ class Strips:
             slots < len(self.placement), self.placement.take(slots, mode="clip"), NOBODY
         )
 
+    def inside(self, strips: Indices) -> Indices:
+        """For each of these strips, a bitmap of the slots that hold a fibre."""
+        bitmaps: Indices = ((self.fibres(strips) != NOBODY) << np.arange(self.tile)).sum(axis=1)
+        return bitmaps
+
+    def kinds(self) -> list[tuple[int, int]]:
+        """One strip for each bitmap that `inside` gives, and how many strips it stands for."""
+        if self.placement is None:
+            return [(0, self.count - 1), (self.count - 1, 1)]
+        every = self.inside(np.arange(self.count))
+        _, firsts, counts = np.unique(every, return_index=True, return_counts=True)
+        return list(zip(firsts.tolist(), counts.tolist(), strict=True))
+
     def locate(self, fibres: Array) -> tuple[Indices, Indices]:
         """The strip of each of these fibres, and its slot there."""
         if self.placement is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dstc_model.config import Config
+from dstc_model.config.design import DOT_LENGTH
 from dstc_model.config.engines import Lanes
 from dstc_model.encoding.answers import drained
 from dstc_model.encoding.batch import Batch, Timing
@@ -15,7 +16,7 @@ from dstc_model.encoding.bits import popcount
 from dstc_model.encoding.packing import group_masks
 from dstc_model.encoding.worklist import Part, WorkList
 from dstc_model.jit import inner, jit
-from dstc_model.workloads import Indices
+from dstc_model.workloads import Array, Indices
 
 from .engines import CycleModel
 
@@ -61,15 +62,30 @@ def count(work: WorkList, visit: Callable[[Part], object] = lambda part: None) -
         counts.add(part.batch, Timing(0, 0) if shortcut else timing(part.batch, config))
         visit(part)
     if shortcut:
-        depth = work.plan.mnk[2]
-        busy, active = _cycle_model(config)(
-            part.batch._replace(starts=np.array([0, depth])), config
-        )
-        counts.transfer_cycles += work.tiles - counts.tiles  # an untouched tile drains one beat
-        counts.tiles, counts.steps = work.tiles, work.tiles * depth
-        counts.cycles = work.tiles * (busy + 1) + counts.transfer_cycles
-        counts.active_cycles = work.tiles * active
+        # A tile of zeros drains one beat, or all if zeros are sent.
+        more_beats = 0 if config.engine.uncompressed else counts.transfer_cycles - counts.tiles
+        totals = _blank_run(work) + (more_beats, 0, more_beats)
+        counts.cycles, counts.active_cycles, counts.transfer_cycles = totals.tolist()
+        counts.tiles, counts.steps = work.tiles, work.tiles * work.plan.mnk[2]
     return counts
+
+
+def _blank_run(work: WorkList) -> Array:
+    """A baseline's cycles, active cycles and transfers on zeros. They grow evenly with K."""
+
+    def run(depth: int) -> Array:
+        tiles = [
+            [number * each for each in (*timing(batch, config), _transfer_cycles(batch, config))]
+            for batch, number in work.blanks(depth)
+        ]
+        totals: Array = np.array(tiles, object).sum(axis=0)  # they can pass 64 bits
+        return totals
+
+    config, depth, period = work.config, work.plan.mnk[2], 2 * DOT_LENGTH * work.turns
+    periods = max(depth // period - 1, 0)
+    short = run(depth - periods * period)
+    totals: Array = short + periods * (run(depth - periods * period + period) - short)
+    return totals
 
 
 def _cycle_model(config: Config) -> CycleModel:

@@ -16,7 +16,7 @@ from dstc_model.encoding.packing import packs
 from dstc_model.jit import jit
 from dstc_model.workloads import Indices
 
-from .timeline import Timeline, enter, idle_at, is_active
+from .timeline import LONG_AGO, Timeline, enter, idle_at, is_active
 
 CycleModel: TypeAlias = Callable[[Batch, Config], tuple[int, int]]
 """Gives the cycles in which the engine is busy, and those in which it starts products."""
@@ -36,8 +36,7 @@ condensed = decoupled
 
 
 def dense(batch: Batch, config: Config) -> tuple[int, int]:
-    active = batch.steps * config.tile**2 // config.multipliers
-    return active + batch.tiles * ISSUE_TO_IDLE, active
+    return _blocks(batch.starts, *batch.bitmaps_sent, config.tile, config.rows, config.cols)
 
 
 def inner(batch: Batch, config: Config) -> tuple[int, int]:
@@ -61,4 +60,29 @@ def _tiles(
                 until = idle_at(engine)
             while now < until:
                 now, active = now + 1, active + is_active(engine, now)
+    return now, active
+
+
+@jit
+def _blocks(
+    starts: Indices, a: Indices, b: Indices, tile: int, height: int, width: int
+) -> tuple[int, int]:
+    """`dense` issues each block that a step reaches, once none of its sums is in an adder."""
+    recent = np.full((ADD_LATENCY, 3), LONG_AGO)
+    now = active = 0
+    for number in range(len(starts) - 1):
+        idle = 0
+        for step in range(starts[number], starts[number + 1]):
+            now += a[step] == 0 or b[step] == 0
+            for top, left in np.ndindex(tile // height, tile // width):
+                rows = a[step] & (1 << height) - 1 << top * height
+                cols = b[step] & (1 << width) - 1 << left * width
+                if rows and cols:
+                    now += 1
+                    for issued, old_rows, old_cols in recent:
+                        if rows & old_rows and cols & old_cols:
+                            now = max(now, issued + ADD_LATENCY)
+                    recent[active % ADD_LATENCY] = now, rows, cols
+                    active, idle = active + 1, now + ISSUE_TO_IDLE
+        now = max(now + 1, idle)
     return now, active

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.design import ADD_LATENCY
+from dstc_model.config.design import ADD_LATENCY, BANK_QUEUE
 from dstc_model.config.engines import group_of
 from dstc_model.encoding.bits import set_bits
 from dstc_model.jit import inner
@@ -22,7 +22,7 @@ class Timeline(NamedTuple):
     """When each part of an engine was last used."""
 
     clock: Indices
-    """Two times, and the count of packs or blocks."""
+    """Two times, and the count of packs, or of `condensed`'s rows of products."""
     active_at: Indices
     """A ring over time, longer than any lane can run ahead of the step that is entering."""
     slot_needed: Indices
@@ -31,8 +31,10 @@ class Timeline(NamedTuple):
     sum_issued: Indices
     lane_of: Array
     """What each row of the tile, and then each column, adds to the number of its lane."""
-    recent: Indices
-    """The time, rows and columns of `condensed`'s last blocks."""
+    served: Indices
+    """A ring over the places in `condensed`'s queues, in the order in which they are filled."""
+    bank_served: Indices
+    bank_of: Array
     scratch: Array
     height: int
     width: int
@@ -50,7 +52,9 @@ class Timeline(NamedTuple):
             np.full(config.multipliers, LONG_AGO),
             np.full((tile, tile), LONG_AGO),
             np.array(lanes, np.uint8),
-            np.full((ADD_LATENCY, 3), LONG_AGO),
+            np.full(config.rows * BANK_QUEUE, LONG_AGO),
+            np.full(tile, LONG_AGO),
+            group_of(slots, config.banks or 1),
             np.empty((3, tile), np.uint8),
             config.rows,
             config.cols,
@@ -109,28 +113,32 @@ def _decoupled(engine: Timeline, a: Indices, b: Indices) -> None:
 
 @inner
 def _condensed(engine: Timeline, a: int, b: int) -> None:
-    clock, recent = engine.clock, engine.recent
-    now, rows_left = clock[ENTERED] + (a == 0 or b == 0), a if b else 0
-    while rows_left:
-        rows, rows_left = _split(rows_left, engine.height)
-        cols_left = b
-        while cols_left:
-            cols, cols_left = _split(cols_left, engine.width)
+    """A row's times are those of the cycle before its bank takes it, which may be its block's."""
+    clock, served, rows, cols = engine.clock, engine.served, engine.scratch[0], engine.scratch[1]
+    a_count, b_count = set_bits(a, rows), set_bits(b, cols)
+    now = clock[ENTERED] + (a == 0 or b == 0)
+    for top in range(0, a_count, engine.height):
+        block_rows = rows[top : min(top + engine.height, a_count)]
+        for left in range(0, b_count, engine.width):
             now += 1
-            for age in range(ADD_LATENCY):
-                if rows & recent[age, 1] and cols & recent[age, 2]:
-                    now = max(now, recent[age, 0] + ADD_LATENCY)
-            oldest = recent[clock[TAKEN] % ADD_LATENCY]
-            oldest[0], oldest[1], oldest[2] = now, rows, cols
-            clock[LAST_ISSUE] = engine.active_at[now & len(engine.active_at) - 1] = now
-            clock[TAKEN] += 1
+            for lane in range(len(block_rows)):
+                now = max(now, served[(clock[TAKEN] + lane) % len(served)] + 2)
+            engine.active_at[now & len(engine.active_at) - 1] = now
+            for row in block_rows:
+                _access(engine, now, row, cols[left : min(left + engine.width, b_count)])
     clock[ENTERED] = now
 
 
 @inner
-def _split(bitmap: int, count: int) -> tuple[int, int]:
-    """The lowest `count` set bits, and the others."""
-    others = bitmap
-    for _ in range(count):
-        others &= others - 1
-    return bitmap ^ others, others
+def _access(engine: Timeline, queued: int, row: int, cols: Array) -> None:
+    """It waits for the one ahead in its queue, for its bank's last, and for its sums."""
+    clock, served, bank = engine.clock, engine.served, engine.bank_of[row]
+    ahead = served[(clock[TAKEN] - engine.height) % len(served)]
+    at = max(queued, ahead + 1, engine.bank_served[bank] + 1)
+    for col in cols:
+        at = max(at, engine.sum_issued[row, col] + ADD_LATENCY)
+    for col in cols:
+        engine.sum_issued[row, col] = at
+    served[clock[TAKEN] % len(served)] = engine.bank_served[bank] = at
+    clock[LAST_ISSUE] = max(clock[LAST_ISSUE], at)
+    clock[TAKEN] += 1

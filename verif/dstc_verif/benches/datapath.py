@@ -1,10 +1,10 @@
-"""The array and the two mergers, against the golden model. They have no handshake to stall."""
+"""The array, a lane's merger and the banked buffer, against the golden model."""
 
 from typing import Any
 
 import cocotb
 import numpy as np
-from cocotb.triggers import RisingEdge
+from cocotb.triggers import RisingEdge, with_timeout
 
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
@@ -16,7 +16,7 @@ from dstc_verif.sim.exchanges import golden_sums
 from dstc_verif.sim.payloads import pack
 
 from .launch import settings
-from .streams import reset, start_clock
+from .streams import PERIOD_NS, reset, start_clock
 
 CYCLES = 200
 
@@ -42,6 +42,11 @@ async def _load(dut: Any, words: Array) -> None:
         dut.sums_write_sums.value = pack(word)
         await RisingEdge(dut.clk)
     dut.sums_write.value = 0
+
+
+async def _taken(dut: Any) -> None:
+    while not dut.ready.value:
+        await RisingEdge(dut.clk)
 
 
 async def _expect(dut: Any, words: Array) -> None:
@@ -89,7 +94,7 @@ async def lane_merger_accumulates_at_full_rate(dut: Any) -> None:
 
 
 @cocotb.test()
-async def scatter_merger_accumulates_any_rows_by_any_columns(dut: Any) -> None:
+async def buffer_accumulates_any_rows_by_any_columns(dut: Any) -> None:
     config, extras = settings()
     random, tile = np.random.default_rng(extras["seed"]), config.tile
     values = _non_zeros(random, (config.rows, config.cols), config)
@@ -109,11 +114,8 @@ async def scatter_merger_accumulates_any_rows_by_any_columns(dut: Any) -> None:
             packed = sum(int(position) << n * width for n, position in enumerate(positions))
             getattr(dut, f"block_{side}_positions").value = packed
             getattr(dut, f"block_{side}_used").value = (1 << int(used)) - 1
-        recent = range(max(k + 1 - ADD_LATENCY, 0), k)
-        clashes = any(a[k, a[n] != 0].any() and b[k, b[n] != 0].any() for n in recent)
-        if clashes:
-            a[k] = 0
-        dut.valid.value = int(not clashes)
+        dut.valid.value = 1
         dut.a.value, dut.b.value = (pack(own[k]) for own in values)
         await RisingEdge(dut.clk)
+        await with_timeout(_taken(dut), CYCLES * PERIOD_NS, "ns")
     await _expect(dut, beats(golden_sums(Gemm(a.T, b, c), config)))

@@ -3,7 +3,7 @@
 from itertools import product
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -12,8 +12,9 @@ from dstc_hw.core.array import OuterProductArray
 from dstc_hw.core.merger import Merger
 from dstc_hw.core.router import bank_depth
 from dstc_hw.core.streams import beats_signature, sums_signature
-from dstc_hw.engines.condensed.scatter import ScatterMerger, block_layout
-from dstc_hw.logic import delayed
+from dstc_hw.engines.condensed.accesses import block_layout
+from dstc_hw.engines.condensed.buffer import AccumulationBuffer
+from dstc_hw.engines.condensed.collector import OperandCollector
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 
@@ -72,17 +73,18 @@ class LaneMergerFixture(wiring.Component):
         return m
 
 
-class ScatterMergerFixture(wiring.Component):
+class BufferFixture(wiring.Component):
     a: Any
     b: Any
     valid: Signal
+    ready: Signal
     block: Any
     sums: Any
     busy: Signal
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        ports = {"valid": In(1), "block": In(block_layout(config)), "busy": Out(1)}
+        ports = {"valid": In(1), "ready": Out(1), "block": In(block_layout(config)), "busy": Out(1)}
         operands = _operands(config, config.rows, config.cols)
         super().__init__(operands | ports | {"sums": In(beats_signature(config))})
 
@@ -90,15 +92,21 @@ class ScatterMergerFixture(wiring.Component):
         m = Module()
         config = self._config
         m.submodules.array = array = OuterProductArray(config.dtype, config.rows, config.cols)
-        m.submodules.merger = merger = ScatterMerger(config)
-        wiring.connect(m, wiring.flipped(self.sums), merger.sums)
+        m.submodules.collector = collector = OperandCollector(config)
+        m.submodules.buffer = buffer = AccumulationBuffer(config)
+        wiring.connect(m, wiring.flipped(self.sums), buffer.sums)
         m.d.comb += [
             array.a.eq(self.a),
             array.b.eq(self.b),
-            merger.valid.eq(delayed(m, self.valid, 1, reset=True)[1]),
-            merger.block.eq(delayed(m, self.block, 1)[1]),
-            self.busy.eq(merger.busy),
+            collector.block.valid.eq(self.valid),
+            collector.block.p.eq(self.block),
+            self.ready.eq(collector.block.ready),
+            self.busy.eq(collector.busy | buffer.busy),
         ]
-        for i, j in product(range(config.rows), range(config.cols)):
-            m.d.comb += merger.products[i][j].eq(array.products[i][j])
+        for i in range(config.rows):
+            m.d.comb += [
+                collector.products[i].eq(Cat(array.products[i])),
+                buffer.accesses[i].eq(collector.accesses[i]),
+                buffer.products[i].eq(collector.collected[i]),
+            ]
         return m

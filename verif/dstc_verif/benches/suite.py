@@ -12,7 +12,7 @@ from dstc_hw.top import FlatPorts
 from dstc_model.config import Config, Top
 from dstc_synth.export.verilog import export, module_name, top_verilog
 
-from .fixtures import ArrayFixture, LaneMergerFixture, ScatterMergerFixture
+from .fixtures import ArrayFixture, BufferFixture, LaneMergerFixture
 from .launch import launch
 from .observed import MultiplyAdd
 
@@ -34,7 +34,7 @@ BLOCKS = {
     "locator": BlockBench(Locator, "decoder", "locator_"),
     "array": BlockBench(ArrayFixture, "datapath", "array_"),
     "lane merger": BlockBench(LaneMergerFixture, "datapath", "lane_"),
-    "scatter merger": BlockBench(ScatterMergerFixture, "datapath", "scatter_"),
+    "accumulation buffer": BlockBench(BufferFixture, "datapath", "buffer_"),
 }
 TOP_BENCHES = {Top.CORE: f"{__package__}.core", Top.ACCELERATOR: "dstc_verif.accelerator.bench"}
 

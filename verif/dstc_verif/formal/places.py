@@ -1,12 +1,12 @@
 """Where one sum of the tile, and its operands, are found on the ports."""
 
-from itertools import product
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Value
 
 from dstc_hw.core.merger import Merger
-from dstc_hw.engines.condensed.scatter import ScatterMerger
+from dstc_hw.engines.condensed.buffer import AccumulationBuffer
 from dstc_hw.logic import named
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
@@ -64,15 +64,14 @@ def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addi
     """All the ways into the sum at `row` and `col`, on the mergers of a sparse engine."""
     lanes = list(product(range(config.rows), range(config.cols)))
     if config.engine.lanes is Lanes.PACKED:
-        (merger,) = monitor.parts(ScatterMerger)
-        rows, cols = merger.block.rows, merger.block.cols
+        (buffer,) = monitor.parts(AccumulationBuffer)
+
+        def meets(access: Any, j: int) -> Any:
+            in_row = access.valid & (access.row == row)
+            return in_row & access.cols.used[j] & (access.cols.positions[j] == col)
+
         return [
-            Addition(
-                Cat(merger.valid, rows.used[i], cols.used[j]).all()
-                & (rows.positions[i] == row)
-                & (cols.positions[j] == col),
-                merger.products[i][j],
-            )
+            Addition(monitor.past(meets(buffer.accesses[i], j)), buffer.products[i][j])
             for i, j in lanes
         ]
     index = row // config.rows * (config.tile // config.cols) + col // config.cols
@@ -93,3 +92,9 @@ def spacing(monitor: Monitor, ways: list[Addition]) -> tuple[Value, Value]:
     count = named(monitor.m, sum(way.happens for way in ways), "count")
     recent = Cat(monitor.past(count.any(), age) for age in range(1, ADD_LATENCY))
     return count.any(), count + recent.any() <= 1
+
+
+def banks_apart(config: Config, buffer: AccumulationBuffer) -> Value:
+    """That no two of a cycle's accesses go to one bank."""
+    banks = [(each.valid, group_of(each.row, config.bank_count)) for each in buffer.accesses]
+    return ~Cat(a & b & (here == there) for (a, here), (b, there) in combinations(banks, 2)).any()

@@ -12,15 +12,14 @@ from amaranth import Cat, Mux, Signal
 
 from dstc_hw.core.merger import Merger
 from dstc_hw.core.streams import step_layout
-from dstc_hw.engines.condensed.scatter import ScatterMerger
+from dstc_hw.engines.condensed.buffer import AccumulationBuffer
 from dstc_hw.logic import named, transfer, union
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.engines import Lanes
 
 from .marks import mark, stand_ins
 from .monitor import Monitor
-from .places import additions, any_sum, assume_packs_fit, in_each_step, spacing
+from .places import additions, any_sum, assume_packs_fit, banks_apart, in_each_step, spacing
 
 STRAY, BEFORE, AFTER, CHOSEN = range(4)
 
@@ -67,8 +66,10 @@ def products_are_issued_once(
 
     # What the mergers' own proofs assume.
     monitor.require("a sum rests while it is in the adder", spaced)
-    kind: Any = ScatterMerger if config.engine.lanes is Lanes.PACKED else Merger
+    kind: Any = AccumulationBuffer if config.banks else Merger
     mergers = monitor.parts(kind)
+    if config.banks:
+        monitor.require("a bank gets one access at a time", banks_apart(config, mergers[0]))
     monitor.require("an engine waits for its mergers", engine.busy, Cat(n.busy for n in mergers))
 
     monitor.cover("three products in turn", (got == AFTER) & monitor.since(got == BEFORE))

@@ -10,7 +10,7 @@ from amaranth import Array, Const, Mux, Signal, Value
 from dstc_hw.core.core import Core
 from dstc_hw.core.merger import Merger
 from dstc_hw.core.router import bank_depth
-from dstc_hw.engines.condensed.scatter import ScatterMerger
+from dstc_hw.engines.condensed.buffer import AccumulationBuffer
 from dstc_hw.logic import named, transfer
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
@@ -18,7 +18,16 @@ from dstc_model.config.engines import Lanes
 
 from .marks import combine, mark, stand_ins
 from .monitor import Monitor
-from .places import Addition, additions, any_sum, assume_packs_fit, beat_of, in_each_step, spacing
+from .places import (
+    Addition,
+    additions,
+    any_sum,
+    assume_packs_fit,
+    banks_apart,
+    beat_of,
+    in_each_step,
+    spacing,
+)
 
 
 def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
@@ -27,7 +36,8 @@ def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
     merger: Any
     with stand_ins():
         if config.engine.lanes is Lanes.PACKED:
-            merger = monitor.add(ScatterMerger(config))
+            merger = monitor.add(AccumulationBuffer(config))
+            monitor.assume(banks_apart(config, merger))
             row, col = any_sum(monitor, config)
             index, word = beat_of(config, row, col)
             ways = additions(monitor, config, row, col)

@@ -71,7 +71,8 @@ class CompiledCore:
         )
         # No stream rests longer than a full window of dense steps takes, with every hazard.
         patience = 1000 + 2 * ADD_LATENCY * (config.window or 8) * config.tile**2
-        streams = [_pointers(*each) for each in (batch.a, batch.b, batch.c, d)]
+        sides = batch.sides_sent(config.tile)
+        streams = [_pointers(*each) for each in (*sides, batch.c, d)]
         firsts = packs(batch, config)
         cuts = batch.starts.ctypes.data, firsts.ctypes.data
         job = _Job(batch.tiles, *cuts, *streams, capacity, batch.two_four)

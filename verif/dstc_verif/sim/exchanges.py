@@ -31,11 +31,15 @@ def golden_sums(job: Gemm, config: Config) -> Array:
 
 
 def exchanges(job: Gemm, config: Config, *, drop_empty: bool = True) -> Iterator[Exchange]:
-    """A tile drains the beats that C or a product touched, or else beat 0."""
+    """A tile drains the beats that C or a product touched, or else beat 0.
+
+    Unless steps are to be dropped, an engine that takes zeros gets them, and they touch beats too.
+    """
     with_product = np.asarray(job.a != 0) @ np.asarray(job.b != 0)
     with_c = False if job.c is None else np.asarray(job.c).view(np.uint32) != 0
     sums = _tiles(golden_sums(job, config), config.tile, config.tile)
-    touched = _tiles(with_product | with_c, config.tile, config.tile)
+    with_zeros = config.engine.uncompressed and not drop_empty
+    touched = _tiles(with_product | with_c | with_zeros, config.tile, config.tile)
     owed = np.asarray(_tiles(with_product, config.tile, config.tile).any(axis=(2, 3)))
     work = WorkList(job, Plan(job, config))
     for part in work.parts(drop_empty=drop_empty and config.engine.sparse):
@@ -45,7 +49,8 @@ def exchanges(job: Gemm, config: Config, *, drop_empty: bool = True) -> Iterator
         drained[:, 0] |= ~drained.any(axis=1)
         owed[where] = False
         d = Packets.of(sums[where], config, keep=drained)
-        yield Exchange(part.batch, d, timing(part.batch, config))
+        batch = part.batch if with_zeros else part.batch._replace(extents=None)
+        yield Exchange(batch, d, timing(batch, config))
     if owed.any():
         raise VerificationError(f"no step was made for tile {np.argwhere(owed)[0]} of {config}")
 

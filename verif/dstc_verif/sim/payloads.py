@@ -20,10 +20,10 @@ def pack(words: Array) -> int:
 
 def step_payloads(batch: Batch, config: Config) -> Iterator[Payload]:
     """One for each pack."""
-    tile = 0
+    tile, sides = 0, batch.sides_sent(config.tile)
     for first, end in pairwise(packs(batch, config)):
         payload: Payload = {}
-        for name, side in ("a", batch.a), ("b", batch.b):
+        for name, side in zip("ab", sides, strict=True):
             bitmap, values = _joined(side, range(first, end), config.tile)
             payload |= {f"{name}_bitmap": bitmap, f"{name}_values": values}
         has_c = batch.c.starts[tile] < batch.c.starts[tile + 1]

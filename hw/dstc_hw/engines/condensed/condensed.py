@@ -2,29 +2,29 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.core.array import OuterProductArray
 from dstc_hw.core.decoder import Locator, located_layout
 from dstc_hw.core.engine import EngineBase
-from dstc_hw.logic import delayed, named, select, select_block, union
+from dstc_hw.logic import delayed, select, select_block, transfer
 from dstc_model.config import Config
-from dstc_model.config.design import ADD_LATENCY
 
-from .scatter import ScatterMerger, block_layout, one_hots
+from .accesses import block_layout
+from .buffer import AccumulationBuffer
+from .collector import OperandCollector
 
 
 class BlockSequencer(wiring.Component):
     """Issues the ceil(a / rows) * ceil(b / cols) blocks of a step with a and b non-zeros.
 
-    A block waits while any of its sums is still in the adders. A step with none takes a cycle.
+    `a` and `b` are the values of the block on offer. A step with no block takes a cycle.
     """
 
     step: stream.Interface
-    issue: Signal
-    block: Any
+    block: stream.Interface
     a: Any
     b: Any
 
@@ -33,8 +33,7 @@ class BlockSequencer(wiring.Component):
         super().__init__(
             {
                 "step": In(stream.Signature(located_layout(config))),
-                "issue": Out(1),
-                "block": Out(block_layout(config)),
+                "block": Out(stream.Signature(block_layout(config))),
                 "a": Out(data.ArrayLayout(config.dtype.bits, config.rows)),
                 "b": Out(data.ArrayLayout(config.dtype.bits, config.cols)),
             }
@@ -46,30 +45,23 @@ class BlockSequencer(wiring.Component):
         down = Signal(range(config.tile // config.rows))
         across = Signal(range(config.tile // config.cols))
 
-        def walk(piece: Any, at: Signal, values: Any, places: Any) -> tuple[Value, list[Any]]:
-            """Offer one side's block; tell if another follows, and the recent blocks' bitmaps."""
+        def offer(piece: Any, at: Signal, values: Any, places: Any) -> Value:
+            """One side's part of the block. Tell if another follows."""
             size = len(values)
             m.d.comb += [
                 values.eq(select_block(piece["values"], size, at)),
                 places.positions.eq(select_block(piece.positions, size, at)),
                 places.used.eq(select_block(piece.used, size, at)),
             ]
-            bitmap = named(m, union(one_hots(m, places)), "bitmap")
-            more = select([*piece.used[size::size], 0], at)
-            return more, delayed(m, bitmap, ADD_LATENCY - 1)
+            return select([*piece.used[size::size], 0], at)
 
-        more_down, rows = walk(step.p.a, down, self.a, self.block.rows)
-        more_across, cols = walk(step.p.b, across, self.b, self.block.cols)
-        issued = delayed(m, self.issue, ADD_LATENCY - 1, reset=True)
-        hazard = union(
-            issued[age] & (rows[age] & rows[0]).any() & (cols[age] & cols[0]).any()
-            for age in range(1, ADD_LATENCY)
-        )
-
-        with m.If(step.valid & ~(step.p.a.used[0] & step.p.b.used[0])):
+        more_down = offer(step.p.a, down, self.a, self.block.p.rows)
+        more_across = offer(step.p.b, across, self.b, self.block.p.cols)
+        with m.If(step.valid & step.p.a.used[0] & step.p.b.used[0]):
+            m.d.comb += self.block.valid.eq(1)
+        with m.Else():
             m.d.comb += step.ready.eq(1)
-        with m.Elif(step.valid & ~hazard):
-            m.d.comb += self.issue.eq(1)
+        with m.If(transfer(self.block)):
             with m.If(more_across):
                 m.d.sync += across.eq(across + 1)
             with m.Elif(more_down):
@@ -87,18 +79,22 @@ class Condensed(EngineBase):
         m.submodules.locator = locator = Locator(config)
         m.submodules.sequencer = sequencer = BlockSequencer(config)
         m.submodules.array = array = OuterProductArray(config.dtype, config.rows, config.cols)
-        m.submodules.merger = merger = ScatterMerger(config)
+        m.submodules.collector = collector = OperandCollector(config)
+        m.submodules.buffer = buffer = AccumulationBuffer(config)
         wiring.connect(m, wiring.flipped(self.step), locator.i)
         wiring.connect(m, locator.o, sequencer.step)
-        wiring.connect(m, wiring.flipped(self.sums), merger.sums)
+        wiring.connect(m, sequencer.block, collector.block)
+        wiring.connect(m, wiring.flipped(self.sums), buffer.sums)
         m.d.comb += [
             array.a.eq(sequencer.a),
             array.b.eq(sequencer.b),
-            merger.valid.eq(delayed(m, sequencer.issue, 1, reset=True)[1]),
-            merger.block.eq(delayed(m, sequencer.block, 1)[1]),
-            self.busy.eq(locator.o.valid | merger.busy),
-            self.active.eq(merger.valid),
+            self.busy.eq(locator.o.valid | collector.busy | buffer.busy),
+            self.active.eq(delayed(m, transfer(sequencer.block), 1, reset=True)[1]),
         ]
-        for sources, sinks in zip(array.products, merger.products, strict=True):
-            m.d.comb += [sink.eq(source) for source, sink in zip(sources, sinks, strict=True)]
+        for i in range(config.rows):
+            m.d.comb += [
+                collector.products[i].eq(Cat(array.products[i])),
+                buffer.accesses[i].eq(collector.accesses[i]),
+                buffer.products[i].eq(collector.collected[i]),
+            ]
         return m
