@@ -27,7 +27,7 @@ class Latency:
 
     @property
     def deviation(self) -> float:
-        return self.blocks / self.paper - 1
+        return self.cycles / self.paper - 1
 
 
 def blocks(run: dstc.Run | dstc.NetworkRun) -> int:

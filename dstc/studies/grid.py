@@ -60,9 +60,9 @@ def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
 def _applicable(options: Any) -> HardwareOptions:
     """Without the options that this engine or top does not have."""
     kind = Config.of(**{name: options.get(name) for name in ("preset", "engine", "top")})
-    absent = () if kind.engine.window else ("window",)
+    absent = [name for name in ("window", "banks") if getattr(kind, name) is None]
     unwrapped = () if kind.top is Top.ACCELERATOR else ("bus", "scratchpad")
-    kept = {name: each for name, each in options.items() if name not in absent + unwrapped}
+    kept = {name: each for name, each in options.items() if name not in (*absent, *unwrapped)}
     return cast(HardwareOptions, kept)
 
 

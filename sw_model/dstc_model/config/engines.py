@@ -73,7 +73,7 @@ CONDENSED = Engine(
     two_four=False,
     blocks=("multiply-add", "locator", "array", "accumulation buffer"),
     colour="#d55e00",
-    area_caveat="the paper gives no sizes for condensed's banks and queues, so its area is our estimate",
+    area_caveat="condensed's banks and queues are sized by us, as the paper gives no sizes",
 )
 DENSE = Engine(
     "dense",

@@ -129,9 +129,7 @@ class WorkList:
         inside = [each.inside(at) for each, at in zip(strips, part.tiles, strict=True)]
         own = np.full((2, 1, self.turns), -1)
         if self._fold:
-            slots = np.arange(self._fold.narrow.length)[:, None] * self.turns + np.arange(
-                self.turns
-            )
+            slots = np.arange(self._fold.narrow.length * self.turns).reshape(-1, self.turns)
             own[0 if self._fold.narrow_rows else 1] = (1 << slots).sum(axis=0)
         extents = np.array(inside)[:, :, None] & own[:, :, np.arange(depth) % self.turns]
         extents = np.ascontiguousarray(extents[::-1] if self.plan.mapping.swap else extents)

@@ -64,7 +64,7 @@ def count(work: WorkList, visit: Callable[[Part], object] = lambda part: None) -
     if shortcut:
         # A tile of zeros drains one beat, or all if zeros are sent.
         more_beats = 0 if config.engine.uncompressed else counts.transfer_cycles - counts.tiles
-        totals = _blank_run(work) + (more_beats, 0, more_beats)
+        totals = _blank_run(work) + np.array([more_beats, 0, more_beats], object)
         counts.cycles, counts.active_cycles, counts.transfer_cycles = totals.tolist()
         counts.tiles, counts.steps = work.tiles, work.tiles * work.plan.mnk[2]
     return counts

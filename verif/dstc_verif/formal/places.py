@@ -94,7 +94,7 @@ def spacing(monitor: Monitor, ways: list[Addition]) -> tuple[Value, Value]:
     return count.any(), count + recent.any() <= 1
 
 
-def banks_apart(config: Config, buffer: AccumulationBuffer) -> Value:
+def banks_apart(config: Config, buffer: AccumulationBuffer) -> Any:
     """That no two of a cycle's accesses go to one bank."""
     banks = [(each.valid, group_of(each.row, config.bank_count)) for each in buffer.accesses]
     return ~Cat(a & b & (here == there) for (a, here), (b, there) in combinations(banks, 2)).any()

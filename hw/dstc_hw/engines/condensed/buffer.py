@@ -46,9 +46,10 @@ class SumBank(wiring.Component):
         depth, cut = config.tile // config.bank_count, exact_log2(config.bank_count)
         writers, row = one_hots(m, self.scatter.cols), []
         for col in range(config.tile):
-            m.submodules[f"column_{col}"] = ram = memory.Memory(
+            ram: memory.Memory = memory.Memory(
                 shape=SUM_BITS, depth=depth, init=[], attrs={"ram_style": "distributed"}
             )
+            m.submodules[f"column_{col}"] = ram
             read, write = ram.read_port(domain="comb"), ram.write_port()
             writer = named(m, Cat(each[col] for each in writers), "writer")
             m.d.comb += [
@@ -113,9 +114,8 @@ class AccumulationBuffer(wiring.Component):
         gathers, scatters, news = [], [], []
         for i, (access, products) in enumerate(zip(self.accesses, self.products, strict=True)):
             gather, finished = access, delayed(m, access, ADD_LATENCY, name="access")[-1]
-            scatter = self._either(
-                m, adding[-1], finished, self._beat(m, i, sums.write_index, sums.write)
-            )
+            loaded = self._beat(m, i, sums.write_index, sums.write)
+            scatter = self._either(m, adding[-1], finished, loaded)
             if in_beat := i < config.beat_shape[0]:
                 gather = self._either(m, any_access, access, self._beat(m, i, sums.read_index, 1))
             source = delayed(m, bank_of(m, config, gather.row), 1, name="bank")[1]

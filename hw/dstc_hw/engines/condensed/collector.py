@@ -7,7 +7,7 @@ all is always at the head of a queue, with the ticket that is up.
 
 from typing import Any
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -94,7 +94,7 @@ class OperandCollector(wiring.Component):
         return m
 
     def _deal(self, m: Module, queues: list[RowQueue]) -> None:
-        """Rows go round the queues. Were they to stay in line, the first would get one every time."""
+        """Rows go round the queues, or the first would get one from every block."""
         config, block, take = self._config, self.block.p, transfer(self.block)
         banks = [bank_of(m, config, row) for row in block.rows.positions]
         drawn = self._tickets("drawn")
@@ -112,10 +112,8 @@ class OperandCollector(wiring.Component):
         with m.If(take):
             m.d.sync += turn.eq(turn + _count(block.rows.used))
             for number, ticket in enumerate(drawn):
-                drawing = (
-                    used & (at == number) for used, at in zip(block.rows.used, banks, strict=True)
-                )
-                m.d.sync += ticket.eq(ticket + _count(drawing))
+                here = Cat(bank == number for bank in banks)
+                m.d.sync += ticket.eq(ticket + _count(block.rows.used & here))
 
         products = _rotated(m, self.products, delayed(m, turn, 1)[1])
         for queue, entry, own in zip(queues, _rotated(m, entries, turn), products, strict=True):
