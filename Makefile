@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results signoff test-torch resnet18 smollm2 soc test-install test-oldest lock
+.PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 soc test-install test-oldest lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -30,6 +30,9 @@ bench: setup
 
 results: setup
 	$(BIN)/python -m benchmarks.results --liberty $(LIBERTY)
+
+energy: setup
+	$(BIN)/python -m benchmarks.energy --liberty $(LIBERTY)
 
 signoff: setup
 	$(BIN)/python -m dstc_verif.signoff

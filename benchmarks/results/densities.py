@@ -25,6 +25,8 @@ class Curves:
     engines: dict[str, list[float]]
     block_rule: list[float]
     limit: list[float]
+    energy: dict[str, list[float]]
+    """Picojoules, on the sparse engines and on `dense`."""
 
 
 def random_matrix(shape: tuple[int, ...], density: float, seed: int) -> Array:
@@ -38,23 +40,27 @@ def operands(a_density: float, b_density: float) -> tuple[Array, Array]:
 
 
 def curves() -> dict[str, Curves]:
-    # A baseline's time does not depend on its operands, so one run gives its whole line.
+    # A baseline's time depends on no operand. Only `dense` is run at each density, for its energy.
     dense = operands(1, 1)
     flat = {
         engine: dstc.gemm(*dense, engine=engine, backend="model").speedup or 0
         for engine in CONFIGS
-        if engine not in SPARSE
+        if engine not in (*SPARSE, "dense")
     }
     flat[TWO_FOUR] = dstc.gemm(*dense, engine="inner24", prune="2:4", backend="model").speedup or 0
     lines = {engine: [speedup] * len(DENSITIES) for engine, speedup in flat.items()}
     result = {}
     for case, a_density in CASES.items():
         pairs = [operands(a_density or density, density) for density in DENSITIES]
-        runs = {e: [dstc.gemm(*pair, engine=e, backend="model") for pair in pairs] for e in SPARSE}
+        runs = {
+            engine: [dstc.gemm(*pair, engine=engine, backend="model") for pair in pairs]
+            for engine in (*SPARSE, "dense")
+        }
         result[case] = Curves(
             {engine: [run.speedup or 0 for run in each] for engine, each in runs.items()} | lines,
             [block_rule(*pair, CONFIGS["condensed"]) for pair in pairs],
             [run.limit or np.inf for run in runs["condensed"]],
+            {engine: [run.energy_pj or 0 for run in each] for engine, each in runs.items()},
         )
     return result
 

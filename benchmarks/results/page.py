@@ -3,10 +3,11 @@
 import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from statistics import geometric_mean
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from . import densities, engines, im2col, losses, paper, plots, storage
+from . import buses, densities, engines, im2col, losses, paper, plots, storage
 from .engines import Costs
 
 
@@ -27,6 +28,10 @@ def make(
         ratios = [a / b for a, b in zip(own, other, strict=True)]
         return densities.crossover(densities.DENSITIES, ratios)
 
+    def saves_energy(engine: str, case: str) -> float | None:
+        pairs = zip(curves[case].energy["dense"], curves[case].energy[engine], strict=True)
+        return densities.crossover(densities.DENSITIES, [theirs / ours for theirs, ours in pairs])
+
     def best(speedups: Mapping[str, float], netlist: str, among: Iterable[str] = ()) -> str:
         return max(among or speedups, key=lambda name: costs[name].merit(speedups[name], netlist))
 
@@ -39,12 +44,13 @@ def make(
     )
     environment.filters |= {
         "f": format,
+        "geometric_mean": geometric_mean,
         "speedups": lambda runs: {name: run.speedup for name, run in runs.items()},
     }
     text = environment.get_template("results.md.jinja").render(
         **{
             each.__name__.split(".")[-1]: each
-            for each in (densities, engines, im2col, paper, storage)
+            for each in (buses, densities, engines, im2col, paper, storage)
         },
         source=source,
         library=library,
@@ -53,7 +59,11 @@ def make(
         designs=designs,
         curves=curves,
         overtakes=overtakes,
+        saves_energy=saves_energy,
         best=best,
+        on_layer=lambda n: {name: design.runs[n].speedup for name, design in designs.items()},
+        without_zeros={name: speedups[0] for name, speedups in alike.engines.items()},
+        same_bus=buses.same_bus(backend),
         losses=losses.losses(),
         latencies=paper.latencies(backend, jobs),
         four_tiles=paper.four_tiles(backend),

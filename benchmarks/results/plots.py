@@ -38,8 +38,7 @@ def headline(
         bars = right.barh(places + shift, merits, 0.38, color=colours, alpha=alpha)
         bars.set_label(NETLISTS[netlist])
         right.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)
-    names = [f"{name}\n(not the paper's area)" if name == "condensed" else name for name in designs]
-    right.set_yticks(places, names)
+    right.set_yticks(places, list(designs))
     right.invert_yaxis()
     right.margins(x=0.1)
     right.grid(visible=False)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dstc.files.clashes import check_apart
+from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
 from dstc.running.progress import progress_bar
@@ -27,6 +28,7 @@ def compare(
     pattern: bool = False,
     backend: str | None = None,
     latency: int | None = None,
+    energy_table: StrPath | None = None,
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
@@ -41,9 +43,10 @@ def compare(
     one would only add to their area. Matrices may be arrays.
     """
     destinations = Destinations(workloads, report=report, csv=csv)
+    table = read_energy_table(energy_table)
     found = sources(workloads, input, pattern)
     configs = _designs(engine, with_own_dtype(hardware, found))
-    check_apart(([source.data for source in found], liberty), report=report, csv=csv)
+    check_apart(([source.data for source in found], liberty, energy_table), report=report, csv=csv)
     grid = Grid(
         found, configs, None, [density], [prune], backend, area, liberty, clock_gating, [latency]
     )
@@ -53,7 +56,7 @@ def compare(
         for task in grid.tasks:
             records[task] = task.perform(progress)
             bar.update()
-    study = grid.study(records)
+    study = grid.study(records, table)
     destinations.write(study, "dstc compare")
     return study
 

@@ -104,6 +104,7 @@ _PRUNE = Option("zero the smallest of B or W, to 2:4 or to a sparsity", "2:4|SPA
 _PATTERN = Option("keep the places of the arrays' non-zeros, and make up their values")
 _FOLD = Option("fold narrow and grouped work so that it reaches every lane", default=True)
 _LATENCY = Option("of the accelerator's memory", "CYCLES", int, default=MEMORY_LATENCY)
+_ENERGY_TABLE = Option("picojoules for each event, in JSON", "FILE", default="from sky130's gates")
 _PROGRESS = Option("show progress on standard error", flags=())
 _BACKEND = Option(
     "the simulated Verilog, the cycle model, or the golden model alone",
@@ -123,7 +124,8 @@ _RUNNING = _group(
     latency=_LATENCY,
     prune=_PRUNE,
     fold=_FOLD,
-    wave=Option("write a waveform (.fst or .vcd)", "FILE"),
+    energy_table=_ENERGY_TABLE,
+    wave=Option("write a waveform (.fst or .vcd), or switching activity (.saif)", "FILE"),
     emit=Option("save the accelerator's program, memory and expected output in a folder", "DIR"),
     trace=Option("list what the accelerator's program does (in Python, to this open file)"),
     progress=_PROGRESS,
@@ -169,6 +171,7 @@ _STUDY = {
         backend=replace(_BACKEND, meaning="the simulated Verilog or the cycle model, not golden"),
         latency=_LATENCY,
         prune=_PRUNE,
+        energy_table=_ENERGY_TABLE,
         progress=_PROGRESS,
     ),
     **_group("area", area=Option("synthesise the designs", default=True), **_CELLS),

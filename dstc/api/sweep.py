@@ -3,6 +3,7 @@
 from typing import Any
 
 from dstc.files.clashes import check_apart
+from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
 from dstc.studies.grid import Grid, cross
@@ -25,6 +26,7 @@ def sweep(
     pattern: bool = False,
     backend: str | None = None,
     latency: Any = None,
+    energy_table: StrPath | None = None,
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
@@ -44,13 +46,19 @@ def sweep(
     destinations = Destinations(workloads, report=report, csv=csv, plot=plot)
     if plot is not None and not area:
         raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
+    table = read_energy_table(energy_table)
     found = sources(workloads, input, pattern)
     configs, left_out = cross(with_own_dtype(hardware, found))
-    check_apart(([source.data for source in found], liberty), report=report, csv=csv, plot=plot)
+    check_apart(
+        ([source.data for source in found], liberty, energy_table),
+        report=report,
+        csv=csv,
+        plot=plot,
+    )
     grid = Grid(found, configs, None, density, prune, backend, area, liberty, clock_gating, latency)
     if scheduler is None:
         grid.check_library()
     records, kept = finish(grid.tasks, jobs, scheduler, progress)
-    study = grid.study(records, left_out, sum(isinstance(task, Simulation) for task in kept))
+    study = grid.study(records, table, left_out, sum(isinstance(task, Simulation) for task in kept))
     destinations.write(study, "dstc sweep")
     return study

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -64,6 +64,13 @@ def parsing(
 def brief(error: Exception) -> str:
     """A library's message, cut to fit one line."""
     return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object."""
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return fields
 
 
 def check_size(path: Path, size: int, limit: int = MAX_FILE_BYTES) -> None:

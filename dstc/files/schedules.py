@@ -15,7 +15,7 @@ from dstc_model.golden.strips import NOBODY
 from dstc_model.workloads import MAX_DIMENSION
 
 from .output import StrPath, replacing
-from .reading import check_size, parsing
+from .reading import check_size, parsing, without_repeats
 
 VERSION = 2
 """Version 1 has no fold and no overlay."""
@@ -73,17 +73,11 @@ def read_schedule(path: StrPath) -> SavedSchedule:
     path = Path(path)
     with parsing(path, "a schedule file in JSON"):
         check_size(path, path.stat().st_size, MAX_BYTES)
-        stored = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        stored = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
     try:
         return _schedule(stored)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return fields
 
 
 def _schedule(stored: Any) -> SavedSchedule:

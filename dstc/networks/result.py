@@ -1,5 +1,6 @@
 """What a network's run gives back."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from math import prod
 from typing import Any, Self
@@ -10,6 +11,7 @@ from dstc.running.options import BackendName
 from dstc.running.result import ACCELERATOR_BREAKDOWN, LAYER_KEYS, TRAFFIC, Figures, Run
 from dstc_model.config import Config
 from dstc_model.workloads import Array
+from dstc_synth.energy.table import Basis, EnergyTable, accelerator_events
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,18 @@ class NetworkRun(Figures):
         return totals([layer.traffic for layer in self.layers])
 
     @property
+    def energy(self) -> dict[str, float]:
+        total = Counter[str]()
+        for layer in self.layers:  # whose cores may differ, in a quantised model
+            total.update(layer.energy)
+        return dict(total)
+
+    @property
+    def energy_basis(self) -> Basis | None:
+        bases = filter(None, (layer.energy_basis for layer in self.layers))
+        return max(bases, key=lambda basis: bool(basis.scaled_from), default=None)
+
+    @property
     def latency(self) -> int | None:
         return next((layer.latency for layer in self.layers), None)
 
@@ -130,6 +144,7 @@ class CompiledRun(NetworkRun):
     products: int
     dense_products: int
     """Both are the model's own, without those that move or pool its activations."""
+    energy_table: EnergyTable = field(repr=False)
 
     @property
     def verified(self) -> bool:
@@ -159,6 +174,16 @@ class CompiledRun(NetworkRun):
     @property
     def traffic(self) -> dict[str, int]:
         return {name: self.counters[name] for name in TRAFFIC if self.counters}
+
+    @property
+    def energy(self) -> dict[str, float]:
+        if not self.counters:
+            return {}
+        return self.energy_table.energy(self.config, accelerator_events(self.config, self.counters))
+
+    @property
+    def energy_basis(self) -> Basis | None:
+        return self.energy_table.basis(self.config) if self.counters else None
 
     @property
     def latency(self) -> int:

@@ -6,6 +6,7 @@ from dstc.networks.result import Drift, HostNode, NetworkRun
 from dstc.running.result import Run
 from dstc.studies.result import Design, Verdict
 
+from .energy import energy_cell, energy_facts
 from .groups import Key, groupings, parts_of
 from .tables import sizes
 from .text import plain_table, ruled_table, share
@@ -17,6 +18,7 @@ MAX_LISTED_LAYERS = 24
 def network_table(network: NetworkRun) -> str:
     facts = [("design", each) for each in dict.fromkeys(str(run.config) for run in network.layers)]
     facts += [("match", Verdict.of(network).value), *model_facts(network)]
+    facts += energy_facts([network])
     sections = [plain_table(facts + [("note", note) for note in network.notes])]
     keys = groupings([layer.name for layer in network.layers]) if network.cycles else {}
     sections += (_group_table(network, title, key) for title, key in keys.items())
@@ -72,6 +74,7 @@ def speed_columns(result: Run | NetworkRun | Design) -> dict[str, str]:
         "speedup": f"{result.speedup:.2f}x",
         "utilisation": f"{result.utilization:.1%}",
         "dropped steps": f"{result.dropped_steps:,}",
+        "energy": energy_cell(result),
     }
 
 

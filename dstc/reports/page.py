@@ -16,6 +16,7 @@ from dstc_model.config import Config
 from dstc_model.config.engines import Lanes
 from dstc_model.workloads import Array, dimensions
 
+from .energy import energy_cell, energy_facts, largest_blocks
 from .front import front
 from .groups import Key, gather, groupings, parts_of
 from .networks import model_facts
@@ -52,6 +53,8 @@ def page(study: Study, title: str) -> str:
     )
     environment.filters |= {
         "dimensions": dimensions,
+        "energy": energy_cell,
+        "largest_blocks": largest_blocks,
         "flags": _flags,
         "has_lanes": _has_lanes,
         "lanes": _lanes,
@@ -66,7 +69,7 @@ def page(study: Study, title: str) -> str:
         title=title,
         match=study.verdict.value,
         designs=filled(design_rows(study.designs)),
-        facts=[fact for run in runs for fact in model_facts(run)],
+        facts=[fact for run in runs for fact in model_facts(run)] + energy_facts(runs),
         front=_front(study),
         sections=_sections(study),
         causes=list(dict.fromkeys(cause for run in runs for cause in run.breakdown)),

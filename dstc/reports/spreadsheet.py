@@ -17,7 +17,7 @@ COLUMNS = (
     *("utilization", "dropped_steps"),
     *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
-    *("latency", "estimated"),
+    *("latency", "estimated", "energy_pj", "energy_scaled"),
 )
 
 

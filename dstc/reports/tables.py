@@ -5,6 +5,7 @@ from dstc.running.result import Run
 from dstc.studies.result import Verdict
 from dstc_model.workloads import dimensions
 
+from .energy import energy_cell, energy_facts, largest_blocks
 from .text import plain_table
 
 
@@ -29,6 +30,8 @@ def counts(run: Run | NetworkRun) -> list[tuple[str, str]]:
         *([] if run.dropped_steps is None else [("dropped steps", f"{run.dropped_steps:,}")]),
         *((what.replace("_", " "), f"{count:,}") for what, count in run.traffic.items()),
         *([("memory latency", f"{run.latency:,} cycles")] if run.latency else []),
+        ("energy", f"{energy_cell(run)} ({largest_blocks(run)})"),
+        *(("", text) for _, text in energy_facts([run])),
     ]
 
 

@@ -18,6 +18,7 @@ from dstc_model.isa.registers import CAUSES
 from dstc_model.isa.totals import Totals
 from dstc_model.timing.cycles import Counts, count
 from dstc_model.workloads import Indices, Matrix, Workload
+from dstc_synth.energy.table import CoreEvents, accelerator_events
 
 from .result import ACCELERATOR_BREAKDOWN, CORE_BREAKDOWN, TRAFFIC
 
@@ -48,16 +49,20 @@ class Result:
     lane_products: Indices = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     traffic: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    events: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of_core(cls, plan: Plan, work: WorkList, output: Output, counts: Counts) -> Self:
         active, moving, engine = counts.active_cycles, counts.transfer_cycles, work.config.engine
         spent = active, counts.cycles - active - moving, moving
         ran_dense = f"B does not obey 2:4, so {engine} ran dense; prune to 2:4 for its 2x"
+        products, (of_a, of_b) = int(counts.lane_products.sum()), counts.values.tolist()
+        events = CoreEvents(counts.cycles, active, counts.steps, of_a, of_b, products, moving)
         return cls(
             output=output.finished(),
             cycles=counts.cycles,
-            useful_macs=int(counts.lane_products.sum()),
+            useful_macs=products,
+            events=events._asdict(),
             dropped_steps=max(plan.steps - counts.steps, 0),
             breakdown=dict(zip(CORE_BREAKDOWN, spent, strict=True)),
             lane_products=counts.lane_products,
@@ -78,6 +83,7 @@ class Result:
             breakdown={ACCELERATOR_BREAKDOWN[each]: counters[f"{each}_cycles"] for each in CAUSES},
             lane_products=totals.lane_products,
             traffic={name: counters[name] for name in TRAFFIC},
+            events=accelerator_events(plan.config, counters),
         )
 
 

@@ -24,4 +24,5 @@ class RunOptions(HardwareOptions, total=False):
     tune: bool | str | None
     emit: StrPath | None
     trace: TextIO | None
+    energy_table: StrPath | None
     progress: bool

@@ -1,10 +1,13 @@
 """What a run gives back."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from dstc.files.energy import read_energy_table
 from dstc_model.config import Config, Top
 from dstc_model.workloads import Array, Indices, Matrix
+from dstc_synth.energy.table import Basis, EnergyTable
 
 from .options import BackendName
 
@@ -30,6 +33,10 @@ class Figures:
     cycles: Any
     dense_cycles: Any
     useful_macs: Any
+    energy: Any
+    """Picojoules by block; empty without cycles."""
+    energy_basis: Any
+    """Where its prices come from, and whether they were scaled."""
 
     @property
     def engine(self) -> str:
@@ -54,11 +61,21 @@ class Figures:
         """The speedup if every multiplier were always busy; None if there is no product to make."""
         return self.speedup / self.utilization if self.speedup and self.utilization else None
 
+    @property
+    def energy_pj(self) -> float | None:
+        """An estimate."""
+        return sum(self.energy.values()) if self.energy else None
+
+    @property
+    def energy_scaled(self) -> bool:
+        """Whether the table lacks the design, so that another's prices stand in."""
+        return bool(self.energy_basis and self.energy_basis.scaled_from)
+
     def to_json(self) -> dict[str, Any]:
         figures = (
             *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
             *("speedup", "utilization", "dropped_steps", "breakdown", "traffic", "notes"),
-            *("estimated", "latency"),
+            *("estimated", "latency", "energy_pj", "energy", "energy_scaled"),
         )
         return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}
 
@@ -90,6 +107,16 @@ class Run(Figures):
     """The accelerator's `bytes_read` and `bytes_written`; empty for the bare core."""
     latency: int | None = None
     """Of the accelerator's memory, in cycles."""
+    events: dict[str, int] = field(default_factory=dict, repr=False)
+    energy_table: EnergyTable = field(default_factory=read_energy_table, repr=False)
+
+    @cached_property
+    def energy(self) -> dict[str, float]:
+        return self.energy_table.energy(self.config, self.events) if self.events else {}
+
+    @property
+    def energy_basis(self) -> Basis | None:
+        return self.energy_table.basis(self.config) if self.events else None
 
     @property
     def dense_cycles(self) -> float:

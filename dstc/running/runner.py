@@ -14,6 +14,7 @@ from typing import NamedTuple, Unpack, cast
 
 import numpy as np
 
+from dstc.files.energy import read_energy_table
 from dstc.files.output import check_folder, check_writable, replacing
 from dstc_model.config import Config, HardwareOptions, Top, choose
 from dstc_model.errors import InputError, VerificationError
@@ -59,6 +60,7 @@ class Runner:
         self.config = Config.of(**cast(HardwareOptions, hardware))
         self.backend = choose(BackendName, options.get("backend") or BackendName.RTL, "backend")
         self.latency = checked_latency(options.get("latency"), self.config)
+        self._energy_table = read_energy_table(options.get("energy_table"))
         pruning = options.get("prune")
         self.pruning = None if pruning is None else parse_pruning(pruning)
         self._progress = options.get("progress", False)
@@ -127,6 +129,7 @@ class Runner:
             groups=workload.groups,
             densities=(_density(a), _density(b)),
             patterns=patterns(workload),
+            energy_table=self._energy_table,
             **vars(result),
         )
 

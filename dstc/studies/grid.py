@@ -12,6 +12,7 @@ from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
 from dstc_synth.area.liberty import Liberty, library_paths, load_library
+from dstc_synth.energy.table import EnergyTable
 
 from .result import Cost, Failure, Setting, Study
 from .single import counting_backend, describe
@@ -125,12 +126,18 @@ class Grid:
             load_library(last.liberty).check(last.clock_gating)
 
     def study(
-        self, records: Mapping[Task, Record], remarks: Sequence[str] = (), resumed: int = 0
+        self,
+        records: Mapping[Task, Record],
+        table: EnergyTable,
+        remarks: Sequence[str] = (),
+        resumed: int = 0,
     ) -> Study:
         done = [(task, records[task]) for task in self.tasks]
         return Study(
             backend=self._backend,
-            points=[task.point(record) for task, record in done if isinstance(task, Simulation)],
+            points=[
+                task.point(record, table) for task, record in done if isinstance(task, Simulation)
+            ],
             arguments=self._arguments,
             versions=sorted({each for _, record in done for each in record.get("versions", ())}),
             costs={task.config: Cost(**rec["cost"]) for task, rec in done if "cost" in rec},

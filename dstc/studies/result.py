@@ -134,6 +134,14 @@ class Design:
         return sum(run.dropped_steps for run in self.runs)
 
     @property
+    def energy_pj(self) -> float:
+        return sum(run.energy_pj or 0 for run in self.runs)
+
+    @property
+    def energy_scaled(self) -> bool:
+        return any(run.energy_scaled for run in self.runs)
+
+    @property
     def utilization(self) -> float:
         return sum(run.useful_macs for run in self.runs) / (self.cycles * self.config.multipliers)
 
@@ -161,7 +169,7 @@ class Design:
     def to_json(self) -> dict[str, Any]:
         figures = (
             *("engine", "cycles", "speedup", "utilization", "dropped_steps", "macs_per_cycle"),
-            *("gmacs_per_mm2", "on_front", "estimated"),
+            *("gmacs_per_mm2", "on_front", "estimated", "energy_pj", "energy_scaled"),
         )
         return {key: getattr(self, key) for key in figures} | {
             **asdict(self.cost),

@@ -12,6 +12,7 @@ from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc_model.config import Config
 from dstc_model.errors import DstcWarning, InputError
+from dstc_synth.energy.table import EnergyTable
 
 from .result import Cost, Failure, Point, Setting
 from .sources import Source
@@ -20,7 +21,7 @@ from .versions import run_versions, versions
 Record: TypeAlias = dict[str, Any]
 
 _PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps", "latency")
-_COUNTS = ("breakdown", "traffic")
+_COUNTS = ("breakdown", "traffic", "events")
 _TUPLES = ("mnk", "densities", "notes")
 
 
@@ -56,16 +57,16 @@ class Simulation:
             "versions": run_versions(self.backend),
         }
 
-    def point(self, record: Record) -> Point:
+    def point(self, record: Record, table: EnergyTable) -> Point:
         name = self.source.name
         if "error" in record:
             failure = Failure(record["error"], record["exit_status"])
             return Point(name, self.config, self.setting, None, failure)
-        layers = [self._unpack(layer) for layer in record["layers"]]
+        layers = [self._unpack(layer, table) for layer in record["layers"]]
         run = NetworkRun(name, self.config, self.backend, layers, tuple(record["notes"]))
         return Point(name, self.config, self.setting, run)
 
-    def _unpack(self, layer: Record) -> Run:
+    def _unpack(self, layer: Record, table: EnergyTable) -> Run:
         a, b = (np.array([bytearray.fromhex(row) for row in each]) for each in layer["patterns"])
         stored: Record = {key: layer[key] for key in _PLAIN + _COUNTS} | {
             key: tuple(layer[key]) for key in _TUPLES
@@ -76,6 +77,7 @@ class Simulation:
             backend=self.backend,
             lane_products=np.array(layer["lane_products"]),
             patterns=(a, b),
+            energy_table=table,
             **stored,
         )
 

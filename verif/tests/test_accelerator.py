@@ -29,6 +29,7 @@ from dstc_model.workloads import Conv, Gemm
 from dstc_verif.accelerator import directed, jobs
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.accelerator.trials import trials
 from dstc_verif.benches.suite import run_top
 from dstc_verif.signoff import ACCELERATOR as SMALL
 from dstc_verif.sim.jobs import directed_gemms, operand, sums
@@ -204,6 +205,13 @@ def test_sums_on_the_way_out(accelerator, program):
 def test_the_deepest_slabs(accelerator):
     outcome, report = run_checked(accelerator, *directed.deepest(accelerator.config))
     assert outcome.fault is Fault.NONE and report.counters["products"]
+
+
+@pytest.mark.parametrize("accelerator", ["small"], indirect=True)
+def test_programs_at_any_place_and_with_any_bit_flipped(accelerator):
+    runs = list(trials(np.random.default_rng(2), accelerator.config, 4))
+    assert {trial.run(accelerator).fault for trial in runs} == set(Fault)
+    assert all(each.expected.fault is Fault.NONE for each in runs if "origin" in each.bus)
 
 
 def test_every_reserved_bit_is_refused(accelerator):

@@ -3,22 +3,23 @@
 from functools import partial
 
 import pytest
-from amaranth import Cat
+from amaranth import Cat, Signal
 
 from dstc_hw.accelerator.axi import Master
 from dstc_hw.arithmetic import Adder
 from dstc_hw.core.control import TileControl
 from dstc_hw.core.decoder import Decoder
 from dstc_hw.core.merger import Bank
+from dstc_hw.engines.baselines.dense import Dense
 from dstc_hw.engines.condensed.collector import OperandCollector
 from dstc_hw.engines.decoupled.collector import Collector
 from dstc_hw.engines.decoupled.dealer import Dealer
 from dstc_hw.engines.decoupled.picker import Picker
 from dstc_hw.logic import delayed
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.engines import CONDENSED
+from dstc_model.config.engines import CONDENSED, DENSE
 from dstc_model.errors import VerificationError
-from dstc_verif.formal import adder, axi, decoder, handshake, products, sums, window
+from dstc_verif.formal import adder, axi, decoder, handshake, products, progress, sums, window
 from dstc_verif.formal.proofs import smallest
 from dstc_verif.formal.prover import Bounded, Pipelined, Proof, Unbounded, prove
 
@@ -40,8 +41,11 @@ PROOFS = {
     "window": (window.window_keeps_its_steps, smallest(), Unbounded()),
     "decoupled": (ISSUE, smallest(), Bounded(14)),
     "packing": (ISSUE, smallest(pack=2), Bounded(12)),
-    "condensed": (ISSUE, smallest(CONDENSED), Bounded(14)),
+    "condensed": (ISSUE, smallest(CONDENSED, banks=2), Bounded(12)),
+    "queues": (products.collector_keeps_the_order, smallest(CONDENSED, banks=2), Bounded(8)),
+    "buffer": (sums.merger_reads_fresh_sums, smallest(CONDENSED, banks=2), Bounded(12)),
     "merger": (sums.merger_reads_fresh_sums, smallest(), Unbounded()),
+    "progress": (partial(progress.a_tile_ends, within=24), smallest(DENSE), Bounded(44)),
     "axi": (axi.master_writes_whole_bursts, smallest(top="accelerator", bus=128), Bounded(12)),
 }
 
@@ -82,6 +86,13 @@ def miss_the_last_write(m, bank):
         m.d.comb += bank.old.eq(delayed(m, bank.old, ADD_LATENCY)[-1])
 
 
+def stay_busy_after_three_steps(m, engine):
+    with m.If(Cat(delayed(m, engine.step.valid & engine.step.ready, 2, reset=True)).all()):
+        m.d.sync += (stuck := Signal()).eq(1)
+    with m.If(stuck):
+        m.d.comb += engine.busy.eq(1)
+
+
 def end_bursts_early(m, master):
     m.d.comb += master.axi.wlast.eq(1)
 
@@ -101,8 +112,9 @@ def test_proof_holds(name):
         ("handshake", TileControl, withdraw_d, r"\.d is steady"),
         ("window", Collector, take_every_step, "no needed slot is filled"),
         ("decoupled", Picker, drop_a_product, "no product is lost|once and in order"),
-        ("condensed", OperandCollector, ignore_hazards, "a sum rests|once and in order|one access"),
+        ("queues", OperandCollector, ignore_hazards, "a sum rests|once and in order|one access"),
         ("merger", Bank, miss_the_last_write, "up to date"),
+        ("progress", Dense, stay_busy_after_three_steps, "moves on"),
         ("axi", Master, end_bursts_early, "WLAST"),
     ],
 )
@@ -122,7 +134,7 @@ def test_proof_finds_a_fault(monkeypatch, name, component, fault, claim):
 def test_an_assumption_that_rules_out_the_covers_is_refused():
     def describe(monitor, config):
         decoder.decoder_places_values(monitor, config)
-        monitor.assume(monitor.parts(Decoder)[0].i.p.a.bitmap == 0)
+        monitor.assume("A is empty", monitor.parts(Decoder)[0].i.p.a.bitmap == 0)
 
     with pytest.raises(VerificationError, match="vacuous"):
         prove(Proof("decoder", describe, smallest(), Bounded(4)))

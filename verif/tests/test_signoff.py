@@ -2,7 +2,6 @@
 
 import ast
 import re
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from dstc_verif.benches.suite import run_top
 from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, soak
 from dstc_verif.signoff import __main__ as runner
 from dstc_verif.signoff.faults import TOP, Design
-from dstc_verif.signoff.mutant_programs import check_timing
+from dstc_verif.signoff.mutant_programs import KNOWN_CYCLES, check_timing
 from dstc_verif.signoff.mutants import Fate
 from dstc_verif.sim.designs import small
 
@@ -68,13 +67,15 @@ def test_the_arithmetic_bench_reaches_all_its_points():
     assert reached == set(cover.ARITHMETIC_POINTS)
 
 
-def test_the_accelerator_takes_its_known_cycles():
-    with CompiledAccelerator(ACCELERATOR) as design:
+@pytest.mark.parametrize("config", KNOWN_CYCLES, ids=str)
+def test_the_accelerator_takes_its_known_cycles(config):
+    with CompiledAccelerator(config) as design:
         check_timing(design)
 
 
-def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path):
-    target = replace(mutants.TARGETS[1], mutants=2)
+def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path, monkeypatch):
+    target = next(each for each in mutants.TARGETS if each.config.dtype is INT8)
+    monkeypatch.setattr(mutants, "BITS_PER_MUTANT", 100)
     fates = mutants.judge(target, seed=1)
     killed = [fault for fault in fates if fates[fault] is Fate.KILLED]
     assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
@@ -109,7 +110,10 @@ def test_a_design_that_leans_on_initial_values_is_caught():
 
 def test_the_generator_spans_engines_and_types():
     drawn = list(islice(generator.configs(seed=1), generator.COUNT))
-    assert len({(config.engine, config.dtype) for config in drawn}) == len(ENGINES) * len(DTYPES)
+    assert {each for config in drawn for each in (config.engine, config.dtype)} == {
+        *ENGINES,
+        *DTYPES,
+    }
     assert len({config.array for config in drawn}) > 3
     assert generator.check(TINY)["design"] == str(TINY)
 

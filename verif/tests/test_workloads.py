@@ -11,7 +11,7 @@ import pytest
 import dstc
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
-from dstc_model.config.operand_types import FP16
+from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import VerificationError
 from dstc_model.workloads import Gemm
 from dstc_synth.export.verilog import top_verilog
@@ -36,7 +36,7 @@ def test_the_eight_layers_on_the_default_core():
 
 def test_the_eight_layers_on_the_model_of_condensed():
     runs = [dstc.run(layer, engine="condensed", backend="model") for layer in LAYERS]
-    assert geometric_mean(run.speedup for run in runs) >= 6.3
+    assert geometric_mean(run.speedup for run in runs) >= 6.9
 
 
 @pytest.mark.parametrize(("engine", "backend"), [("decoupled", "rtl"), ("condensed", "model")])
@@ -78,6 +78,26 @@ def test_every_engine_gives_the_same_bits_and_its_models_cycles(engine):
         )
         assert rtl.to_json() == model.to_json() | {"backend": "rtl", "verified": True}
         assert bool(rtl.dropped_steps) == engine.sparse
+
+
+def test_dense_skips_its_padding_and_no_zero():
+    vector = dstc.gemm(ones(1, 512), ones(512, 512), engine="dense", backend="model")
+    assert 32_768 < vector.cycles < 1.01 * 32_768
+    random = np.random.default_rng(3)
+    for m, n, k in (1, 21, 40), (21, 1, 40), (2, 2, 70), (5, 9, 33):
+        for fold in True, False:
+            options = {"engine": "dense", "array": "2x2", "dtype": "int8", "fold": fold}
+            full = dstc.gemm(ones(m, k), ones(k, n), **options)
+            a, b = random.random((m, k)) < 0.2, random.random((k, n)) < 0.2
+            runs = [dstc.gemm(a, b, backend=each, **options) for each in ("rtl", "model")]
+            assert [run.breakdown for run in runs] == [full.breakdown] * 2
+
+
+def test_more_banks_save_cycles_and_keep_the_bits():
+    job = jobs.factors(np.random.default_rng(4), (16, 16, 200), INT8, 0.3)
+    options = {"engine": "condensed", "dtype": "int8", **SMALL}
+    runs = [dstc.gemm(job.a, job.b, banks=banks, **options) for banks in (2, 8)]
+    assert all(run.verified for run in runs) and runs[0].cycles > runs[1].cycles
 
 
 def test_inner24_doubles_only_when_b_obeys_two_four():

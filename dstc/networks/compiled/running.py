@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from dstc.files.arrays import check_array_destination, write_array
+from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
 from dstc.networks.ledger import Ledger
 from dstc.networks.onnx.baseline import baseline
@@ -53,6 +54,7 @@ def run_compiled(
     model, ledger = read_compiled(folder), Ledger()
     backend = _checked_backend(folder, model.config, options)
     latency = cast(int, checked_latency(options.get("latency"), model.config))
+    table = read_energy_table(options.get("energy_table"))
     inputs = bind(model.host, load_inputs(given, ledger))
     if output is not None:
         shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
@@ -76,6 +78,7 @@ def run_compiled(
         layers=[],
         notes=model.notes + ledger.notes + (ESTIMATED,) * (backend is BackendName.MODEL),
         memory_latency=latency,
+        energy_table=table,
         host_nodes=model.host_nodes,
         **vars(outcome),
     )
@@ -177,7 +180,7 @@ def _checked_backend(folder: Path, config: Config, options: RunOptions) -> Backe
             f"{folder}: was compiled for {config}, which differs in its {key}; "
             "leave the hardware options out, or compile the model again"
         )
-    if unused := sorted(given.keys() - {"backend", "latency", "progress"}):
+    if unused := sorted(given.keys() - {"backend", "latency", "energy_table", "progress"}):
         flag = unused[0].replace("_", "-")
         raise InputError(f"{folder}: a compiled model takes no --{flag}; leave that option out")
     return choose(BackendName, given.get("backend", BackendName.RTL), "backend")

@@ -174,6 +174,11 @@ class Config:
         return replace(self, dtype=self.dtype.holds_both or self.dtype)
 
     @property
+    def core(self) -> Self:
+        """The bare core of the same sizes."""
+        return replace(self, top=Top.CORE, bus=DEFAULT_BUS, scratchpad=DEFAULT_SCRATCHPAD)
+
+    @property
     def array(self) -> str:
         return f"{self.rows}x{self.cols}"
 

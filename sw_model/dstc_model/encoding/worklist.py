@@ -98,6 +98,14 @@ class WorkList:
             blank = self._whole(self._zeros(np.array([[row], [col]]), depth), depth)
             yield blank.batch, self.plan.groups * down * across
 
+    def non_zeros(self) -> Indices:
+        """How many reach the core's A side, and its B side, if no step is dropped."""
+        met = np.array([self.plan.columns.count, self.plan.rows.count])
+        sent: Indices = met * np.sum(
+            [list(map(_non_zeros, each)) for each in self.operands], axis=0
+        )
+        return sent[::-1] if self.plan.mapping.swap else sent
+
     @property
     def turns(self) -> int:
         """How many parts of a fold take turns at the steps."""
@@ -141,6 +149,13 @@ class WorkList:
         a, b = sides[::-1] if self.plan.mapping.swap else sides
         starts, c = np.append(0, np.cumsum(counts)), self.initial.load(tiles, group)
         return Part(Batch(starts, a, b, c, self.two_four), group, tiles, share)
+
+
+def _non_zeros(operand: Operand) -> int:
+    if isinstance(operand, MatrixOperand):
+        return int(np.bitwise_count(operand.whole.bitmap).sum())
+    strips = (operand.pieces(np.array([strip])) for strip in range(operand.strips.count))
+    return sum(int(np.bitwise_count(s.bitmap[s.first[0] : s.end[0]]).sum()) for s in strips)
 
 
 def _occupancy(operand: MatrixOperand, ks: Indices) -> "sparse.csr_array[np.int64]":

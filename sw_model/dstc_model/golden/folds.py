@@ -138,7 +138,7 @@ class FewRows(_Product):
     narrow_rows = True
 
     def folded(self) -> Gemm:
-        gemm = _lowered(self.workload) if isinstance(self.workload, Conv) else self.workload
+        gemm = lowered(self.workload) if isinstance(self.workload, Conv) else self.workload
         c = None if gemm.c is None else self._dealt(gemm.c)
         return Gemm(self._copies(gemm.a), self._dealt(gemm.b), c)
 
@@ -279,7 +279,7 @@ def _merged(conv: Conv, x: Array, w: Array, bias: Array | None, **changes: Any) 
     )
 
 
-def _lowered(conv: Conv) -> Gemm:
+def lowered(conv: Conv) -> Gemm:
     """The product that a convolution of one group is."""
     (m, n, k), windows = conv.mnk, conv.x
     for axis in 1, 0:

@@ -37,6 +37,8 @@ class Counts:
     transfer_cycles: int = 0
     tiles: int = 0
     steps: int = 0
+    values: Indices = field(default_factory=lambda: np.zeros(2, np.int64))
+    """A's non-zeros and B's."""
     lane_products: Indices = field(init=False)
     """How many products each multiplier made."""
 
@@ -50,6 +52,7 @@ class Counts:
         self.transfer_cycles += _transfer_cycles(batch, config)
         self.tiles += batch.tiles
         self.steps += batch.steps
+        self.values += [int(np.bitwise_count(side.bitmap).sum()) for side in (batch.a, batch.b)]
         self.lane_products += lane_products(batch, config)
 
 
@@ -67,6 +70,7 @@ def count(work: WorkList, visit: Callable[[Part], object] = lambda part: None) -
         totals = _blank_run(work) + np.array([more_beats, 0, more_beats], object)
         counts.cycles, counts.active_cycles, counts.transfer_cycles = totals.tolist()
         counts.tiles, counts.steps = work.tiles, work.tiles * work.plan.mnk[2]
+        counts.values = work.non_zeros()
     return counts
 
 

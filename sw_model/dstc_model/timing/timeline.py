@@ -113,7 +113,7 @@ def _decoupled(engine: Timeline, a: Indices, b: Indices) -> None:
 
 @inner
 def _condensed(engine: Timeline, a: int, b: int) -> None:
-    """A row's times are those of the cycle before its bank takes it, which may be its block's."""
+    """A row's times are those of the cycle before it leaves its queue, which may be its block's."""
     clock, served, rows, cols = engine.clock, engine.served, engine.scratch[0], engine.scratch[1]
     a_count, b_count = set_bits(a, rows), set_bits(b, cols)
     now = clock[ENTERED] + (a == 0 or b == 0)
@@ -140,5 +140,5 @@ def _access(engine: Timeline, queued: int, row: int, cols: Array) -> None:
     for col in cols:
         engine.sum_issued[row, col] = at
     served[clock[TAKEN] % len(served)] = engine.bank_served[bank] = at
-    clock[LAST_ISSUE] = max(clock[LAST_ISSUE], at)
+    clock[LAST_ISSUE] = max(clock[LAST_ISSUE], at + 1)
     clock[TAKEN] += 1

@@ -5,10 +5,8 @@ Each distinct module is mapped once, and the instances are then wired up and tim
 
 import os
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from dstc_synth.export.kit import USUAL_PERIOD_NS
@@ -17,7 +15,7 @@ from dstc_synth.export.verilog import block_names
 from .blocks import Block, synthesise
 from .liberty import Liberty, Library, load_library
 from .mapping import MappedLogic, map_logic
-from .netlist import Netlist
+from .netlist import Netlist, Placed
 from .saving import saved_files
 from .timing import Paths, longest_path, longest_paths, opensta_period
 
@@ -46,12 +44,24 @@ class Area:
     delay_ns: float | None
     wire_load_ns: float | None
     opensta_ns: float | None
-    netlist: Callable[[], dict[str, str | Path]]
-    """Makes the files that hold the netlist, by name."""
+    wiring: Netlist
+    mappings: dict[str, MappedLogic]
 
     @property
     def area(self) -> float:
         return sum(block.area for block in self.blocks.values())
+
+    def netlist(self) -> dict[str, str | Path]:
+        """The files that hold it, by name."""
+        return saved_files(self.wiring, self.mappings, self.opensta_ns or USUAL_PERIOD_NS)
+
+    def cells(self) -> list[Placed]:
+        """With the blocks named as in `blocks`."""
+        names = block_names({each.block.name for each in self.wiring.instances}, self.wiring.top)
+        return [
+            each._replace(block=names[each.block] if each.block else BUFFERS)
+            for each in self.wiring.cells(self.mappings)
+        ]
 
 
 def measure(verilog: str, top: str, liberty: Liberty = None, opensta: bool = False) -> Area:
@@ -90,7 +100,8 @@ def measure(verilog: str, top: str, liberty: Liberty = None, opensta: bool = Fal
         delay_ns=delay,
         wire_load_ns=paths.with_wire_load,
         opensta_ns=period,
-        netlist=partial(saved_files, netlist, chosen, period or USUAL_PERIOD_NS),
+        wiring=netlist,
+        mappings=chosen,
     )
 
 

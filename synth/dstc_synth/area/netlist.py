@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -16,6 +17,14 @@ BUFFER_FANOUT = 2 * MAX_FANOUT
 
 Pin = tuple[list[int], int]
 """A place in a list of nets, so that a buffer can be put in front of it."""
+
+
+class Placed(NamedTuple):
+    """One cell or constant, with the net on each pin. A buffer between blocks has no block."""
+
+    block: str | None
+    cell: str
+    pins: dict[str, str]
 
 
 @dataclass
@@ -108,16 +117,28 @@ class Netlist:
 
     def gates(self, mappings: dict[str, MappedLogic]) -> str:
         """All combinational cells as BLIF lines. Nets between blocks are named by their number."""
+        return "\n".join(text for _, text in self._gates_by_block(mappings))
+
+    def cells(self, mappings: dict[str, MappedLogic]) -> Iterator[Placed]:
+        for block, text in self._gates_by_block(mappings):
+            for _, name, *pins in map(str.split, text.splitlines()):
+                yield Placed(block, name, dict(pin.split("=") for pin in pins))
+        for instance in self.instances:
+            for cell, nets in instance.clocked:
+                yield Placed(
+                    instance.block.name, cell.name, {p: str(n[0]) for p, n in nets.items()}
+                )
+
+    def _gates_by_block(self, mappings: dict[str, MappedLogic]) -> Iterator[tuple[str | None, str]]:
         cell = self.library.buffer
         lines = [f".gate _const{value}_ z={net}" for value, net in enumerate(self.constants)]
         lines += [
             f".gate {cell.name} {cell.inputs[0]}={a} {cell.outputs[0]}={y}" for a, y in self.buffers
         ]
-        lines += [
-            mappings[one.block.name].gates.format(i=one.inputs, o=one.outputs, at=f"b{index}_")
-            for index, one in enumerate(self.instances)
-        ]
-        return "\n".join(lines)
+        yield None, "\n".join(lines)
+        for index, one in enumerate(self.instances):
+            name = one.block.name
+            yield name, mappings[name].gates.format(i=one.inputs, o=one.outputs, at=f"b{index}_")
 
 
 def _flatten(blocks: dict[str, Block], top: str) -> tuple[list[tuple[Block, int]], list[int]]:

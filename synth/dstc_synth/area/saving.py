@@ -63,18 +63,12 @@ def timing_files(
 
 def _cells(netlist: Netlist, mappings: dict[str, MappedLogic]) -> Iterator[str]:
     """Net N is written `@N`, until it gets its name."""
-    cells = [line.split()[1:] for line in netlist.gates(mappings).splitlines() if line]
-    cells += [
-        [cell.name, *(f"{pin}={net}" for pin, (net,) in pins.items())]
-        for instance in netlist.instances
-        for cell, pins in instance.clocked
-    ]
-    for number, (cell, *pins) in enumerate(cells):
+    for number, (_, cell, pins) in enumerate(netlist.cells(mappings)):
         if cell in netlist.library.cells:
-            connections = ", ".join(f".{pin.replace('=', '(@')})" for pin in pins)
+            connections = ", ".join(f".{pin}(@{net})" for pin, net in pins.items())
             yield f"  {cell} g{number} ({connections});"
         else:
-            yield f"  assign @{pins[0].removeprefix('z=')} = 1'b{int(cell == '_const1_')};"
+            yield f"  assign @{pins['z']} = 1'b{int(cell == '_const1_')};"
 
 
 def _rams(netlist: Netlist) -> Iterator[str]:

@@ -77,18 +77,22 @@ class CompiledAccelerator:
         launch: Launch,
         *,
         base: int = BASE,
+        origin: int = 0,
         latency: int = MEMORY_LATENCY,
         stall_percent: int = 0,
         seed: int = 1,
         progress: Callable[[float], object] = lambda share: None,
     ) -> Report:
-        """Run a job, changing `memory`. A hang, a stray write or a broken bus rule raises."""
+        """Run a job, changing `memory`. A hang, a stray write or a broken bus rule raises.
+
+        `memory` starts at `base` on the bus, and at `origin` in the job's own addresses.
+        """
         assert memory.flags.c_contiguous and memory.flags.writeable
-        region = launch.output_start, launch.output_end
+        region = launch.output_start - origin, launch.output_end - origin
         bus = _Memory(memory.ctypes.data, base, len(memory), *region, latency, stall_percent, seed)
         self._library.attach_memory(self._handle, ctypes.byref(bus))
         self._write("control", pack("control", acknowledge=1))
-        for name, value in {"base": base, "interrupt": 1, **launch._asdict()}.items():
+        for name, value in {"base": base - origin, "interrupt": 1, **launch._asdict()}.items():
             self._write(name, value)
         started = bus.cycles
         self._write("control", pack("control", start=1))

@@ -79,7 +79,7 @@ def rounding(config: Config) -> tuple[Memory, Launch]:
         f"encode={int(n % 7 > 0)} shift={n % 32}\n"
         for n in range(count)
     )
-    return _laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
+    return laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
 
 
 def finishing(config: Config) -> tuple[Memory, Launch]:
@@ -107,7 +107,7 @@ def finishing(config: Config) -> tuple[Memory, Launch]:
         clip = StoreClip(n % 5 == 0, n % 4 > 0, start + n * room, *bounds)
         program += [LoadC(n * size), clip if n % 7 < 6 else Store(1, 1, 3, start + n * room)]
     text = disassemble(b"".join(map(encode, program)))
-    return _laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
+    return laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
 
 
 def deepest(config: Config) -> tuple[Memory, Launch]:
@@ -116,13 +116,13 @@ def deepest(config: Config) -> tuple[Memory, Launch]:
     operands, text = b"", ""
     for pad in Pad:
         text += f"LOAD pad={pad.value} address={len(operands)}\n"
-        operands += _slab(config, operand(random, (depth, config.tile), config.dtype, 0.1))
+        operands += slab_of(config, operand(random, (depth, config.tile), config.dtype, 0.1))
     start, size = len(operands), LINE_BYTES * store_lines(config, encode=False)
     text += "WAIT loads=0\n"
     products = list(itertools.product((0, 1), (0, 1, SLAB_BLOCKS // 2)))
     for n, (side, skip) in enumerate(products):
         text += f"SPWMMA pad={side} skip={skip}\nSTORE address={start + n * size}\n"
-    return _laid_out(operands, bytes(len(products) * size), text)
+    return laid_out(operands, bytes(len(products) * size), text)
 
 
 def sieved(config: Config, activations: Array) -> tuple[Memory, Launch]:
@@ -135,10 +135,10 @@ def sieved(config: Config, activations: Array) -> tuple[Memory, Launch]:
     a[:, 0] = activations
     b = operand(np.random.default_rng(6), (depth, tile), config.dtype, 1)
     room = LINE_BYTES * (1 + lines_for(a.size) + dense_size(config, depth, 1).lines)
-    operands = _slab(config, a).ljust(room, b"\0") + _slab(config, b)
+    operands = slab_of(config, a).ljust(room, b"\0") + slab_of(config, b)
     text = f"LOAD pad=1\nLOADIF address={room}\nWAIT loads=0\nSPWMMA pad=1\n"
     output = bytes(LINE_BYTES * store_lines(config, encode=False))
-    return _laid_out(operands, output, f"{text}STORE address={len(operands)}")
+    return laid_out(operands, output, f"{text}STORE address={len(operands)}")
 
 
 def with_a_reserved_bit() -> Iterator[tuple[Memory, Launch]]:
@@ -199,7 +199,7 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
         ("read of the program", "WAIT", Fault.READ),
         ("write", f"STORE address={far}\n{store}", Fault.WRITE),
     ):
-        image, launch = _laid_out(operands, bytes(end - start), before + text)
+        image, launch = laid_out(operands, bytes(end - start), before + text)
         if name == "read of the program":
             launch = launch._replace(length=100)
         elif fault is Fault.WRITE:
@@ -208,13 +208,13 @@ def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
     return jobs
 
 
-def _slab(config: Config, pieces: Array) -> bytes:
+def slab_of(config: Config, pieces: Array) -> bytes:
     bitmaps, values = condense(config, pieces)
     steps = np.flatnonzero(bitmaps)
     return pack_slab(config, steps, bitmaps[steps], values)
 
 
-def _laid_out(operands: bytes, output: bytes, text: str) -> tuple[Memory, Launch]:
+def laid_out(operands: bytes, output: bytes, text: str) -> tuple[Memory, Launch]:
     """The operands, the output region and the assembled program, one after another."""
     code, start, end = assemble(text), len(operands), len(operands) + len(output)
     image = np.frombuffer(operands + output + padded(code), np.uint8)

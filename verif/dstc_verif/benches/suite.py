@@ -71,7 +71,7 @@ def run_top(
 
 def run_all(config: Config, simulator: str, seed: int, jobs: int) -> dict[str, list[str]]:
     """Every bench that the design has, from the smallest block up, with the tests that passed."""
-    core = Config.of(**config.options() | {"top": Top.CORE, "bus": None, "scratchpad": None})
+    core = config.core
     replaced = {"decoder": "dealer"} if config.pack > 1 else {}
     blocks = (replaced.get(name, name) for name in config.engine.blocks)
     passed = {name: run_block(name, core, simulator, seed, jobs=jobs) for name in blocks}

@@ -1,17 +1,21 @@
 """Proofs about the real components, seen through their ports. docs/proofs.md has the method."""
 
 from .proofs import all_proofs
-from .prover import prove
+from .prover import Proof, prove
 
 
 def sign_off() -> list[dict[str, str]]:
     """Runs every proof and returns a table's rows. A failure is a VerificationError."""
-    return [
-        {
-            "property": proof.title,
-            "configuration": proof.subject,
-            "holds": str(proof.method),
-            "covers reached": str(len(prove(proof))),
-        }
-        for proof in all_proofs()
-    ]
+    return [_row(proof) for proof in all_proofs()]
+
+
+def _row(proof: Proof) -> dict[str, str]:
+    monitor = prove(proof)
+    return {
+        "property": proof.title,
+        "instantiates": ", ".join(f"`{name}`" for name in monitor.designs),
+        "configuration": proof.subject,
+        "assumes": "; ".join(monitor.premises),
+        "holds": str(proof.method),
+        "covers reached": str(len(monitor.covers)),
+    }

@@ -40,6 +40,7 @@ def adder_meets_specification(monitor: Monitor, config: Config, *, bypass: bool)
     specification = _SPECIFICATIONS[config.dtype.sum.name]
     legal, expected, situations = specification(m, config.dtype, old, product)
     adds &= legal
+    monitor.premises["the product is one that a multiplier makes"] = None
 
     monitor.require("the result is as specified", adder.result == expected, when=adds)
     for situation, happens in situations.items():

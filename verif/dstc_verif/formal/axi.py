@@ -52,7 +52,7 @@ def master_makes_legal_requests(monitor: Monitor, config: Config) -> None:
         end = request["addr"][:PAGE_BITS] + (request["len"] + 1) * width
         plain = (request["burst"] == INCR) & (1 << request["size"] == width)
         monitor.require("bursts are incrementing and as wide as the bus", plain, when=new)
-        monitor.require("bursts are aligned", request["addr"] % width == 0, when=new)
+        monitor.require("bursts are aligned", request["addr"] & width - 1 == 0, when=new)
         monitor.require("no burst crosses 4 KiB", end <= 1 << PAGE_BITS, when=new)
         monitor.cover(f"{channel.name} ends at 4 KiB", new & (end == 1 << PAGE_BITS))
 
@@ -91,7 +91,8 @@ def slave_answers_each_request(monitor: Monitor, config: Config) -> None:
     registers = monitor.add(Registers(config))
     aw, w, b, ar, r = (Channel(registers.axi, name) for name in ("aw", "w", "b", "ar", "r"))
     for request in aw, w, ar:
-        monitor.assume(request.valid, when=monitor.past(request.valid & ~request.ready))
+        waited = monitor.past(request.valid & ~request.ready)
+        monitor.assume("requests are held until taken", request.valid, when=waited)
     for response in b, r:
         response.require_handshake(monitor)
     for request, response in (aw, b), (w, b), (ar, r):

@@ -18,7 +18,7 @@ from .monitor import Monitor
 
 def engine_rests_for_c_and_d(monitor: Monitor, config: Config) -> None:
     """What the proofs of the handshake and of the mergers assume about the tile control."""
-    with stand_ins():
+    with stand_ins(monitor):
         core = monitor.add(Core(config))
     (control,) = monitor.parts(TileControl)
     monitor.require("no product is in flight while D is offered", ~control.busy, when=core.d.valid)
@@ -30,13 +30,14 @@ def engine_rests_for_c_and_d(monitor: Monitor, config: Config) -> None:
 
 def streams_keep_the_handshake(monitor: Monitor, config: Config) -> None:
     """The core's D, and each stream between its blocks, if the steps and C keep it too."""
-    with stand_ins():
+    with stand_ins(monitor):
         core = monitor.add(Core(config))
     (control,) = monitor.parts(TileControl)
-    monitor.assume(~control.busy, when=core.d.valid)
-    monitor.assume(_settled(monitor, control))
+    monitor.assume("D is offered only at rest", ~control.busy, when=core.d.valid)
+    monitor.assume("no beat is offered as it is written", _settled(monitor, control))
     for _, port in _streams(core, In):
-        monitor.assume(is_steady(monitor, port.valid, port.ready, port.payload))
+        steady = is_steady(monitor, port.valid, port.ready, port.payload)
+        monitor.assume("steps and C keep the handshake", steady)
     for part in monitor.parts(wiring.Component):
         for name, port in _streams(part, Out):
             steady = is_steady(monitor, port.valid, port.ready, port.payload)

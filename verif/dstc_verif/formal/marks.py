@@ -16,6 +16,8 @@ from dstc_hw.arithmetic import Adder, Multiplier
 from dstc_hw.logic import delayed
 from dstc_model.config.design import ADD_LATENCY
 
+from .monitor import Monitor
+
 MARK_BITS = 2
 
 
@@ -29,8 +31,9 @@ def combine(total: Value, product: Value) -> Value:
 
 
 @contextmanager
-def stand_ins() -> Iterator[None]:
+def stand_ins(monitor: Monitor) -> Iterator[None]:
     """Designs elaborated in here multiply marks with AND, and add them with `combine`."""
+    monitor.premises["stand-ins for the arithmetic"] = None
 
     def multiply(self: Multiplier, platform: object) -> Module:
         m = Module()

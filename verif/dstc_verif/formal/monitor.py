@@ -18,12 +18,16 @@ class Monitor:
         self.m = Module()
         self.inputs: list[Value] = []
         self.assumptions: list[Value] = []
+        self.designs: list[str] = []
+        self.premises: dict[str, None] = {}
+        """The assumptions in words, with anything else that the proof takes for granted."""
         self.requirements: dict[str, list[Value]] = {}
         self.covers: dict[str, Value] = {}
         self._fragments: list[Fragment] = []
 
     def add(self, design: _Component, **driven: Any) -> _Component:
         """Put `design` in. Inputs that are not `driven` take any value in every cycle."""
+        self.designs.append(type(design).__name__)
         self._fragments.append(Fragment.get(design, None))
         self.m.submodules += self._fragments[-1]
         for path, member, port in design.signature.flatten(design):
@@ -76,7 +80,8 @@ class Monitor:
         self.m.d.sync += flag.eq((flag | start) & ~Value.cast(stop))
         return flag
 
-    def assume(self, holds: Any, when: Any = 1) -> None:
+    def assume(self, premise: str, holds: Any, when: Any = 1) -> None:
+        self.premises[premise] = None
         self.assumptions.append(_implies(when, holds))
 
     def require(self, claim: str, holds: Any, when: Any = 1) -> None:

@@ -4,10 +4,13 @@ from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Value
+from amaranth.utils import exact_log2
 
 from dstc_hw.core.merger import Merger
+from dstc_hw.engines.condensed.accesses import bank_of
 from dstc_hw.engines.condensed.buffer import AccumulationBuffer
-from dstc_hw.logic import named
+from dstc_hw.engines.condensed.collector import OperandCollector
+from dstc_hw.logic import named, transfer
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.config.engines import Lanes, group_of
@@ -51,13 +54,19 @@ def assume_packs_fit(monitor: Monitor, config: Config, payload: Any) -> None:
         for group in range(groups):
             members = members_of(config, group, groups)
             count = sum(sum(piece.bitmap[n :: config.tile]) for n in members)
-            monitor.assume(count <= len(members))
+            monitor.assume("a pack overflows no group", count <= len(members))
 
 
 def beat_of(config: Config, row: Any, col: Any) -> tuple[Any, Any]:
     """The index of a sum's beat, and its place in that beat."""
     height, width = config.beat_shape
-    return row // height * config.beat_grid[1] + col // width, row % height * width + col % width
+    (down, i), (across, j) = _divided(row, height), _divided(col, width)
+    return down * config.beat_grid[1] + across, i * width + j
+
+
+def _divided(position: Any, size: int) -> tuple[Any, Any]:
+    """`divmod` by a power of two, for the Verilog writer has no division."""
+    return position >> exact_log2(size), position & size - 1
 
 
 def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addition]:
@@ -65,25 +74,43 @@ def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addi
     lanes = list(product(range(config.rows), range(config.cols)))
     if config.engine.lanes is Lanes.PACKED:
         (buffer,) = monitor.parts(AccumulationBuffer)
-
-        def meets(access: Any, j: int) -> Any:
-            in_row = access.valid & (access.row == row)
-            return in_row & access.cols.used[j] & (access.cols.positions[j] == col)
-
-        return [
-            Addition(monitor.past(meets(buffer.accesses[i], j)), buffer.products[i][j])
-            for i, j in lanes
-        ]
-    index = row // config.rows * (config.tile // config.cols) + col // config.cols
+        return out_of_queues(monitor, buffer.accesses, buffer.products, row, col)
+    index = _divided(row, config.rows)[0] * (config.tile // config.cols)
+    index += _divided(col, config.cols)[0]
     return [
         Addition(
             lane.valid
             & (lane.index == index)
-            & (group_of(row, config.rows, config.engine.lanes) == i)
-            & (group_of(col, config.cols, config.engine.lanes) == j),
+            & Value.cast(row).matches(*members_of(config, i, config.rows))
+            & Value.cast(col).matches(*members_of(config, j, config.cols)),
             lane.product,
         )
         for (i, j), lane in zip(lanes, monitor.parts(Merger), strict=True)
+    ]
+
+
+def into_queues(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addition]:
+    """The same on the way into the operand collector."""
+    (collector,) = monitor.parts(OperandCollector)
+    rows, cols = collector.block.p.rows, collector.block.p.cols
+
+    def meets(i: int, j: int) -> Any:
+        used = transfer(collector.block) & rows.used[i] & cols.used[j]
+        return used & (rows.positions[i] == row) & (cols.positions[j] == col)
+
+    return [
+        Addition(monitor.past(meets(i, j)), collector.products[i][j])
+        for i, j in product(range(config.rows), range(config.cols))
+    ]
+
+
+def out_of_queues(
+    monitor: Monitor, accesses: Any, products: Any, row: Any, col: Any
+) -> list[Addition]:
+    return [
+        Addition(monitor.past(access.valid & (access.row == row) & used & (at == col)), term)
+        for access, terms in zip(accesses, products, strict=True)
+        for used, at, term in zip(access.cols.used, access.cols.positions, terms, strict=True)
     ]
 
 
@@ -94,7 +121,7 @@ def spacing(monitor: Monitor, ways: list[Addition]) -> tuple[Value, Value]:
     return count.any(), count + recent.any() <= 1
 
 
-def banks_apart(config: Config, buffer: AccumulationBuffer) -> Any:
+def banks_apart(monitor: Monitor, config: Config, accesses: Any) -> Any:
     """That no two of a cycle's accesses go to one bank."""
-    banks = [(each.valid, group_of(each.row, config.bank_count)) for each in buffer.accesses]
+    banks = [(each.valid, bank_of(monitor.m, config, each.row)) for each in accesses]
     return ~Cat(a & b & (here == there) for (a, here), (b, there) in combinations(banks, 2)).any()

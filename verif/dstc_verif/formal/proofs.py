@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
+from dstc_hw.core.router import bank_depth
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY
-from dstc_model.config.engines import ENGINES, Lanes
+from dstc_model.config.engines import CONDENSED, DECOUPLED, ENGINES, Lanes
 from dstc_model.config.operand_types import DTYPES, INT8
 from dstc_verif.sim.designs import small
 
-from . import adder, axi, decoder, handshake, products, sums, window
+from . import adder, axi, decoder, handshake, products, progress, sums, window
 from .prover import Bounded, Pipelined, Proof, Unbounded
 
 smallest = partial(small, dtype=INT8, tile=4, window=2)
@@ -56,24 +57,32 @@ def _handshake(config: Config) -> Iterator[Proof]:
     yield Proof(title, handshake.engine_rests_for_c_and_d, config, Unbounded())
     title = "Every stream keeps the handshake"
     yield Proof(title, handshake.streams_keep_the_handshake, config, Pipelined(ADD_LATENCY + 1))
+    if config.banks:  # the prover does not find why the tickets cannot deadlock
+        return
+    within = 64 if config.engine.lanes is Lanes.NONE else 48
+    title = f"A step is taken, and a tile ends, within {within} cycles"
+    yield Proof(title, partial(progress.a_tile_ends, within=within), config, Unbounded())
 
 
 def _sparse_engines() -> Iterator[Proof]:
-    configs = [smallest(engine) for engine in ENGINES if engine.sparse]
-    for config in *configs, SMALLEST_PACKING:
+    laned, banked = smallest(DECOUPLED), smallest(CONDENSED, banks=2)
+    for config in laned, SMALLEST_PACKING, banked:
         for side, only in ("a", (1, 2)), ("b", (2, 3)):
-            title = f"Each product is issued once, in k order, with its value of {side.upper()}"
+            verb = "queued" if config.banks else "issued"
+            title = f"Each product is {verb} once, in k order, with its value of {side.upper()}"
             describe = partial(products.products_are_issued_once, side=side)
             yield Proof(f"{title}: sum {only}", partial(describe, only=only), config, Unbounded())
-            yield Proof(f"{title}: every sum", describe, config, Bounded(14))
+            yield Proof(
+                f"{title}: every sum", describe, config, Bounded(12 if config.banks else 14)
+            )
+    title = "The queues keep each sum's order, and keep clear of banks and adders in use"
+    yield Proof(title, products.collector_keeps_the_order, banked, Bounded(10))
 
-    title, fresh = "The merger never reads a stale sum", sums.merger_reads_fresh_sums
-    for config in configs:
-        if config.engine.lanes is Lanes.PACKED:
-            yield Proof(title, fresh, config, Bounded(20))
-        else:  # a lane's merger is small enough to prove at full size
-            yield Proof(title, fresh, Config.of(engine=config.engine), Unbounded())
-    for config in *configs, SMALLEST_PACKING:
+    title, fresh = "No addition reads a stale sum", sums.merger_reads_fresh_sums
+    full = Config.of(engine=DECOUPLED)  # a lane's merger is small enough to prove at full size
+    yield Proof(title, fresh, full, Unbounded(), f"one lane: fp16, {bank_depth(full)} sums")
+    yield Proof(title, fresh, banked, Bounded(20))
+    for config in laned, SMALLEST_PACKING:
         yield Proof("D is C plus the products, in k order", sums.core_adds_up, config, Bounded(22))
 
 

@@ -85,8 +85,8 @@ class Proof:
         return f"{self.title} ({self.subject})"
 
 
-def prove(proof: Proof) -> list[str]:
-    """The covers, once all are reached and all claims hold; or else a VerificationError."""
+def prove(proof: Proof) -> Monitor:
+    """Its monitor, once all covers are reached and all claims hold; or else a VerificationError."""
     monitor = Monitor()
     proof.describe(monitor, proof.config)
     claims, covers = list(monitor.requirements), list(monitor.covers)
@@ -112,7 +112,7 @@ def prove(proof: Proof) -> list[str]:
         for n, cover in enumerate(covers, len(claims)):  # all at once, with -a, can crash ABC
             if not _asserted(run(n, 1, Bounded(depth).check()[0])):
                 raise VerificationError(f"{proof} may be vacuous: no run reaches '{cover}'")
-    return covers
+    return monitor
 
 
 def _asserted(log: str) -> dict[int, int]:

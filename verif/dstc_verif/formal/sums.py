@@ -34,10 +34,12 @@ def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
     """The merger of a sparse engine, used as `products.py` proves that its engine uses it."""
     m = monitor.m
     merger: Any
-    with stand_ins():
+    with stand_ins(monitor):
         if config.engine.lanes is Lanes.PACKED:
             merger = monitor.add(AccumulationBuffer(config))
-            monitor.assume(banks_apart(config, merger))
+            monitor.assume(
+                "one access to a bank at a time", banks_apart(monitor, config, merger.accesses)
+            )
             row, col = any_sum(monitor, config)
             index, word = beat_of(config, row, col)
             ways = additions(monitor, config, row, col)
@@ -47,8 +49,9 @@ def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
             ways = [Addition(merger.valid & (merger.index == index), merger.product)]
     sums = merger.sums
     added, spaced = spacing(monitor, ways)
-    monitor.assume(spaced)
-    monitor.assume(~merger.busy & ~monitor.past(merger.busy), when=sums.write)
+    monitor.assume("a sum rests while in the adder", spaced)
+    at_rest = ~merger.busy & ~monitor.past(merger.busy)
+    monitor.assume("sums are written only at rest", at_rest, when=sums.write)
 
     shadow = Signal()
     written = sums.write & (sums.write_index == index)
@@ -69,7 +72,7 @@ def merger_reads_fresh_sums(monitor: Monitor, config: Config) -> None:
 def core_adds_up(monitor: Monitor, config: Config) -> None:
     """A whole core, by its own ports alone: D is C and then each product, in k order."""
     m = monitor.m
-    with stand_ins():
+    with stand_ins(monitor):
         core = monitor.add(Core(config))
     step, c, d = core.step, core.c, core.d
     row, col = any_sum(monitor, config)

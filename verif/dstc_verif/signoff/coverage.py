@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
+
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import VerificationError
-from dstc_synth.export.verilog import top_verilog
+from dstc_synth.export.verilog import module_name, top_verilog
+from dstc_verif.accelerator.compiled import CompiledAccelerator, build_from
+from dstc_verif.accelerator.trials import trials
 from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_block, run_top
 from dstc_verif.sim.designs import small
@@ -21,6 +25,7 @@ from dstc_verif.sim.designs import small
 from . import ACCELERATOR, Table
 
 LEAST_RUN = 0.95
+_FLAGS = "--coverage-line", "--coverage-toggle", "--coverage-max-width", "65536"
 
 
 @dataclass(frozen=True)
@@ -47,22 +52,41 @@ def arithmetic_points(dtype: DType) -> Counter[str]:
 
 
 def measure(config: Config, jobs: int = 12) -> Coverage:
-    """A module's counts are summed over its instances."""
+    """A module's counts are summed over its instances.
+
+    The accelerator's bench is too slow to reach far, so it gives only the cover points.
+    """
+    verilog = top_verilog(config)
     with tempfile.TemporaryDirectory() as scratch:
         counts, points = Path(scratch, "counts"), Path(scratch, "points")
         points.touch()
-        flags = ["--coverage-line", "--coverage-toggle", "--coverage-max-width", "65536"]
-        with patch.dict(os.environ, SIM_CMD_SUFFIX=f"+verilator+coverage+file+{counts}"):
-            run_top(config, "verilator", jobs=jobs, flags=flags, cover=str(points))
-        source = top_verilog(config).splitlines()
-        blocks, toggles = [], []
-        for keys, count in re.findall(r"^C '(.*)' (\d+)$", counts.read_text(), re.M):
-            fields = dict(re.findall("\x01(.*?)\x02([^\x01]*)", keys))
-            if fields["t"] == "toggle":
-                toggles.append(count != "0")
-            else:
-                blocks.append((source[int(fields["l"]) - 1].strip(), count != "0"))
-        return Coverage(blocks, toggles, cover.read(points))
+        if config.top is Top.CORE:
+            with patch.dict(os.environ, SIM_CMD_SUFFIX=f"+verilator+coverage+file+{counts}"):
+                run_top(config, "verilator", jobs=jobs, flags=_FLAGS, cover=str(points))
+        else:
+            run_top(config, "verilator", cover=str(points))
+            _run_trials(config, verilog, counts, 2 * jobs)
+        return _read(counts.read_text(), verilog, cover.read(points))
+
+
+def _run_trials(config: Config, verilog: str, counts: Path, count: int) -> None:
+    unoptimised = "-MAKEFLAGS", "OPT_FAST=-O0 VM_PARALLEL_BUILDS=1"  # or it compiles for an age
+    library = build_from(verilog, module_name(config), config, [*_FLAGS, *unoptimised])
+    with CompiledAccelerator(config, counts, library) as design:
+        for trial in trials(np.random.default_rng(1), config, count):
+            trial.run(design)
+
+
+def _read(counts: str, verilog: str, points: Counter[str]) -> Coverage:
+    hits = Counter[tuple[str, int, str, str]]()
+    for keys, count in re.findall(r"^C '(.*)' (\d+)$", counts, re.M):
+        fields = dict(re.findall("\x01(.*?)\x02([^\x01]*)", keys))
+        hits[fields["t"], int(fields["l"]) - 1, fields["n"], fields["o"]] += int(count)
+    source = verilog.splitlines()
+    blocks, toggles = [], []
+    for (kind, line, _, _), count in hits.items():
+        (toggles if kind == "toggle" else blocks).append((source[line].strip(), count > 0))
+    return Coverage(blocks, toggles, points)
 
 
 def row(config: Config, coverage: Coverage) -> dict[str, str]:

@@ -1,9 +1,11 @@
 """Seeded faults from Yosys's `mutate`: choosing them, building them in, proving one harmless."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dstc_model.errors import ToolError
 from dstc_synth import tools
@@ -25,6 +27,20 @@ class Mutant:
     module: str
     command: str
 
+    @property
+    def block(self) -> str:
+        return block_of(self.module)
+
+
+def block_of(module: str) -> str:
+    """Without its prefix and its parameters."""
+    return re.sub(rf"^{TOP}_|__.*", "", module).replace("_", " ")
+
+
+def _size(cells: Iterable[Any]) -> int:
+    own = (cell["connections"].values() for cell in cells if cell["type"].startswith("$"))
+    return sum(len(bits) for ports in own for bits in ports)
+
 
 class Design:
     """Verilog whose top module is `TOP`, as word-level cells in `folder`."""
@@ -33,11 +49,14 @@ class Design:
         self._folder = folder
         (folder / "design.v").write_text(verilog)
         script = f"read_verilog design.v; prep -top {TOP}; {MAP_BANKS}; opt -purge -mux_undef"
-        tools.run("yosys", ["-q", "-p", f"{script}; setundef -zero; write_rtlil design.il"], folder)
+        script += "; setundef -zero; write_rtlil design.il; write_json design.json"
+        tools.run("yosys", ["-q", "-p", script], folder)
         modules = re.findall(r"^module \\(\S+)$(.*?)^end$", self._read("design.il"), re.M | re.S)
         self._bodies = dict(modules)
-        self.modules = [name for name, body in modules if re.search(r"^ *cell \$", body, re.M)]
-        """Those that hold any logic of their own."""
+        cells = json.loads(self._read("design.json"))["modules"]
+        sizes = {name: _size(cells[name]["cells"].values()) for name, _ in modules}
+        self.modules = {name: size for name, size in sizes.items() if size}
+        """Those that hold any logic of their own, with the bits of all their cells' ports."""
 
     def faults(self, module: str, count: int, seed: int) -> list[Mutant]:
         """At most `count`. The clock is left alone."""

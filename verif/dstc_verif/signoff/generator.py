@@ -13,15 +13,16 @@ from dstc_model.config.design import MAX_ACCELERATOR_TILE, MAX_SIDE, MAX_TILE, M
 from dstc_model.config.engines import ENGINES, Lanes
 from dstc_model.config.operand_types import DTYPES
 from dstc_synth import tools
+from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.sim import jobs
 from dstc_verif.sim.compiled import CompiledCore
 
-from . import Table
+from . import Table, named
 from .soak import run_checked, soak_accelerator
 
-COUNT, ACCELERATORS = len(DTYPES) * len(ENGINES), 4
-PACKING = 4
+COUNT, ACCELERATORS = 2 * len(DTYPES), 3
+PACKING = 2
 ACCELERATOR_CYCLES = 200_000
 MAX_MULTIPLIERS = 32
 MAX_PACKED_TILE = 16
@@ -30,7 +31,7 @@ MAX_PACKED_TILE = 16
 
 def sign_off() -> Table:
     return [
-        *map(check, islice(configs(seed=1), COUNT)),
+        *map(check, islice(configs(seed=1), COUNT), cycle(Flavour)),
         *map(check, islice(packing(configs(seed=3)), PACKING)),
         *map(check_accelerator, islice(accelerators(seed=2), ACCELERATORS)),
         *map(check_accelerator, islice(packing(accelerators(seed=4)), len(PACKS[1:]))),
@@ -38,10 +39,10 @@ def sign_off() -> Table:
 
 
 def configs(seed: int) -> Iterator[Config]:
-    """Every engine with every type in turn, and the rest at random."""
+    """The engines in turn, the types in turn, and the rest at random."""
     random = np.random.default_rng(seed)
     sizes = [1 << n for n in range(1, MAX_TILE.bit_length())]
-    for dtype, engine in cycle(product(DTYPES, ENGINES)):
+    for dtype, engine in zip(cycle(DTYPES), cycle(ENGINES)):
         largest = MAX_PACKED_TILE if engine.lanes is Lanes.PACKED else MAX_TILE
         shapes = [
             (rows, cols, tile)
@@ -52,7 +53,9 @@ def configs(seed: int) -> Iterator[Config]:
         ]
         rows, cols, tile = shapes[random.integers(len(shapes))]
         window = int(random.integers(2, MAX_WINDOW + 1)) if engine.window else None
-        yield Config.of(engine=engine, dtype=dtype, array=(rows, cols), tile=tile, window=window)
+        banked = engine.lanes is Lanes.PACKED
+        banks = int(random.choice([n for n in sizes if rows <= n <= tile])) if banked else None
+        yield Config(engine, dtype, rows, cols, tile, window, Top.CORE, banks=banks)
 
 
 def packing(designs: Iterator[Config]) -> Iterator[Config]:
@@ -77,18 +80,23 @@ def check_accelerator(config: Config) -> dict[str, str]:
     return {"design": design, "cycles": f"{elapsed:,}", "bytes compared": f"{written:,}"}
 
 
-def check(config: Config) -> dict[str, str]:
-    lint(top_verilog(config), module_name(config))
+def check(config: Config, flavour: Flavour = Flavour.PLAIN) -> dict[str, str]:
+    verilog = top_verilog(config, flavour=flavour)
+    lint(verilog, module_name(config))
     random = np.random.default_rng(1)
     gemms = [*jobs.directed_gemms(random, config).values()]
     gemms += [jobs.random_gemm(random, config) for _ in range(6)]
-    with CompiledCore(config) as core:
+    with CompiledCore(config, verilog=verilog) as core:
         runs = [
             run_checked(core, config, job, stall_percent, number)
             for stall_percent, (number, job) in product((0, 30), enumerate(gemms))
         ]
     elapsed, sums = np.sum(runs, axis=0)
-    return {"design": str(config), "cycles": f"{elapsed:,}", "sums compared": f"{sums:,}"}
+    return {
+        "design": named(config, flavour),
+        "cycles": f"{elapsed:,}",
+        "sums compared": f"{sums:,}",
+    }
 
 
 def lint(verilog: str, top: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from dstc_verif.benches.launch import launch
 from dstc_verif.benches.suite import JOBS, TOP_BENCHES
 
 from . import mutant_programs
-from .faults import TOP, VERILATOR_FLAGS
+from .faults import TOP, VERILATOR_FLAGS, Mutant
 
-Killer = Callable[[Config, str, Sequence[int], int], list[int]]
+Killer = Callable[[Config, str, Mapping[int, Mutant], int], list[int]]
 """From the config, the Verilog, the mutants and the number of random jobs, to those killed."""
+_AT_THE_PORTS = "accelerator", "registers", "master", "bursts"
 
 
 def bench(module: str, prefix: str = "") -> Killer:
@@ -27,11 +28,12 @@ def bench(module: str, prefix: str = "") -> Killer:
 
 
 def accelerator_benches(
-    config: Config, verilog: str, mutants: Sequence[int], jobs: int
+    config: Config, verilog: str, mutants: Mapping[int, Mutant], jobs: int
 ) -> list[int]:
-    """The cocotb bench is slow, so it waits for the second round."""
-    killed = mutant_programs.killed(config, verilog, mutants, 4 * jobs)
-    if jobs == JOBS:
+    """The cocotb bench is slow. It meets only what is left, in the blocks at the ports."""
+    killed = mutant_programs.killed(config, verilog, mutants, 2 * jobs)
+    left = [n for n, fault in mutants.items() if n not in killed and fault.block in _AT_THE_PORTS]
+    if jobs == JOBS or not left:
         return killed
     run = partial(_cocotb, TOP_BENCHES[config.top], "", config, verilog)
     run([0], jobs)
@@ -43,7 +45,7 @@ def accelerator_benches(
         except VerificationError:
             return True
 
-    return [mutant for mutant in mutants if mutant in killed or fails(mutant)]
+    return [*killed, *filter(fails, left)]
 
 
 def _cocotb(

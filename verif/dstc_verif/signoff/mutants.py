@@ -1,6 +1,5 @@
 """Whether the benches can fail: each must catch the mutants of its design."""
 
-import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
@@ -15,7 +14,7 @@ from dstc_hw.core.core import Core
 from dstc_hw.core.decoder import Decoder, Locator
 from dstc_hw.top import FlatPorts
 from dstc_model.config import Config
-from dstc_model.config.engines import ENGINES, Engine
+from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import export
@@ -23,10 +22,12 @@ from dstc_verif.benches.observed import MultiplyAdd, Observed
 from dstc_verif.benches.suite import JOBS
 from dstc_verif.sim.designs import small
 
-from . import ACCELERATOR, Table
-from .faults import TOP, Design, Mutant
+from . import ACCELERATOR, OTHER_ACCELERATOR, Table
+from .faults import TOP, Design, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
+SEED = 1
+BITS_PER_MUTANT = 600
 LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
 _WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
@@ -43,49 +44,46 @@ class Target:
     design: Callable[[Config], wiring.Component]
     config: Config
     killer: Killer
-    mutants: int = 10
-    """In each module."""
+    again: tuple[str, ...] = ()
+    """The blocks that an earlier target had in another form."""
 
 
 def _multiply_add(dtype: DType) -> Target:
-    """Rounding makes far more logic to go wrong."""
-    return Target(
-        MultiplyAdd, small(dtype=dtype), bench("multiply_add"), 20 if dtype.floating else 4
-    )
+    blocks = "multiplier", "adder", "sorter", "normaliser"
+    return Target(MultiplyAdd, small(dtype=dtype), bench("multiply_add"), blocks)
 
 
-def _core(engine: Engine) -> Target:
-    return Target(lambda config: Observed(Core(config)), small(engine), bench("core"))
+def _core(config: Config, *again: str) -> Target:
+    return Target(lambda config: Observed(Core(config)), config, bench("core"), again)
 
 
 TARGETS = (
-    *map(_multiply_add, DTYPES),
+    *map(_multiply_add, {dtype.circuits: dtype for dtype in DTYPES}.values()),
     Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
     Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
-    *map(_core, {engine.circuit: engine for engine in ENGINES}.values()),
-    Target(Accelerator, ACCELERATOR, accelerator_benches, 4),
+    *(_core(small(engine)) for engine in {each.circuit: each for each in ENGINES}.values()),
+    _core(small(pack=4), "collector", "group store", "picker"),
+    Target(Accelerator, ACCELERATOR, accelerator_benches),
+    Target(Accelerator, OTHER_ACCELERATOR, accelerator_benches, ("storer", "master", "datapath")),
 )
 """A block that several have is mutated in the first, and a shared circuit as its last engine."""
 
 
-def sign_off(seed: int = 1) -> Table:
-    fates: dict[tuple[DType, str], Counter[Fate]] = defaultdict(Counter)
+def sign_off(seed: int = SEED) -> Table:
+    fates: dict[str, Counter[Fate]] = defaultdict(Counter)
     for target in TARGETS:
-        dtype = target.config.dtype
-        done = [block for each, block in fates if each is dtype]
-        for mutant, fate in judge(target, seed, skip=done).items():
-            fates[dtype, _block(mutant.module)][fate] += 1
+        for mutant, fate in judge(target, seed, skip=fates.keys() - set(target.again)).items():
+            fates[mutant.block][fate] += 1
             if fate is Fate.ALIVE:
-                print(f"alive in {target.config}: {mutant.command}")
+                print(f"alive in {target.config}: {mutant.command}", flush=True)
     total = sum(fates.values(), Counter())
     share = total[Fate.KILLED] / (total[Fate.KILLED] + total[Fate.ALIVE])
     if share < LEAST_KILLED:
         raise VerificationError(f"only {share:.1%} of the mutants that may matter were killed")
-    rows = {f"{block}, {dtype}": counts for (dtype, block), counts in fates.items()}
-    rows[f"**all: {share:.1%} of those not proved harmless are killed**"] = total
+    fates[f"**seed {seed}: {share:.1%} of those not proved harmless are killed**"] = total
     return [
         {"block": name, "mutants": str(counts.total()), **{f: str(counts[f]) for f in Fate}}
-        for name, counts in rows.items()
+        for name, counts in fates.items()
     ]
 
 
@@ -94,9 +92,9 @@ def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant,
         design = Design(export(FlatPorts(target.design(target.config)), TOP), Path(scratch))
         mutants = [
             mutant
-            for module in design.modules
-            if module not in _WRAPPERS and _block(module) not in skip
-            for mutant in design.faults(module, target.mutants, seed)
+            for module, size in design.modules.items()
+            if module not in _WRAPPERS and block_of(module) not in skip
+            for mutant in design.faults(module, -(-size // BITS_PER_MUTANT), seed)
         ]
         verilog = design.with_faults(mutants)
         fates = dict.fromkeys(mutants, Fate.ALIVE)
@@ -108,14 +106,10 @@ def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant,
             alive = {
                 n: mutant for n, mutant in enumerate(mutants, 1) if fates[mutant] is Fate.ALIVE
             }
-            killed = target.killer(target.config, verilog, list(alive), jobs) if alive else []
+            killed = target.killer(target.config, verilog, alive, jobs) if alive else []
             for number, mutant in alive.items():
                 if number in killed:
                     fates[mutant] = Fate.KILLED
                 elif proof(mutant):
                     fates[mutant] = Fate.HARMLESS
     return fates
-
-
-def _block(module: str) -> str:
-    return re.sub(rf"^{TOP}_|__.*", "", module).replace("_", " ")

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from dstc_model.config import Config
-from dstc_model.config.engines import ENGINES
-from dstc_model.config.operand_types import INT8
+from dstc_model.config.engines import DENSE, ENGINES
+from dstc_model.config.operand_types import BF16, FP8E4M3, FP8E5M2, INT8, UINT8
 from dstc_synth import tools
 from dstc_synth.export.chip import SCRATCHPAD
 from dstc_synth.export.verilog import module_name, top_verilog
@@ -18,6 +18,7 @@ from . import MAP_BANKS, Table
 CONFIGS = (
     small(),
     small(dtype=INT8, pack=4),
+    *(small(DENSE, dtype) for dtype in (BF16, FP8E4M3, FP8E5M2, UINT8)),
     *(small(engine, INT8) for engine in ENGINES),
     Config.of(top="accelerator", dtype="int8", array="2x2", tile=4, window=3, bus=64, scratchpad=8),
 )

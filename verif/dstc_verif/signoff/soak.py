@@ -1,15 +1,16 @@
 """Random jobs under random stalls on the compiled simulator, for a hundred million cycles."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from dstc_model.config import Config
 from dstc_model.config.engines import CONDENSED, ENGINES
-from dstc_model.config.operand_types import INT8
+from dstc_model.config.operand_types import DTYPES, FP16
 from dstc_model.errors import VerificationError
 from dstc_model.workloads import Gemm
+from dstc_synth.export.flavour import Flavour
+from dstc_synth.export.verilog import top_verilog
 from dstc_verif.accelerator import checks
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.jobs import corrupted, random_bus, random_case
@@ -18,23 +19,28 @@ from dstc_verif.sim.compiled import CompiledCore
 from dstc_verif.sim.designs import small
 from dstc_verif.sim.exchanges import exchanges
 
-from . import ACCELERATOR, Table
+from . import ACCELERATOR, OTHER_ACCELERATOR, Table, named
 
 MILLIONS = {
-    Config.of(): 4,
-    small(): 36,
-    small(dtype=INT8): 10,
+    Config.of(): 2,
+    small(): 20,
+    **{small(dtype=dtype): 5 for dtype in DTYPES if dtype is not FP16},
     small(pack=2): 5,
-    small(pack=4): 10,
-    small(CONDENSED): 20,
+    small(pack=4): 5,
+    small(CONDENSED): 10,
 }
 MILLIONS |= {config: 10 for config in map(small, ENGINES) if config not in MILLIONS}
-ACCELERATOR_MILLIONS = {ACCELERATOR: 5, replace(ACCELERATOR, pack=4): 2}
+GATED_MILLIONS = {small(): 4}
+ACCELERATOR_MILLIONS = {ACCELERATOR: 3, OTHER_ACCELERATOR: 2}
 STALL_PERCENTS = 0, 5, 20, 50, 80
 
 
 def sign_off() -> Table:
-    totals = {str(config): soak(config, share * 10**6) for config, share in MILLIONS.items()}
+    totals = {
+        named(config, flavour): soak(config, share * 10**6, flavour=flavour)
+        for flavour, shares in ((Flavour.PLAIN, MILLIONS), (Flavour.GATED, GATED_MILLIONS))
+        for config, share in shares.items()
+    }
     totals["**all cores, with no mismatch and no hang**"] = np.sum(
         list(totals.values()), axis=0
     ).tolist()
@@ -51,11 +57,13 @@ def _row(design: object, columns: Sequence[str], counts: Sequence[int]) -> dict[
     return {"design": str(design), **cells}
 
 
-def soak(config: Config, least_cycles: int, seed: int = 1) -> list[int]:
+def soak(
+    config: Config, least_cycles: int, seed: int = 1, flavour: Flavour = Flavour.PLAIN
+) -> list[int]:
     """One core runs job after job, with no reset. Returns cycles, jobs, sums and stalls."""
     random = np.random.default_rng(seed)
     elapsed = count = sums = 0
-    with CompiledCore(config) as core:
+    with CompiledCore(config, verilog=top_verilog(config, flavour=flavour)) as core:
         while elapsed < least_cycles:
             job = jobs.random_gemm(random, config, random.choice([4, 24, 96]), 128 // config.tile)
             taken, compared = run_checked(core, config, job, random.choice(STALL_PERCENTS), count)

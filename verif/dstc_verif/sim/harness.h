@@ -3,11 +3,18 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string>
 
 #include "Vtop.h"
+#if VM_COVERAGE
+#include "verilated_cov.h"
+#endif
 #if VM_TRACE_FST
 #include "verilated_fst_c.h"
 using Wave = VerilatedFstC;
+#elif VM_TRACE_SAIF
+#include "verilated_saif_c.h"
+using Wave = VerilatedSaifC;
 #elif VM_TRACE
 #include "verilated_vcd_c.h"
 using Wave = VerilatedVcdC;
@@ -34,7 +41,9 @@ struct Harness {
     Wave wave;
 #endif
 
-    explicit Harness([[maybe_unused]] const char* wave_path) {
+    std::string path;  // for the waveform, or for the counts of a build with coverage
+
+    explicit Harness(const char* wave_path) : path(wave_path) {
 #if VM_TRACE
         top.trace(&wave, 99);
         wave.open(wave_path);
@@ -42,7 +51,12 @@ struct Harness {
         reset();
     }
 
-    ~Harness() { top.final(); }
+    ~Harness() {
+        top.final();
+#if VM_COVERAGE
+        context.coveragep()->write(path.c_str());
+#endif
+    }
 
     void reset() {
         top.rst = 1;

@@ -13,7 +13,7 @@ from dstc_model.errors import InputError
 from dstc_synth import tools
 from dstc_synth.tools.cache import cached
 
-_WAVE_FLAGS = {".vcd": ["--trace-vcd"], ".fst": ["--trace-fst"]}
+_WAVE_FLAGS = {".vcd": ["--trace-vcd"], ".fst": ["--trace-fst"], ".saif": ["--trace-saif"]}
 _HEADER = Path(__file__).with_name("harness.h")
 _MANY_INSTANCES = 16
 
@@ -22,7 +22,7 @@ def wave_flags(wave: Path | None) -> list[str]:
     if wave is None:
         return []
     if wave.suffix.lower() not in _WAVE_FLAGS:
-        raise InputError(f"{wave}: unknown waveform format; end the name with .vcd or .fst")
+        raise InputError(f"{wave}: unknown waveform format; end the name with .vcd, .fst or .saif")
     return _WAVE_FLAGS[wave.suffix.lower()]
 
 
@@ -42,21 +42,12 @@ def build_library(
     private_runtime = " -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"
     arguments = [
         *("--cc", "--exe", "--build", "--prefix", "Vtop", "--top-module", top, "-o", "model.so"),
-        *(
-            "-fno-dfg",
-            "--x-assign",
-            "fast",
-            "--x-initial",
-            "unique",
-            "--no-timing",
-            "-Wno-lint",
-            *flags,
-        ),
+        *("-fno-dfg", "--x-assign", "fast", "--x-initial", "unique", "--no-timing", "-Wno-lint"),
         *("-CFLAGS", "-fPIC -fvisibility=hidden"),
         # One file compiles sooner than many, each with Verilator's headers.
         *("-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"),
         *("-LDFLAGS", "-shared" + (private_runtime if sys.platform == "linux" else "")),
-        *("shared.vlt", "top.v", "driver.cpp"),
+        *(*flags, "shared.vlt", "top.v", "driver.cpp"),
     ]
 
     def build(folder: Path) -> None:

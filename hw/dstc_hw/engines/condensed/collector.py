@@ -8,7 +8,7 @@ all is always at the head of a queue, with the ticket that is up.
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, fifo, stream, wiring
+from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.logic import delayed, named, select, transfer, tree, union
@@ -25,7 +25,7 @@ def _entry_layout(config: Config) -> data.StructLayout:
 
 
 class RowQueue(wiring.Component):
-    """A FIFO of accesses. Their products go in, and come out, one cycle after them."""
+    """A FIFO of accesses. Their products go in one cycle after them, and come out two after."""
 
     i: stream.Interface
     o: stream.Interface
@@ -39,21 +39,21 @@ class RowQueue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.entries = entries = _fifo(self.i.p)
-        m.submodules.products = products = _fifo(self.products_in)
-        pushed, popped = (delayed(m, transfer(end), 1, reset=True)[1] for end in (self.i, self.o))
-        m.d.comb += [
-            entries.w_data.eq(self.i.p),
-            entries.w_en.eq(self.i.valid),
-            self.i.ready.eq(entries.w_rdy),
-            self.o.p.eq(entries.r_data),
-            self.o.valid.eq(entries.r_rdy),
-            entries.r_en.eq(self.o.ready),
-            products.w_data.eq(self.products_in),
-            products.w_en.eq(pushed),
-            self.products_out.eq(products.r_data),
-            products.r_en.eq(popped),
-        ]
+        newest, oldest = Signal(range(2 * BANK_QUEUE)), Signal(range(2 * BANK_QUEUE))
+        level, push = named(m, (newest - oldest)[:-1], "level"), named(m, transfer(self.i), "push")
+        m.d.sync += [newest.eq(newest + push), oldest.eq(oldest + transfer(self.o))]
+        m.d.comb += [self.i.ready.eq(level < BANK_QUEUE), self.o.valid.eq(level.any())]
+        pushes = delayed(m, push, 1, reset=True, name="push")
+        writes, reads = delayed(m, newest, 1, name="newest"), delayed(m, oldest, 2, name="oldest")
+        for name, i, o, when in (
+            ("entries", self.i.p, self.o.p, 0),
+            ("products", self.products_in, self.products_out, -1),
+        ):
+            ring: memory.Memory = memory.Memory(shape=i.shape(), depth=BANK_QUEUE, init=[])
+            m.submodules[name] = ring
+            write, read = ring.write_port(), ring.read_port(domain="comb")
+            m.d.comb += [write.en.eq(pushes[when]), write.addr.eq(writes[when]), write.data.eq(i)]
+            m.d.comb += [read.addr.eq(reads[when]), o.eq(read.data)]
         return m
 
 
@@ -146,8 +146,8 @@ class OperandCollector(wiring.Component):
             )
             m.d.comb += [
                 head.ready.eq((head.p.ticket == select(served, bank)) & ~hazard),
-                access.eq(head.p.access),
-                access.valid.eq(transfer(head)),
+                access.eq(delayed(m, head.p.access, 1, name="access")[1]),
+                access.valid.eq(delayed(m, transfer(head), 1, reset=True)[1]),
             ]
         for number, ticket in enumerate(served):
             here = (transfer(head) & (at == number) for head, at in zip(heads, banks, strict=True))
@@ -157,10 +157,6 @@ class OperandCollector(wiring.Component):
     def _tickets(self, name: str) -> list[Signal]:
         shape = _entry_layout(self._config)["ticket"].shape
         return [Signal(shape, name=f"{name}_{n}") for n in range(self._config.bank_count)]
-
-
-def _fifo(payload: Any) -> fifo.SyncFIFO:
-    return fifo.SyncFIFO(width=len(Value.cast(payload)), depth=BANK_QUEUE)
 
 
 def _count(bits: Any) -> Value:

@@ -1,0 +1,1 @@
+"""The default energy table, from simulating the mapped netlists."""

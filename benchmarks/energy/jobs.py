@@ -1,0 +1,90 @@
+"""The jobs that make the table, and the others on which it is checked."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+import dstc
+from benchmarks import LAYERS
+from dstc.files.layers import read_layer
+from dstc_model.config import Config
+from dstc_model.config.operand_types import FP16
+from dstc_model.golden.folds import lowered
+from dstc_model.workloads import Array, Gemm, Workload, to_dense
+
+MOST_CYCLES = 800
+DEPTH = 4096
+DENSITIES = 0.05, 0.15, 0.3, 0.5, 0.75, 1
+
+
+def fitted(config: Config) -> list[Gemm]:
+    """Zeros at random: single deep tiles, and runs of shallow ones, half of them with a C."""
+    random, tile = np.random.default_rng(1), config.tile
+    jobs = [
+        _deep(config, *_operands(random, (tile, tile, DEPTH), pair, relu=number % 4 > 0))
+        for number, pair in enumerate(product(DENSITIES, DENSITIES))
+    ]
+    for number, (depth, density) in enumerate(product((4, 16), (0.1, 0.4, 1))):
+        a, b = _operands(random, (2 * tile, tile, depth), (density, density), relu=True)
+        jobs.append(_gemm(config, a, b, with_c=number % 2 > 0))
+    return jobs
+
+
+def held_out(config: Config) -> dict[str, list[Gemm]]:
+    random, tile = np.random.default_rng(2), config.tile
+    jobs = {
+        layer.stem: [_deep(config, a, b) for a, b in _two_tiles(read_layer(layer, FP16), tile)]
+        for layer in LAYERS
+    }
+
+    def made_up(densities: tuple[float, float], change: Callable[[Array], Array]) -> list[Gemm]:
+        a, b = _operands(random, (tile, tile, DEPTH), densities, relu=False)
+        return [_deep(config, change(a), b)]
+
+    return jobs | {
+        "0.4 x 0.4, signed": made_up((0.4, 0.4), np.asarray),
+        "0.9 x 0.2, signed": made_up((0.9, 0.2), np.asarray),
+        "every second row of A": made_up((1, 0.6), lambda a: a * (np.arange(tile) % 2)[:, None]),
+        "five rows": made_up((0.6, 0.6), lambda a: a[:5]),
+        "A of heavy tails": made_up((0.5, 0.5), lambda a: a**3),
+        "A of ones": made_up((0.5, 0.5), lambda a: 1.0 * (a != 0)),
+    }
+
+
+def run_of(job: Gemm, config: Config) -> dstc.Run:
+    return dstc.gemm(job.a, job.b, job.c, backend="model", fold=False, **config.options())
+
+
+def _operands(
+    random: np.random.Generator, mnk: tuple[int, ...], densities: tuple[float, ...], relu: bool
+) -> tuple[Array, Array]:
+    m, n, k = mnk
+    a, b = (
+        random.normal(size=shape) * (random.random(shape) < density)
+        for shape, density in zip(((m, k), (k, n)), densities, strict=True)
+    )
+    return np.abs(a) if relu else a, b / 16
+
+
+def _gemm(config: Config, a: Array, b: Array, with_c: bool = False) -> Gemm:
+    if not config.dtype.floating:
+        a, b = (
+            np.sign(each) * np.ceil(np.abs(each) / (np.abs(each).max() or 1) * 126)
+            for each in (a, b)
+        )
+    c = (a @ b)[::-1].astype(config.dtype.sum) if with_c else None
+    return Gemm(a.astype(config.dtype.operand), b.astype(config.dtype.weight), c)
+
+
+def _deep(config: Config, a: Array, b: Array) -> Gemm:
+    """As much of K as takes about MOST_CYCLES."""
+    share = min(MOST_CYCLES / run_of(_gemm(config, a, b), config).cycles, 1)
+    depth = int(share * len(b))
+    return _gemm(config, a[:, :depth], b[:depth])
+
+
+def _two_tiles(layer: Workload, tile: int) -> list[tuple[Array, Array]]:
+    gemm = layer if isinstance(layer, Gemm) else lowered(layer)
+    a, b = (to_dense(each).astype(float) for each in gemm.operands)
+    return [(a[(len(a) - tile) // 2 :][:tile], b[:, :tile]), (a[:tile], b[:, -tile:])]

@@ -1,0 +1,88 @@
+"""Energy tables, in JSON."""
+
+import json
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dstc_model.config import Config, HardwareOptions
+from dstc_model.errors import InputError
+from dstc_synth.energy.table import DEFAULT_TABLE, MEMORIES, Blocks, CoreEvents, EnergyTable
+
+from .output import StrPath
+from .reading import parsing, without_repeats
+
+VERSION = 1
+MAX_BYTES = 1 << 24
+MAX_PJ = 1e12
+_KEYS = "version", "source", *MEMORIES.values(), "cores"
+
+
+def read_energy_table(path: StrPath | None = None) -> EnergyTable:
+    """The user's, or else the one that comes with dstc."""
+    return _default() if path is None else _read(Path(path))
+
+
+@cache
+def _default() -> EnergyTable:
+    return _read(DEFAULT_TABLE)
+
+
+def table_text(table: EnergyTable) -> str:
+    cores = [{"config": core.options(), "blocks": blocks} for core, blocks in table.cores.items()]
+    stored = {"version": VERSION, "source": table.source, **table.memories, "cores": cores}
+    return json.dumps(stored, indent=1) + "\n"
+
+
+def _read(path: Path) -> EnergyTable:
+    with parsing(path, "an energy table in JSON", limit=MAX_BYTES):
+        stored = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+    try:
+        return _table(stored, path.name)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _table(stored: Any, name: str) -> EnergyTable:
+    version = stored.get("version") if isinstance(stored, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f'has no whole number from 1 as "version"; start from {DEFAULT_TABLE}')
+    if version > VERSION:
+        raise InputError(f"is of version {version}, and this dstc reads {VERSION}; upgrade dstc")
+    _object(stored, "the table", _KEYS)
+    if not (isinstance(stored.get("cores"), list) and stored["cores"]):
+        raise InputError('has no "cores"; give a list, each with its "config" and its "blocks"')
+    cores: dict[Config, Blocks] = {}
+    for core in stored["cores"]:
+        options = _object(core, "a core", ("config", "blocks")).get("config")
+        config = Config.of(**_object(options, '"config"', HardwareOptions.__annotations__)).core
+        if config in cores:
+            raise InputError(f"has {config} twice; keep one")
+        blocks = _object(core.get("blocks"), '"blocks"')
+        if not blocks or blocks.keys() & MEMORIES.keys():
+            raise InputError(
+                f"{config} has no block, or one called scratchpad or memory; name some"
+            )
+        cores[config] = {block: _costs(costs, block) for block, costs in blocks.items()}
+    memories = {event: _picojoules(stored.get(event), event) for event in MEMORIES.values()}
+    return EnergyTable(str(stored.get("source") or name), cores, memories)
+
+
+def _costs(stored: Any, block: str) -> dict[str, float]:
+    costs = _object(stored, f"the block {block[:40]!r}", CoreEvents._fields)
+    return {event: _picojoules(pj, event) for event, pj in costs.items()}
+
+
+def _object(stored: Any, what: str, keys: Collection[str] | None = None) -> Any:
+    if not isinstance(stored, dict):
+        raise InputError(f"{what} is {json.dumps(stored)[:40]}; give an object in braces")
+    if keys is not None and (unknown := sorted(stored.keys() - set(keys))):
+        raise InputError(f"{what} has the unknown key {unknown[0][:40]!r}; use {', '.join(keys)}")
+    return stored
+
+
+def _picojoules(stored: Any, event: str) -> float:
+    if type(stored) not in (int, float) or not 0 <= stored <= MAX_PJ:
+        raise InputError(f'"{event}" is {json.dumps(stored)[:40]}; give picojoules, from 0 to 1e12')
+    return float(stored)

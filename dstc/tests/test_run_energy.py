@@ -1,0 +1,152 @@
+"""A run's energy: its events, the table, and where it shows."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dstc
+from dstc.files.energy import read_energy_table, table_text
+from dstc.reports.energy import joules
+from dstc_model.config.engines import ENGINES
+from dstc_synth.energy.table import DEFAULT_TABLE
+
+A, B = np.zeros((32, 3)), np.zeros((3, 32))
+A[:5, 0], A[:2, 1], B[0, :7], B[2] = 1, 1, 1, 1  # only the first step has both sides
+BLOCKS = {
+    "lanes": {"product": 2, "cycle": 0.5},
+    "inlet": {"a_value": 10, "b_value": 100, "step": 1},
+}
+TABLE = {"version": 1, "scratchpad_byte": 3, "memory_byte": 7}
+TABLE["cores"] = [{"config": {"engine": "decoupled"}, "blocks": BLOCKS}]
+
+
+@pytest.fixture
+def table(tmp_path):
+    (path := tmp_path / "mine.json").write_text(json.dumps(TABLE))
+    return path
+
+
+def test_energy_is_events_times_the_users_table(table):
+    run = dstc.gemm(A, B, backend="model", energy_table=table)
+    assert run.energy == {"lanes": 2 * 35 + run.cycles / 2, "inlet": 50 + 700 + 1}
+    facts = run.to_json()
+    assert (facts["energy_pj"], facts["energy_scaled"]) == (sum(run.energy.values()), False)
+
+
+def test_another_design_is_scaled_and_marked(cli, table):
+    run = dstc.gemm(A, B, backend="model", energy_table=table, array="4x4", dtype="int8")
+    assert run.energy == {"lanes": 2 * 35 + run.cycles / 2 / 4, "inlet": 751 / 2}
+    assert run.energy_scaled
+    options = "--backend", "model", "--no-area", "--engine", "decoupled", "dense"
+    text = cli("compare", "8x8x8", *options, "--energy-table", table).out
+    rows = {line.split()[0]: line for line in text.splitlines() if line}
+    assert "~" in rows["dense"] and "~" not in rows["decoupled"]
+    assert "mine.json; ~ is scaled from decoupled core" in rows["energy"]
+
+
+def test_the_accelerator_pays_for_its_memories(table):
+    options = {"top": "accelerator", "backend": "model", "energy_table": table}
+    run, smaller = dstc.gemm(A, B, **options), dstc.gemm(A, B, scratchpad=64, **options)
+    assert run.energy["memory"] == 7 * sum(run.traffic.values())
+    assert run.energy["scratchpad"] == 3 * (run.traffic["bytes_read"] + 2 * (32 * 2 + 4))
+    assert smaller.energy["scratchpad"] == run.energy["scratchpad"] / 2
+    assert smaller.energy_scaled and not run.energy_scaled
+
+
+def test_a_study_sums_its_layers_and_keeps_no_old_prices(table, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSTC_CACHE", str(tmp_path))
+    files = {"csv": tmp_path / "out.csv", "report": tmp_path / "out.html"}
+    options = {"backend": "model", "area": False, "jobs": 1}
+    usual = dstc.sweep("32x32x8", "32x32x4", **options)
+    study = dstc.sweep("32x32x8", "32x32x4", energy_table=table, **options, **files)
+    (design,) = study.designs
+    assert study.resumed == 2 and design.energy_pj != usual.designs[0].energy_pj
+    assert design.energy_pj == 12 * (2 * 1024 + 110 * 32 + 1) + design.cycles / 2
+    assert str(study.points[0].run.energy_pj) in files["csv"].read_text()
+    assert joules(design.energy_pj) in files["report"].read_text()
+
+
+def test_without_cycles_there_is_no_energy():
+    run = dstc.gemm(A, B, backend="golden")
+    assert (run.energy_pj, run.energy) == (None, {})
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_default_table_has_each_engine(engine):
+    sparse, dense = (dstc.gemm(a, B, engine=engine, backend="model") for a in (A, A + 1))
+    assert 0 < sparse.energy_pj < dense.energy_pj and not dense.energy_scaled
+    assert {"adder", "multiplier"} <= dense.energy.keys()
+
+
+def test_the_default_table_is_one_that_a_user_could_give():
+    assert table_text(read_energy_table(DEFAULT_TABLE)) == DEFAULT_TABLE.read_text()
+
+
+def with_core(**core):
+    return TABLE | {"cores": [TABLE["cores"][0] | core]}
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [
+        ([], '"version"'),
+        (TABLE | {"version": 2}, "upgrade dstc"),
+        (TABLE | {"memory_bytes": 1}, "unknown key 'memory_bytes'"),
+        (TABLE | {"memory_byte": "7"}, "give picojoules"),
+        (TABLE | {"scratchpad_byte": float("nan")}, "give picojoules"),
+        (TABLE | {"cores": []}, 'no "cores"'),
+        (TABLE | {"cores": TABLE["cores"] * 2}, "twice"),
+        (with_core(config={"engine": "fast"}), "unknown engine"),
+        (with_core(config={"lanes": 4}), "unknown key 'lanes'"),
+        (with_core(config={"array": [[2], {}]}), "not a size"),
+        (with_core(blocks={}), "no block"),
+        (with_core(blocks={"memory": {}}), "called scratchpad or memory"),
+        (with_core(blocks={"x": {"products": 1}}), "unknown key 'products'"),
+        (with_core(blocks={"x": {"product": -1}}), "give picojoules"),
+    ],
+)
+def test_a_bad_table_is_refused(cli, table, stored, cause):
+    table.write_text(json.dumps(stored))
+    outcome = cli("compare", "8x8x8", "--backend", "model", "--no-area", "--energy-table", table)
+    assert outcome.status == 2 and cause in outcome.err and str(table) in outcome.err
+
+
+def test_an_output_does_not_replace_the_table(table):
+    with pytest.raises(dstc.InputError, match=r"mine\.json"):
+        dstc.compare("8x8x8", backend="model", area=False, energy_table=table, csv=table)
+
+
+@pytest.mark.parametrize(
+    ("pj", "text"), [(0, "0.00 pJ"), (999, "999 pJ"), (999.7, "1.00 nJ"), (2.5e7, "25.0 uJ")]
+)
+def test_units(pj, text):
+    assert joules(pj) == text
+
+
+def test_saif_counts_the_clocks_edges(tmp_path):
+    path = Path(tmp_path, "run.saif")
+    run = dstc.gemm(A, B, engine="dense", array="2x2", dtype="int8", wave=path)
+    text = path.read_text()
+    edges = int(text.split("(clk ")[1].split("(TC ")[1].split(")")[0])
+    assert "(SAIFILE" in text and run.cycles <= edges / 2 <= run.cycles + 12
+
+
+def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    from benchmarks.energy import __main__ as derive
+    from benchmarks.energy import jobs
+    from dstc_model.config import Config
+    from dstc_synth.area.generic_cells import generic_liberty
+
+    units = '(generic) { leakage_power_unit : "1nW"; nom_voltage : 1;'
+    (library := tmp_path / "cells.lib").write_text(generic_liberty().replace("(generic) {", units))
+    config = Config.of(array="2x2", tile=4, window=2, dtype="int8")
+    work = jobs.fitted(config)
+    energy = derive.on_gates(config, library, work)
+    events = [jobs.run_of(job, config).events for job in work]
+    blocks = derive.fit(np.array([derive.CoreEvents(**each) for each in events]), energy)
+    fitted = derive.EnergyTable("", {config: blocks}, {})
+    estimates = [sum(fitted.energy(config, each).values()) for each in events]
+    assert estimates == pytest.approx(sum(energy.values()), rel=0.25)

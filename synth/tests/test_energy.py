@@ -1,0 +1,80 @@
+"""The gate-level measure, against a library small enough to work out by hand."""
+
+import numpy as np
+import pytest
+from amaranth import Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from dstc_synth.area.cells import measure
+from dstc_synth.area.generic_cells import generic_liberty
+from dstc_synth.energy.cells import CellPower
+from dstc_synth.energy.gates import COPIES, Gates
+from dstc_synth.export.flavour import Flavour
+from dstc_synth.export.verilog import export
+
+UNITS = 'library (x) { time_unit : "1ps"; leakage_power_unit : "1nW"; nom_voltage : 2;\n'
+NAND = f"""{UNITS}capacitive_load_unit (1, ff);
+power_lut_template (both) {{
+  variable_1 : total_output_net_capacitance; variable_2 : input_transition_time;
+  index_1 ("0, 10"); index_2 ("0, 200");
+}}
+cell ("nand") {{
+  cell_leakage_power : 500;
+  pin ("A") {{ capacitance : 3; internal_power () {{ rise_power (scalar) {{ values ("4"); }} }} }}
+  pin ("Y") {{
+    function : "!(A*B)";
+    internal_power () {{
+      rise_power ("both") {{ values ("10, 30", \\
+                                     "50, 70"); }}
+      fall_power ("both") {{ values ("2, 2", "2, 2"); }}
+    }}
+  }}
+}} }}"""
+
+
+def test_a_cells_figures_by_hand():
+    power = CellPower(NAND)
+    assert power.toggle("nand", "A") == pytest.approx((4 + 3 * 2**2 / 2) / 1000)
+    assert power.toggle("nand", "Y", load_pf=0.005) == pytest.approx((40 + 2) / 2 / 1000)
+    assert power.leakage("nand", ns=4) == pytest.approx(500e-9 * 4e-9 * 1e12)
+    assert power.truth_table("nand", "Y", ["A", "B"]) == [1, 1, 1, 0]
+
+
+class Accumulator(wiring.Component):
+    def __init__(self):
+        super().__init__({"add": In(1), "i": In(8), "o": Out(8)})
+
+    def elaborate(self, platform):
+        m, total = Module(), Signal(8, reset_less=True)
+        with m.If(self.add):
+            m.d.sync += total.eq(total + self.i)
+        m.d.comb += self.o.eq(total)
+        return m
+
+
+@pytest.fixture
+def library(tmp_path):
+    """Only a flip-flop's clock pin costs anything: 1 pJ an edge."""
+    text = generic_liberty().replace("library (generic) {", UNITS.replace("1ps", "1ns"))
+    text = text.replace("clock : true;", "clock : true; capacitance : 0.5;")
+    (path := tmp_path / "cells.lib").write_text(text.replace("0.002", "1e-9"))
+    return path
+
+
+@pytest.mark.parametrize("flavour", [Flavour.ASIC, Flavour.GATED])
+def test_each_copy_computes_its_own_sums_and_pays_for_its_own_clock(library, flavour):
+    gates = Gates(measure(export(Accumulator(), "top", flavour), "top", library))
+    random, cycles = np.random.default_rng(0), 20
+    adds, terms = (random.integers(end, size=(cycles, COPIES, 1)) for end in (2, 256))
+    gates.watched[:-1] = True
+    for add, term in zip(adds, terms, strict=True):
+        gates.put("add", add)
+        gates.put("i", term >> np.arange(8) & 1)
+        gates.settle()
+        gates.tick()
+    gates.settle()
+    assert np.array_equal(gates.get("o") @ (1 << np.arange(8)), (adds * terms).sum((0, 2)) % 256)
+    pulses = adds.sum(axis=(0, 2)) if flavour is Flavour.GATED else cycles
+    expected = gates.watched * pulses * 2 * 8
+    assert sum(gates.energy().values()) == pytest.approx(expected, abs=1e-3)

@@ -1,0 +1,113 @@
+"""Programs that move the bits which a compiler's small jobs leave alone: places and addresses."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from dstc_model.config import Config
+from dstc_model.isa import instructions as isa
+from dstc_model.isa.assembly import disassemble
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.memory import (
+    HEADER,
+    LINE_BYTES,
+    SLAB_BLOCKS,
+    block_steps,
+    capacity,
+    lines_for,
+    store_lines,
+)
+from dstc_model.isa.registers import Launch
+from dstc_verif.sim.jobs import operand
+
+from .directed import laid_out, slab_of
+
+ROUNDS = 3
+
+
+def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
+    """Slabs of any blocks go to any slot, row and line, and meet under any window and skip."""
+
+    def any_below(*ends: int) -> list[int]:
+        return [int(random.integers(end)) for end in ends]
+
+    operands, loads, tile = b"", [], config.tile
+    for pad in [*isa.Pad] * ROUNDS:
+        slab, rows, lines = _any_slab(random, config, pad)
+        room = capacity(config, pad)
+        slot, row, line = any_below(
+            1 << isa.SLOT_BITS, room.rows - rows + 1, room.lines - lines + 1
+        )
+        loads.append(isa.Load(pad, slot, len(operands), row, line))
+        operands += slab
+    size, program = LINE_BYTES * (store_lines(config, encode=False) + 2), list[isa.Instruction]()
+    for number in range(ROUNDS):
+        a0, a1, b = loads[3 * number :][:3]
+        if number % 3 == 2:
+            program += [a0, a1, isa.LoadIf(b.slot, b.address, b.row, b.line), isa.Wait(loads=0)]
+            program.append(isa.SpWMMA(1, a1.slot, b.slot, 0, *any_below(2)))
+        else:
+            program += [a0, a1, b, isa.Wait(loads=0)]
+            for skip in 0, *any_below(2, SLAB_BLOCKS):
+                window = any_below(2, 2 * tile, 1 << tile)
+                program.append(isa.SpConv(a0.slot, a1.slot, b.slot, skip, *window))
+        program.append(isa.Store(*any_below(2, 2, 32), len(operands) + number * size))
+        program.append(isa.Wait(*any_below(256, 1, 2)))
+    text = disassemble(b"".join(map(isa.encode, program)))
+    return laid_out(operands, random.bytes(ROUNDS * size), text)
+
+
+def _any_slab(random: Generator, config: Config, pad: isa.Pad) -> tuple[bytes, int, int]:
+    """With the rows and lines that it takes."""
+    room, steps = capacity(config, pad), block_steps(config)
+    density = random.choice([0.05, 0.3, 0.7, 1])
+    blocks = operand(random, (SLAB_BLOCKS, steps, config.tile), config.dtype, density)
+    blocks[random.random(SLAB_BLOCKS) > random.choice([0.1, 0.5, 1])] = 0
+    for block in random.permutation(SLAB_BLOCKS):
+        rows = np.count_nonzero((blocks != 0).any(axis=(1, 2)))
+        lines = lines_for(np.count_nonzero(blocks) * config.dtype.bits)
+        if rows <= room.rows and lines <= room.lines:
+            break
+        blocks[block] = 0
+    return slab_of(config, blocks.reshape(-1, config.tile)), int(rows), lines
+
+
+def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:
+    """A short program of every instruction, once for each bit of its fields and of a header."""
+    slab = slab_of(config, operand(np.random.default_rng(8), (3, config.tile), config.dtype, 0.6))
+    size = LINE_BYTES * (store_lines(config, encode=False) + 2)
+    start, mask = len(slab) + size, (1 << config.tile) - 1
+    program: list[isa.Instruction] = [
+        isa.Target.of(config, isa.VERSIONS[-1]),
+        *(isa.Load(isa.Pad.A0), isa.LoadIf(), isa.LoadC(len(slab)), isa.Wait(loads=0)),
+        *(isa.SpWMMA(), isa.SpConv(mask=mask), isa.Store(address=start), isa.Row()),
+        isa.StoreClip(address=start + size),
+    ]
+    text = disassemble(b"".join(map(isa.encode, program)))
+    image, launch = laid_out(slab + bytes(size), bytes(2 * size), text)
+    bits = [
+        8 * (launch.program + number * isa.INSTRUCTION_BYTES) + field.offset + bit
+        for number, instruction in enumerate(program)
+        for field in isa.FIELDS[type(instruction)]
+        for bit in range(field.width)
+    ]
+    for bit in *bits, *range(8 * HEADER.size):
+        flipped = image.copy()
+        flipped[bit // 8] ^= 1 << bit % 8
+        yield flipped, launch
+    for bit in range(launch.length.bit_length(), isa.WORD_BITS):  # it runs on into the padding
+        yield image, launch._replace(length=(1 << bit) + launch.length * (bit % 2))
+
+
+def moved(image: Memory, launch: Launch, origin: int) -> tuple[Memory, Launch]:
+    """The same job, for a memory whose first byte has the address `origin`."""
+    image = image.copy()
+    for code in image[launch.program :].reshape(-1, isa.INSTRUCTION_BYTES)[: launch.length]:
+        if isinstance(instruction := isa.decode(code.tobytes()), isa.Addressed):
+            there: Any = replace(instruction, address=instruction.address + origin)
+            code[:] = np.frombuffer(isa.encode(there), np.uint8)
+    places = "program", "output_start", "output_end"
+    return image, launch._replace(**{name: getattr(launch, name) + origin for name in places})
