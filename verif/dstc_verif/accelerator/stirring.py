@@ -54,7 +54,8 @@ def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
             for skip in 0, *any_below(2, SLAB_BLOCKS):
                 window = any_below(2, 2 * tile, 1 << tile)
                 program.append(isa.SpConv(a0.slot, a1.slot, b.slot, skip, *window))
-        program.append(isa.Store(*any_below(2, 2, 32), len(operands) + number * size))
+        relu, encode, shift = any_below(2, 2, 32)
+        program.append(isa.Store(relu, encode, shift, len(operands) + number * size))
         program.append(isa.Wait(*any_below(256, 1, 2)))
     text = disassemble(b"".join(map(isa.encode, program)))
     return laid_out(operands, random.bytes(ROUNDS * size), text)
@@ -68,11 +69,34 @@ def _any_slab(random: Generator, config: Config, pad: isa.Pad) -> tuple[bytes, i
     blocks[random.random(SLAB_BLOCKS) > random.choice([0.1, 0.5, 1])] = 0
     for block in random.permutation(SLAB_BLOCKS):
         rows = np.count_nonzero((blocks != 0).any(axis=(1, 2)))
-        lines = lines_for(np.count_nonzero(blocks) * config.dtype.bits)
+        lines = lines_for(int(np.count_nonzero(blocks)) * config.dtype.bits)
         if rows <= room.rows and lines <= room.lines:
             break
         blocks[block] = 0
     return slab_of(config, blocks.reshape(-1, config.tile)), int(rows), lines
+
+
+def every_slot(config: Config) -> tuple[Memory, Launch]:
+    """Each slot names a slab of the even blocks, then of the odd, and again, at changing rows."""
+    random, tile = np.random.default_rng(9), config.tile
+    blocks = np.zeros((2, SLAB_BLOCKS, block_steps(config), tile), config.dtype.operand)
+    for odd in 0, 1:
+        blocks[odd, odd::2, 0, odd::3] = operand(
+            random, blocks[0, ::2, 0, odd::3].shape, config.dtype
+        )
+    slabs = [slab_of(config, each.reshape(-1, tile)) for each in blocks]
+    start, size = len(b"".join(slabs)), LINE_BYTES * store_lines(config, encode=False)
+    program: list[isa.Instruction] = []
+    for slot in range(1 << isa.SLOT_BITS):
+        for odd in 0, 1, 0:
+            for pad in isa.Pad:
+                row = random.integers(capacity(config, pad).rows - SLAB_BLOCKS // 2 + 1)
+                program.append(isa.Load(pad, slot, odd * len(slabs[0]), int(row)))
+            both = isa.SpConv(slot, slot, slot, shift=tile // 2, mask=(1 << tile) - 1)
+            program += [isa.Wait(loads=0), both, isa.Wait(products=0)]
+        program.append(isa.Store(address=start + slot * size))
+    text = disassemble(b"".join(map(isa.encode, program)))
+    return laid_out(b"".join(slabs), bytes(size << isa.SLOT_BITS), text)
 
 
 def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:

@@ -53,7 +53,7 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
         for job in jobs.random_case(random, config).job, jobs.Case.of(conv, config).job:
             yield anywhere(job.image, job.launch)
     yield from (plain(*case[:2]) for case in directed.faulty(config).values())
-    for program in directed.deepest, directed.finishing, directed.rounding:
+    for program in directed.deepest, directed.finishing, directed.rounding, stirring.every_slot:
         yield anywhere(*program(config))
     for cases in directed.with_a_reserved_bit(), stirring.with_a_bit_flipped(config):
         yield from (plain(*case) for case in cases)

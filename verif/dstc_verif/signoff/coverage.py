@@ -24,7 +24,7 @@ from dstc_verif.sim.designs import small
 
 from . import ACCELERATOR, Table
 
-LEAST_RUN = 0.95
+LEAST_RUN, LEAST_TOGGLED = 0.95, 0.9
 _FLAGS = "--coverage-line", "--coverage-toggle", "--coverage-max-width", "65536"
 
 
@@ -83,16 +83,19 @@ def _read(counts: str, verilog: str, points: Counter[str]) -> Coverage:
         fields = dict(re.findall("\x01(.*?)\x02([^\x01]*)", keys))
         hits[fields["t"], int(fields["l"]) - 1, fields["n"], fields["o"]] += int(count)
     source = verilog.splitlines()
-    blocks, toggles = [], []
-    for (kind, line, _, _), count in hits.items():
-        (toggles if kind == "toggle" else blocks).append((source[line].strip(), count > 0))
-    return Coverage(blocks, toggles, points)
+    found = [(kind, source[line].strip(), n > 0) for (kind, line, _, _), n in hits.items()]
+    blocks = [(text, hit) for kind, text, hit in found if kind != "toggle"]
+    return Coverage(blocks, [hit for kind, _, hit in found if kind == "toggle"], points)
 
 
 def row(config: Config, coverage: Coverage) -> dict[str, str]:
     ran = [hit for _, hit in coverage.blocks]
     if sum(ran) < LEAST_RUN * len(ran):
         raise VerificationError(f"the bench ran only {_share(ran)} of the source lines of {config}")
+    if sum(coverage.toggles) < LEAST_TOGGLED * len(coverage.toggles):
+        raise VerificationError(
+            f"the bench made only {_share(coverage.toggles)} toggles of {config}"
+        )
     missed = Counter(_kind(text) for text, hit in coverage.blocks if not hit)
     wanted = cover.CORE_POINTS if config.top is Top.CORE else cover.ACCELERATOR_POINTS
     return {

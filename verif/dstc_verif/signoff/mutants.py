@@ -26,7 +26,8 @@ from . import ACCELERATOR, OTHER_ACCELERATOR, Table
 from .faults import TOP, Design, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 1
+SEED = 704220
+"""Drawn at random once the tests were written. Draw another after adding one for a survivor."""
 BITS_PER_MUTANT = 600
 LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
