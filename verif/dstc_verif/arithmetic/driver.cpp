@@ -3,7 +3,7 @@
 
 EXPORT void run_cases(int64_t count, const uint16_t* a, const uint16_t* b, const uint32_t* sums,
                       uint32_t* results) {
-    Harness harness(nullptr);
+    Harness harness("");
     Vtop& top = harness.top;
     for (int64_t n = 0; n < count + DELAY; n++) {
         if (n < count) {
