@@ -41,7 +41,7 @@ def test_another_design_is_scaled_and_marked(cli, table):
     assert run.energy_scaled
     options = "--backend", "model", "--no-area", "--engine", "decoupled", "dense"
     text = cli("compare", "8x8x8", *options, "--energy-table", table).out
-    rows = {line.split()[0]: line for line in text.splitlines() if line}
+    rows = {line.split()[0].rstrip(","): line for line in text.splitlines() if line}
     assert "~" in rows["dense"] and "~" not in rows["decoupled"]
     assert "mine.json; ~ is scaled from decoupled core" in rows["energy"]
 

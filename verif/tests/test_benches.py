@@ -52,7 +52,8 @@ def test_rectangular_core(options):
 @pytest.mark.parametrize("block", BLOCKS)
 def test_block(block, simulator):
     full_size = block in ("decoder", "locator", "lane merger")
-    config = Config.of() if full_size else Config.of(array="2x4", tile=8)
+    engine = "condensed" if block in ("array", "accumulation buffer") else "decoupled"
+    config = Config.of() if full_size else Config.of(engine=engine, array="2x4", tile=8)
     config = replace(config, pack=4) if block == "dealer" else config
     assert len(run_block(block, config, simulator)) == 1
 

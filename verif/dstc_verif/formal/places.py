@@ -81,8 +81,8 @@ def additions(monitor: Monitor, config: Config, row: Any, col: Any) -> list[Addi
         Addition(
             lane.valid
             & (lane.index == index)
-            & Value.cast(row).matches(*members_of(config, i, config.rows))
-            & Value.cast(col).matches(*members_of(config, j, config.cols)),
+            & Cat(row == n for n in members_of(config, i, config.rows)).any()
+            & Cat(col == n for n in members_of(config, j, config.cols)).any(),
             lane.product,
         )
         for (i, j), lane in zip(lanes, monitor.parts(Merger), strict=True)
