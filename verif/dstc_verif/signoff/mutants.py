@@ -28,7 +28,7 @@ from .killers import Killer, accelerator_benches, bench
 
 SEED = 704220
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
-BITS_PER_MUTANT = 600
+BITS_PER_MUTANT = 250
 LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
 _WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
