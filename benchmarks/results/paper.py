@@ -1,10 +1,12 @@
 """`--preset paper` beside the figures of Wang et al., ISCA 2021."""
 
 from dataclasses import dataclass
+from statistics import geometric_mean
 
 import numpy as np
 
 import dstc
+from dstc.studies.result import Design
 
 from .engines import whole_sweep
 
@@ -33,6 +35,11 @@ class Latency:
 def blocks(run: dstc.Run | dstc.NetworkRun) -> int:
     """`condensed` multiplies in just those cycles in which it issues a block."""
     return run.breakdown["multiplying"]
+
+
+def speedup_in_blocks(design: Design) -> float:
+    """The speedup of a `condensed` design if it spent no cycle but on blocks."""
+    return geometric_mean(run.dense_cycles / blocks(run) for run in design.runs)
 
 
 def latencies(backend: str, jobs: int | None) -> list[Latency]:
