@@ -44,7 +44,10 @@ def gates(verilog: str, top: str) -> str:
             "delete t:$meminit*; setattr -unset init",
             f"synth -noabc -run :fine; {MAP_BANKS}; opt -full; techmap; opt -fast",
             # An `if` would take an unknown enable or reset for 0, where a multiplexer gives X.
-            "dffunmap; abc -g AND,OR,XOR,MUX; splitnets; opt_clean -purge",
+            "dffunmap",
+            # Yosys's own script without `&fraig`, which takes an age on the population counts.
+            "abc -g AND,OR,XOR,MUX -script +strash;dc2;strash;&get,-n;&dch,-f;&nf;&put",
+            "splitnets; opt_clean -purge",
             "write_verilog -noattr gates.v",
         )
         tools.run("yosys", ["-q", "-p", "; ".join(script)], folder)
