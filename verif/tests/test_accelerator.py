@@ -26,12 +26,13 @@ from dstc_model.isa.instructions import decode
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Fault
 from dstc_model.workloads import Conv, Gemm
-from dstc_verif.accelerator import directed, jobs
+from dstc_verif.accelerator import directed, jobs, stirring
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.trials import trials
 from dstc_verif.benches.suite import run_top
 from dstc_verif.signoff import ACCELERATOR as SMALL
+from dstc_verif.signoff import ROOMY_ACCELERATOR
 from dstc_verif.sim.jobs import directed_gemms, operand, sums
 
 ROOT = Path(__file__).parents[2]
@@ -212,6 +213,13 @@ def test_programs_at_any_place_and_with_any_bit_flipped(accelerator):
     runs = list(trials(np.random.default_rng(2), accelerator.config, 4))
     assert {trial.run(accelerator).fault for trial in runs} == set(Fault)
     assert all(each.expected.fault is Fault.NONE for each in runs if "origin" in each.bus)
+
+
+def test_slabs_of_many_runs_wait_for_room_in_the_loaders_queue():
+    job = stirring.in_many_runs(np.random.default_rng(0), ROOMY_ACCELERATOR)
+    with CompiledAccelerator(ROOMY_ACCELERATOR) as accelerator:
+        outcome, _ = run_checked(accelerator, *job)
+    assert outcome.fault is Fault.NONE
 
 
 def test_every_reserved_bit_is_refused(accelerator):

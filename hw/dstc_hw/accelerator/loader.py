@@ -122,7 +122,7 @@ class Loader(wiring.Component):
         """Check a slab, and name it. Return how many runs it may come to, as it is passed on."""
         config, load, header = self._config, loads.p, headers.p.header
         rows, lines = Signal(range(SLAB_BLOCKS + 1)), Signal(len(header.count) + 1)
-        fault, promised = Signal(FAULT), Signal.like(room)
+        fault, promised = Signal(FAULT), Signal(room.shape())
         bitmap_lines = divided_up(rows, LINE_BITS // block_bits(config))
         m.d.comb += [
             self.fill.slot.addr.eq(load.slot),

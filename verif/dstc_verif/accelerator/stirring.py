@@ -1,14 +1,17 @@
-"""Programs that move the bits which a compiler's small jobs leave alone: places and addresses."""
+"""Programs that move the bits which a compiler's small jobs leave alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from dstc_model.config import Config
+from dstc_model.config.queues import FETCH_QUEUE, RUNS_AHEAD
 from dstc_model.isa import instructions as isa
+from dstc_model.isa.activation import unbounded
 from dstc_model.isa.assembly import disassemble
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import (
@@ -18,14 +21,16 @@ from dstc_model.isa.memory import (
     block_steps,
     capacity,
     lines_for,
+    padded,
     store_lines,
 )
 from dstc_model.isa.registers import Launch
+from dstc_model.workloads import Array
 from dstc_verif.sim.jobs import operand
 
 from .directed import laid_out, slab_of
 
-ROUNDS = 3
+ROUNDS, SIEVED_ROUNDS, CLOSE_ROUNDS = 3, 10, 32
 
 
 def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
@@ -57,16 +62,25 @@ def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
         relu, encode, shift = any_below(2, 2, 32)
         program.append(isa.Store(relu, encode, shift, len(operands) + number * size))
         program.append(isa.Wait(*any_below(256, 1, 2)))
-    text = disassemble(b"".join(map(isa.encode, program)))
-    return laid_out(operands, random.bytes(ROUNDS * size), text)
+    return _job(operands, random.bytes(ROUNDS * size), program)
+
+
+def _job(operands: bytes, output: bytes, program: list[isa.Instruction]) -> tuple[Memory, Launch]:
+    return laid_out(operands, output, disassemble(b"".join(map(isa.encode, program))))
 
 
 def _any_slab(random: Generator, config: Config, pad: isa.Pad) -> tuple[bytes, int, int]:
-    """With the rows and lines that it takes."""
-    room, steps = capacity(config, pad), block_steps(config)
-    density = random.choice([0.05, 0.3, 0.7, 1])
-    blocks = operand(random, (SLAB_BLOCKS, steps, config.tile), config.dtype, density)
+    shape = SLAB_BLOCKS, block_steps(config), config.tile
+    blocks = operand(random, shape, config.dtype, random.choice([0.05, 0.3, 0.7, 1]))
     blocks[random.random(SLAB_BLOCKS) > random.choice([0.1, 0.5, 1])] = 0
+    return _cut_to_fit(random, config, pad, blocks)
+
+
+def _cut_to_fit(
+    random: Generator, config: Config, pad: isa.Pad, blocks: Array
+) -> tuple[bytes, int, int]:
+    """A slab of as many of the blocks as the pad holds, with the rows and lines that it takes."""
+    room = capacity(config, pad)
     for block in random.permutation(SLAB_BLOCKS):
         rows = np.count_nonzero((blocks != 0).any(axis=(1, 2)))
         lines = lines_for(int(np.count_nonzero(blocks)) * config.dtype.bits)
@@ -95,8 +109,64 @@ def every_slot(config: Config) -> tuple[Memory, Launch]:
             both = isa.SpConv(slot, slot, slot, shift=tile // 2, mask=(1 << tile) - 1)
             program += [isa.Wait(loads=0), both, isa.Wait(products=0)]
         program.append(isa.Store(address=start + slot * size))
-    text = disassemble(b"".join(map(isa.encode, program)))
-    return laid_out(b"".join(slabs), bytes(size << isa.SLOT_BITS), text)
+    return _job(b"".join(slabs), bytes(size << isa.SLOT_BITS), program)
+
+
+def in_many_runs(random: Generator, config: Config) -> tuple[Memory, Launch]:
+    """Deep slabs come by LOADIFs in runs of any place and length, round the loader's queue."""
+    tile, steps = config.tile, block_steps(config)
+    operands, program = b"", list[isa.Instruction]()
+    for number in range(SIEVED_ROUNDS):
+        a = np.zeros((SLAB_BLOCKS, steps, tile), config.dtype.operand)
+        wanted = random.random((SLAB_BLOCKS, steps)) < random.choice([0.08, 0.15, 0.4])
+        density, repeats = random.choice([0.6, 0.9, 1]), 1
+        if number % 5 == 0:  # a run for every block, of several slabs at once, fills the queue
+            wanted, density, repeats = np.indices(wanted.shape)[1] == random.integers(steps), 1, 3
+        a[wanted, random.integers(tile)] = 1
+        b = operand(random, a.shape, config.dtype, density)
+        program.append(isa.Load(address=len(operands)))
+        operands += _cut_to_fit(random, config, isa.Pad.A0, a)[0]
+        program += [isa.LoadIf(address=len(operands))] * repeats
+        operands += _cut_to_fit(random, config, isa.Pad.B, b)[0]
+        program += [isa.Wait(loads=0), isa.SpWMMA(), isa.Wait(products=0)]
+    program.append(isa.Store(address=len(operands)))
+    return _job(operands, bytes(LINE_BYTES * store_lines(config, encode=False)), program)
+
+
+def late_faults(config: Config) -> Iterator[tuple[Memory, Launch]]:
+    """A slab's fault travels with its last run, and so here through every word of their queue."""
+    empty, miscounted = (padded(HEADER.pack(0, count)) for count in (0, 1))
+    for before in range(RUNS_AHEAD):
+        for address in len(empty), 1 << 20:
+            loads: list[isa.Instruction] = [*[isa.Load()] * before, isa.Load(address=address)]
+            yield _job(empty + miscounted, b"", loads)
+
+
+def close_sums(random: Generator, config: Config) -> tuple[Memory, Launch]:
+    """Sums differ in one bit from those that they are pooled with, or from a bound of the clip."""
+    size, count = LINE_BYTES * store_lines(config, encode=False), config.tile**2
+    operands, program = b"", list[isa.Instruction]()
+    least, most = unbounded(config.dtype)
+    for number in range(CLOSE_ROUNDS):
+        base = int(random.integers(1 << 32))
+        if number % 3 == 0:
+            program += [isa.LoadC(len(operands)), isa.Pool()]
+        bounds = ((least, most), (base, most), (least, base))[number % 3]
+        clip = isa.StoreClip(0, 0, (2 * CLOSE_ROUNDS + number) * size, *bounds)
+        program += [isa.LoadC(len(operands) + size), clip]
+        tiles = np.full(count, base), base ^ 1 << random.integers(32, size=count)
+        operands += np.array(tiles, np.uint32).tobytes()
+    return _job(operands, bytes(CLOSE_ROUNDS * size), program)
+
+
+def at_every_place(random: Generator) -> Iterator[tuple[Memory, Launch]]:
+    """A WAIT with each bit flipped, at each place in a line, in any word of the fetcher's queue."""
+    wait, places = isa.encode(isa.Wait()), LINE_BYTES // isa.INSTRUCTION_BYTES
+    for place, bit in product(range(places), range(8 * len(wait))):
+        before = place + places * int(random.integers(FETCH_QUEUE))
+        image = np.frombuffer(padded(wait * (before + 1)), np.uint8).copy()
+        image[before * len(wait) + bit // 8] ^= 1 << bit % 8
+        yield image, Launch(0, before + 1, 0, 0)
 
 
 def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:
@@ -110,8 +180,7 @@ def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:
         *(isa.SpWMMA(), isa.SpConv(mask=mask), isa.Store(address=start), isa.Row()),
         isa.StoreClip(address=start + size),
     ]
-    text = disassemble(b"".join(map(isa.encode, program)))
-    image, launch = laid_out(slab + bytes(size), bytes(2 * size), text)
+    image, launch = _job(slab + bytes(size), bytes(2 * size), program)
     bits = [
         8 * (launch.program + number * isa.INSTRUCTION_BYTES) + field.offset + bit
         for number, instruction in enumerate(program)

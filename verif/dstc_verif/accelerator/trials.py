@@ -1,6 +1,7 @@
 """Every kind of program for the compiled accelerator, each with what it must come to."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
@@ -33,7 +34,7 @@ class Trial(NamedTuple):
 
 
 def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
-    """The directed programs, and `count` random ones of each kind. The quick killers come first."""
+    """The directed programs, and up to `count` random ones of a kind. Quick killers come first."""
 
     def plain(image: Memory, launch: Launch) -> Trial:
         return Trial(image, launch, jobs.random_bus(random), expect(config, image, launch))
@@ -52,8 +53,13 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
         conv = jobs.random_conv(random, config)
         for job in jobs.random_case(random, config).job, jobs.Case.of(conv, config).job:
             yield anywhere(job.image, job.launch)
+    for _ in range(count // 2):
+        yield anywhere(*stirring.in_many_runs(random, config))
+        yield anywhere(*stirring.close_sums(random, config))
     yield from (plain(*case[:2]) for case in directed.faulty(config).values())
     for program in directed.deepest, directed.finishing, directed.rounding, stirring.every_slot:
         yield anywhere(*program(config))
     for cases in directed.with_a_reserved_bit(), stirring.with_a_bit_flipped(config):
         yield from (plain(*case) for case in cases)
+    for image, launch in chain(stirring.at_every_place(random), stirring.late_faults(config)):
+        yield plain(image, launch)._replace(bus={"latency": 1})

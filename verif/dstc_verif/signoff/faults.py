@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,23 +97,27 @@ class Design:
             flat = f"hierarchy -top {scope}; flatten; expose -evert t:$mem_v2; rename -top {name}"
             return f"design -load design; {change}; {flat}; design -stash {name}"
 
-        self._yosys(
+        script = (
             *("design -save design", copy("good", "check"), copy("bad", fault.command)),
             *(f"design -copy-from {name} {name}" for name in ("good", "bad")),
             "miter -equiv -flatten good bad miter; hierarchy -top miter",
             "techmap; dffunmap; setundef -zero -init; aigmap; opt_clean",
             "write_aiger -zinit miter.aig",
         )
-        try:  # ABC's own limit covers only its last engine
-            log = run_abc(["read miter.aig", "dprove -j -V 0"], self._folder, PROOF_SECONDS)
-        except ToolError:
-            return False
+        with tempfile.TemporaryDirectory(dir=self._folder) as own:  # proofs run side by side
+            self._yosys(*script, inside=Path(own))
+            try:  # ABC's own limit covers only its last engine
+                log = run_abc(["read miter.aig", "dprove -j -V 0"], Path(own), PROOF_SECONDS)
+            except ToolError:
+                return False
         # ABC words its verdict in one way with flip-flops, and in another without.
         return bool(re.search(r"^(Networks are equivalent|UNSATISFIABLE)", log, re.M))
 
-    def _yosys(self, *commands: str) -> None:
-        (self._folder / "script.ys").write_text("\n".join(["read_rtlil design.il", *commands]))
-        tools.run("yosys", ["-q", "script.ys"], self._folder)
+    def _yosys(self, *commands: str, inside: Path | None = None) -> None:
+        folder = inside or self._folder
+        (folder / "script.ys").write_text("\n".join(commands))
+        design = self._folder / "design.il"
+        tools.run("yosys", ["-q", "-f", "rtlil", design, "-s", "script.ys"], folder)
 
     def _read(self, name: str) -> str:
         return (self._folder / name).read_text()

@@ -12,7 +12,7 @@ from dstc_verif import benches
 from dstc_verif.benches.launch import launch
 from dstc_verif.benches.suite import JOBS, TOP_BENCHES
 
-from . import mutant_programs
+from . import mutant_programs, those_that
 from .faults import TOP, VERILATOR_FLAGS, Mutant
 
 Killer = Callable[[Config, str, Mapping[int, Mutant], int], list[int]]
@@ -45,7 +45,7 @@ def accelerator_benches(
         except VerificationError:
             return True
 
-    return [*killed, *filter(fails, left)]
+    return [*killed, *those_that(fails, left)]
 
 
 def _cocotb(

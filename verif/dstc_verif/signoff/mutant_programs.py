@@ -12,11 +12,11 @@ from dstc_verif.accelerator.checks import run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator, build_from
 from dstc_verif.accelerator.trials import trials
 
-from . import ACCELERATOR, OTHER_ACCELERATOR
+from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, those_that
 from .faults import TOP, VERILATOR_FLAGS
 
 KNOWN_CYCLES = {
-    ACCELERATOR: (2824, 615, 151, 1439, 654, 380),
+    ROOMY_ACCELERATOR: (2822, 602, 110, 1447, 667, 378),
     OTHER_ACCELERATOR: (1765, 1884, 287, 2818, 1348, 315),
 }
 """Of `check_timing`'s jobs, by cause. The model only estimates them."""
@@ -54,4 +54,4 @@ def killed(config: Config, verilog: str, mutants: Collection[int], count: int) -
         return False
 
     check(0)
-    return list(filter(fails, mutants))
+    return those_that(fails, mutants)

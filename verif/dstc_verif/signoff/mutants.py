@@ -22,13 +22,13 @@ from dstc_verif.benches.observed import MultiplyAdd, Observed
 from dstc_verif.benches.suite import JOBS
 from dstc_verif.sim.designs import small
 
-from . import ACCELERATOR, OTHER_ACCELERATOR, Table
+from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
 from .faults import TOP, Design, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 704220
+SEED = 419796
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
-BITS_PER_MUTANT = 250
+BITS_PER_MUTANT = 500
 LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
 _WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
@@ -64,7 +64,7 @@ TARGETS = (
     Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
     *(_core(small(engine)) for engine in {each.circuit: each for each in ENGINES}.values()),
     _core(small(pack=4), "collector", "group store", "picker"),
-    Target(Accelerator, ACCELERATOR, accelerator_benches),
+    Target(Accelerator, ROOMY_ACCELERATOR, accelerator_benches),
     Target(Accelerator, OTHER_ACCELERATOR, accelerator_benches, ("storer", "master", "datapath")),
 )
 """A block that several have is mutated in the first, and a shared circuit as its last engine."""
@@ -108,9 +108,7 @@ def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant,
                 n: mutant for n, mutant in enumerate(mutants, 1) if fates[mutant] is Fate.ALIVE
             }
             killed = target.killer(target.config, verilog, alive, jobs) if alive else []
-            for number, mutant in alive.items():
-                if number in killed:
-                    fates[mutant] = Fate.KILLED
-                elif proof(mutant):
-                    fates[mutant] = Fate.HARMLESS
+            fates |= {alive[number]: Fate.KILLED for number in killed}
+            left = [mutant for mutant in mutants if fates[mutant] is Fate.ALIVE]
+            fates |= dict.fromkeys(those_that(proof, left), Fate.HARMLESS)
     return fates
