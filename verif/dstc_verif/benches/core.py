@@ -76,6 +76,10 @@ async def directed_jobs_in_exact_time(dut: Any) -> None:
     gemms["zero_and_c"] = jobs.scattered_c(bench.random, bench.config, 8 * bench.extras["jobs"])
     for number in range(bench.extras["jobs"] // 2):
         gemms[f"random_{number}"] = jobs.random_gemm(bench.random, bench.config, 12)
+        if bench.config.pack > 1:  # only a deep, sparse product fills every entry of a long pack
+            config, density = bench.config, bench.random.uniform(0.5, 1.5) / bench.config.pack
+            mnk = config.tile, config.tile, 24 * config.pack
+            gemms[f"packs_{number}"] = jobs.factors(bench.random, mnk, config.dtype, density)
     for name, job in gemms.items():
         cocotb.log.info(name)
         taken, modelled = await bench.run(bench.batches([job], drop_empty="zero" not in name))

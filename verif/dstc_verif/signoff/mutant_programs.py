@@ -1,6 +1,7 @@
 """Runs the accelerator's mutants on the compiled driver, against the golden executor."""
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from dstc_model.errors import VerificationError
 from dstc_model.isa.registers import CAUSES
 from dstc_verif.accelerator import jobs
 from dstc_verif.accelerator.checks import run_job
-from dstc_verif.accelerator.compiled import CompiledAccelerator, build_from
+from dstc_verif.accelerator.compiled import CYCLES_AT_ONCE, CompiledAccelerator, build_from
 from dstc_verif.accelerator.trials import trials
 
 from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, those_that
@@ -34,16 +35,31 @@ def check_timing(design: CompiledAccelerator) -> None:
         raise VerificationError(f"the RTL ({design.config}) took {cycles}, not {known}")
 
 
+def _watchdog(usual: int) -> Callable[[float], None]:
+    """The driver's own allows for any program, and so waits millions of cycles for each hang."""
+    waits = itertools.count(CYCLES_AT_ONCE, CYCLES_AT_ONCE)
+
+    def progress(share: float) -> None:
+        if next(waits) > 4 * usual + CYCLES_AT_ONCE:
+            raise VerificationError(f"a job of {usual} cycles has not ended")
+
+    return progress
+
+
 def killed(config: Config, verilog: str, mutants: Collection[int], count: int) -> list[int]:
     """The mutants that fail a directed program, or one of `count` random ones of each kind."""
     library = build_from(verilog, TOP, config, [*VERILATOR_FLAGS, "-CFLAGS", "-DMUTANTS"])
     programs = list(trials(np.random.default_rng(count), config, count))
 
+    with CompiledAccelerator(config, library=library) as sound:
+        cycles = [trial.run(sound).counters["cycles"] for trial in programs]
+        check_timing(sound)
+
     def check(mutant: int) -> None:
         with CompiledAccelerator(config, library=library) as design:
             design.select_mutant(mutant)
-            for trial in programs:
-                trial.run(design)
+            for trial, usual in zip(programs, cycles, strict=True):
+                trial._replace(bus=trial.bus | {"progress": _watchdog(usual)}).run(design)
             check_timing(design)
 
     def fails(mutant: int) -> bool:
@@ -53,5 +69,4 @@ def killed(config: Config, verilog: str, mutants: Collection[int], count: int) -
             return True
         return False
 
-    check(0)
     return those_that(fails, mutants)

@@ -26,11 +26,13 @@ from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
 from .faults import TOP, Design, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 419796
+SEED = 130458
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
 BITS_PER_MUTANT = 500
 LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
+WINDOW = 5
+"""In a shorter one, a lane has read a slot's tags before any fault can overwrite them."""
 _WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
 
 
@@ -62,8 +64,8 @@ TARGETS = (
     *map(_multiply_add, {dtype.circuits: dtype for dtype in DTYPES}.values()),
     Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
     Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
-    *(_core(small(engine)) for engine in {each.circuit: each for each in ENGINES}.values()),
-    _core(small(pack=4), "collector", "group store", "picker"),
+    *(_core(small(each, window=WINDOW)) for each in {e.circuit: e for e in ENGINES}.values()),
+    _core(small(window=WINDOW, pack=4), "collector", "group store", "picker"),
     Target(Accelerator, ROOMY_ACCELERATOR, accelerator_benches),
     Target(Accelerator, OTHER_ACCELERATOR, accelerator_benches, ("storer", "master", "datapath")),
 )
