@@ -105,8 +105,8 @@ class Design:
             "write_aiger -zinit miter.aig",
         )
         with tempfile.TemporaryDirectory(dir=self._folder) as own:  # proofs run side by side
-            self._yosys(*script, inside=Path(own))
-            try:  # ABC's own limit covers only its last engine
+            try:  # Yosys refuses a few miters, and ABC's own limit covers only its last engine
+                self._yosys(*script, inside=Path(own))
                 log = run_abc(["read miter.aig", "dprove -j -V 0"], Path(own), PROOF_SECONDS)
             except ToolError:
                 return False
