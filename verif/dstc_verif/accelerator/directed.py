@@ -106,8 +106,7 @@ def finishing(config: Config) -> tuple[Memory, Launch]:
         bounds = (random.choice([end, random.choice(sums)]) for end in unbounded(dtype))
         clip = StoreClip(n % 5 == 0, n % 4 > 0, start + n * room, *bounds)
         program += [LoadC(n * size), clip if n % 7 < 6 else Store(1, 1, 3, start + n * room)]
-    text = disassemble(b"".join(map(encode, program)))
-    return laid_out(sums.tobytes(), b"\xa5" * (count * room), text)
+    return job_of(sums.tobytes(), b"\xa5" * (count * room), program)
 
 
 def deepest(config: Config) -> tuple[Memory, Launch]:
@@ -212,6 +211,11 @@ def slab_of(config: Config, pieces: Array) -> bytes:
     bitmaps, values = condense(config, pieces)
     steps = np.flatnonzero(bitmaps)
     return pack_slab(config, steps, bitmaps[steps], values)
+
+
+def job_of(operands: bytes, output: bytes, program: list[Instruction]) -> tuple[Memory, Launch]:
+    """`laid_out`, for instructions in place of their text."""
+    return laid_out(operands, output, disassemble(b"".join(map(encode, program))))
 
 
 def laid_out(operands: bytes, output: bytes, text: str) -> tuple[Memory, Launch]:

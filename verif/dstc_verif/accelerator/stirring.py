@@ -12,7 +12,6 @@ from dstc_model.config import Config
 from dstc_model.config.queues import FETCH_QUEUE, RUNS_AHEAD
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.activation import unbounded
-from dstc_model.isa.assembly import disassemble
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import (
     HEADER,
@@ -28,7 +27,7 @@ from dstc_model.isa.registers import Launch
 from dstc_model.workloads import Array
 from dstc_verif.sim.jobs import operand
 
-from .directed import laid_out, slab_of
+from .directed import job_of, slab_of
 
 ROUNDS, SIEVED_ROUNDS, CLOSE_ROUNDS = 3, 10, 32
 
@@ -62,11 +61,7 @@ def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
         relu, encode, shift = any_below(2, 2, 32)
         program.append(isa.Store(relu, encode, shift, len(operands) + number * size))
         program.append(isa.Wait(*any_below(256, 1, 2)))
-    return _job(operands, random.bytes(ROUNDS * size), program)
-
-
-def _job(operands: bytes, output: bytes, program: list[isa.Instruction]) -> tuple[Memory, Launch]:
-    return laid_out(operands, output, disassemble(b"".join(map(isa.encode, program))))
+    return job_of(operands, random.bytes(ROUNDS * size), program)
 
 
 def _any_slab(random: Generator, config: Config, pad: isa.Pad) -> tuple[bytes, int, int]:
@@ -109,7 +104,7 @@ def every_slot(config: Config) -> tuple[Memory, Launch]:
             both = isa.SpConv(slot, slot, slot, shift=tile // 2, mask=(1 << tile) - 1)
             program += [isa.Wait(loads=0), both, isa.Wait(products=0)]
         program.append(isa.Store(address=start + slot * size))
-    return _job(b"".join(slabs), bytes(size << isa.SLOT_BITS), program)
+    return job_of(b"".join(slabs), bytes(size << isa.SLOT_BITS), program)
 
 
 def in_many_runs(random: Generator, config: Config) -> tuple[Memory, Launch]:
@@ -130,7 +125,7 @@ def in_many_runs(random: Generator, config: Config) -> tuple[Memory, Launch]:
         operands += _cut_to_fit(random, config, isa.Pad.B, b)[0]
         program += [isa.Wait(loads=0), isa.SpWMMA(), isa.Wait(products=0)]
     program.append(isa.Store(address=len(operands)))
-    return _job(operands, bytes(LINE_BYTES * store_lines(config, encode=False)), program)
+    return job_of(operands, bytes(LINE_BYTES * store_lines(config, encode=False)), program)
 
 
 def late_faults(config: Config) -> Iterator[tuple[Memory, Launch]]:
@@ -139,7 +134,7 @@ def late_faults(config: Config) -> Iterator[tuple[Memory, Launch]]:
     for before in range(RUNS_AHEAD):
         for address in len(empty), 1 << 20:
             loads: list[isa.Instruction] = [*[isa.Load()] * before, isa.Load(address=address)]
-            yield _job(empty + miscounted, b"", loads)
+            yield job_of(empty + miscounted, b"", loads)
 
 
 def close_sums(random: Generator, config: Config) -> tuple[Memory, Launch]:
@@ -156,7 +151,7 @@ def close_sums(random: Generator, config: Config) -> tuple[Memory, Launch]:
         program += [isa.LoadC(len(operands) + size), clip]
         tiles = np.full(count, base), base ^ 1 << random.integers(32, size=count)
         operands += np.array(tiles, np.uint32).tobytes()
-    return _job(operands, bytes(CLOSE_ROUNDS * size), program)
+    return job_of(operands, bytes(CLOSE_ROUNDS * size), program)
 
 
 def at_every_place(random: Generator) -> Iterator[tuple[Memory, Launch]]:
@@ -180,7 +175,7 @@ def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:
         *(isa.SpWMMA(), isa.SpConv(mask=mask), isa.Store(address=start), isa.Row()),
         isa.StoreClip(address=start + size),
     ]
-    image, launch = _job(slab + bytes(size), bytes(2 * size), program)
+    image, launch = job_of(slab + bytes(size), bytes(2 * size), program)
     bits = [
         8 * (launch.program + number * isa.INSTRUCTION_BYTES) + field.offset + bit
         for number, instruction in enumerate(program)

@@ -45,7 +45,7 @@ def gates(verilog: str, top: str) -> str:
             f"synth -noabc -run :fine; {MAP_BANKS}; opt -full; techmap; opt -fast",
             # An `if` would take an unknown enable or reset for 0, where a multiplexer gives X.
             "dffunmap",
-            # Yosys's own script without `&fraig`, which takes an age on the population counts.
+            # Yosys's own script without its SAT sweeps, which take an age on the accelerator.
             "abc -g AND,OR,XOR,MUX -script +strash;dc2;strash;&get,-n;&dch,-f;&nf;&put",
             "splitnets; opt_clean -purge",
             "write_verilog -noattr gates.v",
