@@ -5,6 +5,7 @@ A quick share runs on small arrays. DSTC_FULL=1 runs all the random cases, and t
 
 import itertools
 import os
+import re
 import runpy
 from collections import Counter
 from pathlib import Path
@@ -26,11 +27,13 @@ from dstc_model.isa.instructions import decode
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Fault
 from dstc_model.workloads import Conv, Gemm
+from dstc_synth.export.verilog import top_verilog
 from dstc_verif.accelerator import directed, jobs, stirring
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.trials import trials
-from dstc_verif.benches.suite import run_top
+from dstc_verif.benches.launch import launch as launch_bench
+from dstc_verif.benches.suite import MODULE_BENCH, MODULE_TESTS, run_top
 from dstc_verif.signoff import ACCELERATOR as SMALL
 from dstc_verif.signoff import ROOMY_ACCELERATOR
 from dstc_verif.sim.jobs import directed_gemms, operand, sums
@@ -291,6 +294,16 @@ def test_the_checks_can_fail(accelerator):
 )
 def test_axi_bench(design, simulator):
     assert len(run_top(DESIGNS[design], simulator)) == 5
+
+
+@pytest.mark.parametrize("block", MODULE_TESTS)
+def test_single_modules(block):
+    verilog = top_verilog(SMALL)
+    modules = re.findall(rf"^module (\w+_{block.replace(' ', '_')}\w*)", verilog, re.M)
+    assert modules
+    for module in modules:
+        only = rf"\.{MODULE_TESTS[block]}"
+        assert launch_bench(MODULE_BENCH, verilog, module, "icarus", SMALL, only=only, jobs=2)
 
 
 def test_the_c_example():

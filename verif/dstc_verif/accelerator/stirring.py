@@ -29,7 +29,7 @@ from dstc_verif.sim.jobs import operand
 
 from .directed import job_of, slab_of
 
-ROUNDS, SIEVED_ROUNDS, CLOSE_ROUNDS = 3, 10, 32
+ROUNDS, SIEVED_ROUNDS, CLOSE_ROUNDS, UNEVEN_SKIPS = 3, 10, 32, 24
 
 
 def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
@@ -124,6 +124,27 @@ def in_many_runs(random: Generator, config: Config) -> tuple[Memory, Launch]:
         program += [isa.LoadIf(address=len(operands))] * repeats
         operands += _cut_to_fit(random, config, isa.Pad.B, b)[0]
         program += [isa.Wait(loads=0), isa.SpWMMA(), isa.Wait(products=0)]
+    program.append(isa.Store(address=len(operands)))
+    return job_of(operands, bytes(LINE_BYTES * store_lines(config, encode=False)), program)
+
+
+def uneven_steps(random: Generator, config: Config) -> tuple[Memory, Launch]:
+    """Empty, thin and full steps mix in each block, so that any two meet each limit of a pack."""
+    tile, steps = config.tile, block_steps(config)
+    densities = np.array([0, 0, 1 / tile, 2 / tile, 0.5, 1])
+    operands, program = b"", list[isa.Instruction]()
+    for pad in isa.Pad:
+        odds = random.dirichlet(np.full(len(densities), 0.5), SLAB_BLOCKS)
+        density = np.array([random.choice(densities, (steps, 1), p=own) for own in odds])
+        blocks = operand(random, (SLAB_BLOCKS, steps, tile), config.dtype)
+        blocks[random.random(blocks.shape) >= density] = 0
+        program.append(isa.Load(pad, address=len(operands)))
+        operands += _cut_to_fit(random, config, pad, blocks)[0]
+    program.append(isa.Wait(loads=0))
+    for skip in range(UNEVEN_SKIPS):
+        transpose, shift, mask = (int(random.integers(end)) for end in (2, 2 * tile, 1 << tile))
+        mask = mask if skip % 2 else (1 << tile) - 1
+        program.append(isa.SpConv(skip=skip, transpose=transpose, shift=shift, mask=mask))
     program.append(isa.Store(address=len(operands)))
     return job_of(operands, bytes(LINE_BYTES * store_lines(config, encode=False)), program)
 

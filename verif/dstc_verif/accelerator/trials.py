@@ -56,6 +56,7 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
     for _ in range(count // 2):
         yield anywhere(*stirring.in_many_runs(random, config))
         yield anywhere(*stirring.close_sums(random, config))
+        yield anywhere(*stirring.uneven_steps(random, config))
     yield from (plain(*case[:2]) for case in directed.faulty(config).values())
     for program in directed.deepest, directed.finishing, directed.rounding, stirring.every_slot:
         yield anywhere(*program(config))

@@ -37,6 +37,9 @@ BLOCKS = {
     "accumulation buffer": BlockBench(BufferFixture, "datapath", "buffer_"),
 }
 TOP_BENCHES = {Top.CORE: f"{__package__}.core", Top.ACCELERATOR: "dstc_verif.accelerator.bench"}
+MODULE_BENCH = "dstc_verif.accelerator.block_bench"
+MODULE_TESTS = {"sync fifo": "queue_", "registers": "registers_"}
+"""Its tests for these blocks of the accelerator. They force signals, and so need Icarus."""
 
 
 def run_block(

@@ -29,7 +29,12 @@ PARTS = {
 """The module whose `sign_off` runs each."""
 
 _PACKAGES = "dstc_verif", "dstc_synth", "dstc_hw", "dstc_model"
-_BENCHES = "dstc_verif.benches", "dstc_verif.accelerator.bench", "dstc_verif.signoff.mutant_bench"
+_BENCHES = (
+    "dstc_verif.benches",
+    "dstc_verif.accelerator.bench",
+    "dstc_verif.accelerator.block_bench",
+    "dstc_verif.signoff.mutant_bench",
+)
 """A simulator imports these by name."""
 
 

@@ -10,10 +10,10 @@ from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_verif import benches
 from dstc_verif.benches.launch import launch
-from dstc_verif.benches.suite import JOBS, TOP_BENCHES
+from dstc_verif.benches.suite import JOBS, MODULE_BENCH, MODULE_TESTS, TOP_BENCHES
 
 from . import mutant_programs, those_that
-from .faults import TOP, VERILATOR_FLAGS, Mutant
+from .faults import TOP, VERILATOR_FLAGS, Mutant, block_of
 
 Killer = Callable[[Config, str, Mapping[int, Mutant], int], list[int]]
 """From the config, the Verilog, the mutants and the number of random jobs, to those killed."""
@@ -30,8 +30,13 @@ def bench(module: str, prefix: str = "") -> Killer:
 def accelerator_benches(
     config: Config, verilog: str, mutants: Mapping[int, Mutant], jobs: int
 ) -> list[int]:
-    """The cocotb bench is slow. It meets only what is left, in the blocks at the ports."""
+    """The cocotb benches meet only what is left, and the slow one only the blocks at the ports."""
     killed = mutant_programs.killed(config, verilog, mutants, 2 * jobs)
+    left = [n for n, fault in mutants.items() if n not in killed and fault.block in MODULE_TESTS]
+    for module in {mutants[n].module for n in left}:
+        own = [n for n in left if mutants[n].module == module]
+        prefix = MODULE_TESTS[block_of(module)]
+        killed += _cocotb(MODULE_BENCH, prefix, config, verilog, [*own, 0], jobs, module, "icarus")
     left = [n for n, fault in mutants.items() if n not in killed and fault.block in _AT_THE_PORTS]
     if jobs == JOBS or not left:
         return killed
@@ -49,14 +54,21 @@ def accelerator_benches(
 
 
 def _cocotb(
-    module: str, prefix: str, config: Config, verilog: str, mutants: Sequence[int], jobs: int
+    module: str,
+    prefix: str,
+    config: Config,
+    verilog: str,
+    mutants: Sequence[int],
+    jobs: int,
+    top: str = TOP,
+    simulator: str = "verilator",
 ) -> list[int]:
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "killed.json")
         launch(
             f"{__package__}.mutant_bench",
-            *(verilog, TOP, "verilator", config),
-            flags=VERILATOR_FLAGS,
+            *(verilog, top, simulator, config),
+            flags=VERILATOR_FLAGS if simulator == "verilator" else (),
             module=module,
             prefix=prefix,
             jobs=jobs,

@@ -8,8 +8,8 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_model.isa.registers import CAUSES
-from dstc_verif.accelerator import jobs
-from dstc_verif.accelerator.checks import run_job
+from dstc_verif.accelerator import jobs, stirring
+from dstc_verif.accelerator.checks import run_checked, run_job
 from dstc_verif.accelerator.compiled import CYCLES_AT_ONCE, CompiledAccelerator, build_from
 from dstc_verif.accelerator.trials import trials
 
@@ -17,8 +17,8 @@ from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, those_that
 from .faults import TOP, VERILATOR_FLAGS
 
 KNOWN_CYCLES = {
-    ROOMY_ACCELERATOR: (2822, 602, 110, 1447, 667, 378),
-    OTHER_ACCELERATOR: (1765, 1884, 287, 2818, 1348, 315),
+    ROOMY_ACCELERATOR: (379105, 4383, 424, 12575, 1699, 690),
+    OTHER_ACCELERATOR: (283924, 4850, 700, 18898, 2572, 771),
 }
 """Of `check_timing`'s jobs, by cause. The model only estimates them."""
 
@@ -29,6 +29,10 @@ def check_timing(design: CompiledAccelerator) -> None:
     runs = [
         run_job(design, jobs.random_case(random, design.config).job, **jobs.random_bus(random))[1]
         for _ in range(8)
+    ]
+    runs += [
+        run_checked(design, *stirring.uneven_steps(random, design.config), latency=1)[1]
+        for _ in range(24)
     ]
     cycles = tuple(sum(run.counters[f"{cause}_cycles"] for run in runs) for cause in CAUSES)
     if cycles != (known := KNOWN_CYCLES[design.config]):

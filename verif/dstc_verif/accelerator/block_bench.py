@@ -1,0 +1,127 @@
+"""Single modules of the accelerator's Verilog, in states that no short program brings about."""
+
+import logging
+from collections import deque
+from typing import Any, Self
+
+import cocotb
+import numpy as np
+from cocotb.handle import Force, Release
+from cocotb.triggers import ClockCycles, RisingEdge
+from cocotbext.axi import AxiLiteBus, AxiLiteMaster
+from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
+from numpy.random import Generator
+
+from dstc_hw.accelerator.control import EVENT_BITS
+from dstc_model.isa.instructions import WORD_BITS
+from dstc_model.isa.memory import LINE_BYTES
+from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch, pack, unpack
+from dstc_verif.benches.launch import settings
+from dstc_verif.benches.streams import reset, start_clock
+
+WORD_BYTES = WORD_BITS // 8
+
+
+def _bits(random: Generator, count: int) -> int:
+    return int.from_bytes(random.bytes(count // 8 + 1)) % (1 << count)
+
+
+@cocotb.test()
+async def queue_keeps_order_from_empty_to_full(dut: Any) -> None:
+    """In the accelerator, credits keep most queues from ever being offered a word while full."""
+    given, depth = settings()[1], int(dut._name.rpartition("depth")[2])
+    random, held = np.random.default_rng(given["seed"]), deque[int]()
+    resets = [dut.rst, *([dut.signal] if hasattr(dut, "signal") else [])]
+    for each in dut.w_en, dut.r_en, *resets:
+        each.value = 0
+    start_clock(dut)
+    await reset(dut)
+
+    async def cycle(eagerness: float) -> None:
+        word, (push, pop) = _bits(random, len(dut.w_data)), random.random(2)
+        dut.w_data.value = word
+        dut.w_en.value, dut.r_en.value = int(push < eagerness), int(pop > eagerness)
+        await RisingEdge(dut.clk)
+        assert (dut.w_rdy.value, dut.r_rdy.value) == (len(held) < depth, len(held) > 0)
+        assert not held or dut.r_data.value == held[0]
+        if dut.w_en.value and dut.w_rdy.value:
+            held.append(word)
+        if dut.r_en.value and dut.r_rdy.value:
+            held.popleft()
+
+    for cause in resets * given["jobs"]:
+        for eagerness in 0.8, 0.2, 0.8:
+            for _ in range(4 * depth + 20):
+                await cycle(eagerness)
+        cause.value = 1
+        await RisingEdge(dut.clk)
+        cause.value = 0
+        held.clear()
+
+
+class Host:
+    """Unlike `AxiLiteMaster.write`, it sets any strobes, and leaves data in the other bytes."""
+
+    def __init__(self, dut: Any) -> None:
+        logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
+        self.bus = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "axi"), dut.clk)
+        given = settings()[1]
+        self.random, self.jobs = np.random.default_rng(given["seed"]), given["jobs"]
+
+    @classmethod
+    async def started(cls, dut: Any) -> Self:
+        for port in dut.status, dut.position, dut.events, dut.axi_bresp, dut.axi_rresp:
+            port.value = 0
+        start_clock(dut)
+        await reset(dut)
+        return cls(dut)
+
+    async def read(self, register: str) -> int:
+        return int(await self.bus.read_dword(REGISTERS[register].offset))
+
+    async def write(self, register: str, word: int, strobes: int) -> None:
+        channels = self.bus.write_if
+        await channels.aw_channel.send(AxiLiteAWTransaction(awaddr=REGISTERS[register].offset))
+        await channels.w_channel.send(AxiLiteWTransaction(wdata=word, wstrb=strobes))
+        await channels.b_channel.recv()
+
+
+@cocotb.test()
+async def registers_take_the_bytes_under_the_strobes(dut: Any) -> None:
+    host = await Host.started(dut)
+    writable = dict.fromkeys(("base", *Launch._fields), -LINE_BYTES)
+    writable |= {"length": -1, "interrupt": pack("interrupt", enable=1)}
+    held = dict.fromkeys(writable, 0)
+    for name in [*writable] * 16 * host.jobs:
+        word, status, position = (_bits(host.random, WORD_BITS) for _ in range(3))
+        dut.status.value, dut.position.value = status, position
+        await host.write(name, word, strobes := _bits(host.random, WORD_BYTES))
+        if name == "interrupt" or not unpack("status", status)["busy"]:
+            taken = sum(0xFF << 8 * n for n in range(WORD_BYTES) if strobes >> n & 1)
+            held[name] = (held[name] & ~taken | word & taken) & writable[name]
+        shown = {name: held[name], "status": status, "position": position}
+        assert {each: await host.read(each) for each in shown} == shown
+
+
+@cocotb.test()
+async def registers_count_in_all_64_bits(dut: Any) -> None:
+    """No simulation lasts until a counter's high word moves, so each is put just below a carry."""
+    host, width = await Host.started(dut), 2 * WORD_BITS
+
+    async def counters() -> list[int]:
+        return [await host.bus.read_qword(offset) for offset in COUNTER_OFFSETS.values()]
+
+    for ones in range(0, width + 1, 4):
+        starts = [_bits(host.random, width) | (1 << ones) - 1 for _ in COUNTER_OFFSETS]
+        events = [_bits(host.random, EVENT_BITS) for _ in COUNTER_OFFSETS]
+        for actions in map(Force, starts), [Release()] * len(starts):
+            for name, action in zip(COUNTER_OFFSETS, actions, strict=True):
+                dut[name].value = action
+            await ClockCycles(dut.clk, 2)
+        for word in sum(event << EVENT_BITS * n for n, event in enumerate(events)), 0:
+            dut.events.value = word
+            await RisingEdge(dut.clk)
+        ends = [sum(pair) % (1 << width) for pair in zip(starts, events, strict=True)]
+        assert await counters() == ends
+        await host.write("control", pack("control", start=1), strobes=1)
+        assert not any(await counters())
