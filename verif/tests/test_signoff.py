@@ -97,6 +97,26 @@ def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):
     assert harmless == [("const0", "A")] and len(verdicts) > 4
 
 
+def test_the_prover_looks_past_flip_flops_and_out_of_the_block(tmp_path):
+    """A wrong `held` shows a cycle later, but only under `show`, which the top holds low."""
+    verilog = f"""module {TOP}_block(input clk, x, y, show, output z);
+        reg held = 0;
+        always @(posedge clk) held <= x ^ y;
+        assign z = held & show;
+    endmodule
+    module {TOP}(input clk, x, y, output z);
+        wire inner;
+        {TOP}_block block(clk, x, y, 1'b0, inner);
+        assign z = inner | y;
+    endmodule"""
+    design = Design(verilog, tmp_path)
+    faults = [
+        f for f in design.faults(f"{TOP}_block", 100, seed=1) if "-cell $and" not in f.command
+    ]
+    assert any("-port Q" in fault.command for fault in faults)
+    assert all(design.harmless_in_context(f) and not design.harmless_in_block(f) for f in faults)
+
+
 def test_the_gates_pass_with_no_initial_values():
     assert netlist.check(TINY)["tests passed on the gates, with no X"] == "5"
 

@@ -114,9 +114,9 @@ async def registers_count_in_all_64_bits(dut: Any) -> None:
     for ones in range(0, width + 1, 4):
         starts = [_bits(host.random, width) | (1 << ones) - 1 for _ in COUNTER_OFFSETS]
         events = [_bits(host.random, EVENT_BITS) for _ in COUNTER_OFFSETS]
-        for actions in map(Force, starts), [Release()] * len(starts):
-            for name, action in zip(COUNTER_OFFSETS, actions, strict=True):
-                dut[name].value = action
+        for forced in True, False:
+            for name, start in zip(COUNTER_OFFSETS, starts, strict=True):
+                dut[name].value = Force(start) if forced else Release()
             await ClockCycles(dut.clk, 2)
         for word in sum(event << EVENT_BITS * n for n, event in enumerate(events)), 0:
             dut.events.value = word

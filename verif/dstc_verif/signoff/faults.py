@@ -5,18 +5,16 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dstc_model.errors import ToolError
 from dstc_synth import tools
-from dstc_synth.tools.programs import run_abc
 
 from . import MAP_BANKS
+from .miter import Verdict, same_outputs
 
 TOP = "top"
-PROOF_SECONDS = 8
-"""Of processor time. A fault that needs more stays unproved."""
 VERILATOR_FLAGS = "-Wno-fatal", "--no-assert"
 """A fault may set two selects of a one-hot `case`, which must not end the simulator."""
 
@@ -47,7 +45,7 @@ class Design:
     """Verilog whose top module is `TOP`, as word-level cells in `folder`."""
 
     def __init__(self, verilog: str, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._verdict = folder, cache(self._prove)
         (folder / "design.v").write_text(verilog)
         script = f"read_verilog design.v; prep -top {TOP}; {MAP_BANKS}; opt -purge -mux_undef"
         script += "; setundef -zero; write_rtlil design.il; write_json design.json"
@@ -75,11 +73,12 @@ class Design:
 
     def harmless_in_block(self, fault: Mutant) -> bool:
         """Whether ABC proves that no sequence of inputs shows the fault at its module's outputs."""
-        return self._same_outputs(fault, fault.module)
+        return self._verdict(fault, fault.module) is Verdict.SAME
 
     def harmless_in_context(self, fault: Mutant) -> bool:
-        """The same for any module around it, which is slower to prove."""
-        return any(self._same_outputs(fault, scope) for scope in self._around(fault.module))
+        """The same for a module around it. Where ABC runs out of time, no larger one is tried."""
+        verdicts = (self._verdict(fault, s) for s in (fault.module, *self._around(fault.module)))
+        return next((v for v in verdicts if v is not Verdict.DIFFERENT), None) is Verdict.SAME
 
     def _around(self, module: str) -> Iterator[str]:
         """Modules that hold every instance of `module`, from the inside outwards."""
@@ -91,27 +90,18 @@ class Design:
             case [_, *_]:
                 yield TOP
 
-    def _same_outputs(self, fault: Mutant, scope: str) -> bool:
-        def copy(name: str, change: str) -> str:
-            # Scratchpads become ports: they may answer anything, and must be asked the same.
-            flat = f"hierarchy -top {scope}; flatten; expose -evert t:$mem_v2; rename -top {name}"
-            return f"design -load design; {change}; {flat}; design -stash {name}"
-
+    def _prove(self, fault: Mutant, scope: str) -> Verdict:
         script = (
-            *("design -save design", copy("good", "check"), copy("bad", fault.command)),
-            *(f"design -copy-from {name} {name}" for name in ("good", "bad")),
-            "miter -equiv -flatten good bad miter; hierarchy -top miter",
-            "techmap; dffunmap; setundef -zero -init; aigmap; opt_clean",
-            "write_aiger -zinit miter.aig",
+            f"{fault.command} -ctrl mutant 1 1",
+            # Scratchpads become ports: they may answer anything, and must be asked the same.
+            f"hierarchy -top {scope}; flatten; expose -evert t:$mem_v2",
+            "techmap; dffunmap; setundef -zero -init; aigmap; opt_clean -purge",
+            "write_aiger -zinit -ascii -symbols circuit.aag",
         )
         with tempfile.TemporaryDirectory(dir=self._folder) as own:  # proofs run side by side
-            try:  # Yosys refuses a few miters, and ABC's own limit covers only its last engine
-                self._yosys(*script, inside=Path(own))
-                log = run_abc(["read miter.aig", "dprove -j -V 0"], Path(own), PROOF_SECONDS)
-            except ToolError:
-                return False
-        # ABC words its verdict in one way with flip-flops, and in another without.
-        return bool(re.search(r"^(Networks are equivalent|UNSATISFIABLE)", log, re.M))
+            self._yosys(*script, inside=Path(own))
+            circuit = Path(own, "circuit.aag").read_text()
+        return same_outputs(circuit, switch="mutant")
 
     def _yosys(self, *commands: str, inside: Path | None = None) -> None:
         folder = inside or self._folder
