@@ -16,9 +16,10 @@ from dstc_verif.accelerator.trials import trials
 from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, those_that
 from .faults import TOP, VERILATOR_FLAGS
 
+RANDOM_JOBS, UNEVEN_JOBS = 8, 100
 KNOWN_CYCLES = {
-    ROOMY_ACCELERATOR: (379105, 4383, 424, 12575, 1699, 690),
-    OTHER_ACCELERATOR: (283924, 4850, 700, 18898, 2572, 771),
+    ROOMY_ACCELERATOR: (1515742, 16638, 1417, 47428, 4967, 1678),
+    OTHER_ACCELERATOR: (1176321, 14718, 2001, 69574, 6448, 2215),
 }
 """Of `check_timing`'s jobs, by cause. The model only estimates them."""
 
@@ -28,11 +29,11 @@ def check_timing(design: CompiledAccelerator) -> None:
     random = np.random.default_rng(0)
     runs = [
         run_job(design, jobs.random_case(random, design.config).job, **jobs.random_bus(random))[1]
-        for _ in range(8)
+        for _ in range(RANDOM_JOBS)
     ]
     runs += [
         run_checked(design, *stirring.uneven_steps(random, design.config), latency=1)[1]
-        for _ in range(24)
+        for _ in range(UNEVEN_JOBS)
     ]
     cycles = tuple(sum(run.counters[f"{cause}_cycles"] for run in runs) for cause in CAUSES)
     if cycles != (known := KNOWN_CYCLES[design.config]):
