@@ -26,7 +26,7 @@ from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
 from .faults import TOP, Design, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 130458
+SEED = 54360
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
 BITS_PER_MUTANT = 500
 LEAST_KILLED = 0.98
