@@ -14,8 +14,8 @@ from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.workloads import Array, Gemm
 from dstc_synth.area.cells import measure
-from dstc_synth.energy.gates import Gates
-from dstc_synth.energy.table import DEFAULT_TABLE, Blocks, CoreEvents, EnergyTable
+from dstc_synth.energy.gates import COPIES, Gates
+from dstc_synth.energy.table import DEFAULT_TABLE, EVENTS, Blocks, EnergyTable
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_synth.tools.cache import cached, source_files
@@ -42,9 +42,13 @@ def on_gates(config: Config, liberty: Path, work: list[Gemm]) -> dict[str, Array
     verilog = top_verilog(config, flavour=Flavour.GATED)
 
     def simulate(folder: Path) -> None:
-        gates = Gates(measure(verilog, module_name(config), liberty))
-        run_jobs(gates, config, work)
-        energy = {block: pj[: len(work)].tolist() for block, pj in gates.energy().items()}
+        area = measure(verilog, module_name(config), liberty)
+        energy: dict[str, list[float]] = {}
+        for first in range(0, len(work), COPIES):
+            gates, batch = Gates(area), work[first : first + COPIES]
+            run_jobs(gates, config, batch)
+            for block, pj in gates.energy().items():
+                energy.setdefault(block, []).extend(pj[: len(batch)].tolist())
         (folder / "energy.json").write_text(json.dumps(energy))
 
     arrays = (
@@ -56,13 +60,14 @@ def on_gates(config: Config, liberty: Path, work: list[Gemm]) -> dict[str, Array
     return {k: np.array(pj) for k, pj in json.loads((folder / "energy.json").read_text()).items()}
 
 
-def fit(events: Array, energy: dict[str, Array]) -> Blocks:
+def fit(events: list[dict[str, int]], energy: dict[str, Array]) -> Blocks:
     """By least squares, with no price below zero. Each job counts alike, whatever its energy."""
     total = np.sum(list(energy.values()), axis=0)
+    counts = np.array([[each[event] for event in EVENTS] for each in events])
     blocks = {}
     for block in sorted(energy, key=lambda name: -energy[name].sum()):
-        prices = nnls(events / total[:, None], energy[block] / total)[0]
-        costs = zip(CoreEvents._fields, prices, strict=True)
+        prices = nnls(counts / total[:, None], energy[block] / total)[0]
+        costs = zip(EVENTS, prices, strict=True)
         blocks[block] = {event: float(f"{pj:.4g}") for event, pj in costs if pj > 1e-6}
     return blocks
 
@@ -82,8 +87,7 @@ def main() -> None:
         energy = on_gates(config, options.liberty, work)
         events = [jobs.run_of(job, config).events for job in work]
         if config in IN_TABLE:
-            counts = np.array([CoreEvents(**each) for each in events[:cut]])
-            cores[config] = fit(counts, {block: pj[:cut] for block, pj in energy.items()})
+            cores[config] = fit(events[:cut], {block: pj[:cut] for block, pj in energy.items()})
         label = "fpga, scaled" if config == SCALED else f"`{config.engine}` {config.dtype}"
         estimates = [sum(table.energy(config, each).values()) for each in events]
         off = (estimates / np.sum(list(energy.values()), axis=0) - 1)[cut:]

@@ -16,10 +16,19 @@ from dstc_model.workloads import Array, Gemm, Workload, to_dense
 MOST_CYCLES = 800
 DEPTH = 4096
 DENSITIES = 0.05, 0.15, 0.3, 0.5, 0.75, 1
+VALUES: tuple[Callable[[Array], Array], ...] = (
+    np.asarray,
+    lambda values: 0.3 * (values != 0),
+    lambda values: 1.0 * (values != 0),
+    np.sign,
+    lambda values: _levels(np.abs(values), 12),
+    lambda values: 0.37 * _levels(values, 7),
+)
+"""Each keeps an operand's zeros. All but the first give its non-zeros one value or a few."""
 
 
 def fitted(config: Config) -> list[Gemm]:
-    """Zeros at random: single deep tiles, and runs of shallow ones, half of them with a C."""
+    """Zeros at random: deep tiles, runs of shallow ones, and deep ones of alike values."""
     random, tile = np.random.default_rng(1), config.tile
     jobs = [
         _deep(config, *_operands(random, (tile, tile, DEPTH), pair, relu=number % 4 > 0))
@@ -28,6 +37,10 @@ def fitted(config: Config) -> list[Gemm]:
     for number, (depth, density) in enumerate(product((4, 16), (0.1, 0.4, 1))):
         a, b = _operands(random, (2 * tile, tile, depth), (density, density), relu=True)
         jobs.append(_gemm(config, a, b, with_c=number % 2 > 0))
+    for of_a, of_b in product(VALUES, repeat=2):
+        pair = tuple(random.choice(DENSITIES[1:], 2))
+        a, b = _operands(random, (tile, tile, DEPTH), pair, relu=False)
+        jobs.append(_deep(config, of_a(a), of_b(b)))
     return jobs
 
 
@@ -42,6 +55,10 @@ def held_out(config: Config) -> dict[str, list[Gemm]]:
         a, b = _operands(random, (tile, tile, DEPTH), densities, relu=False)
         return [_deep(config, change(a), b)]
 
+    def graph(density: float) -> list[Gemm]:
+        edges = 1.0 * (random.random((tile, DEPTH)) < density)
+        return [_deep(config, edges, edges.T)]
+
     return jobs | {
         "0.4 x 0.4, signed": made_up((0.4, 0.4), np.asarray),
         "0.9 x 0.2, signed": made_up((0.9, 0.2), np.asarray),
@@ -49,6 +66,9 @@ def held_out(config: Config) -> dict[str, list[Gemm]]:
         "five rows": made_up((0.6, 0.6), lambda a: a[:5]),
         "A of heavy tails": made_up((0.5, 0.5), lambda a: a**3),
         "A of ones": made_up((0.5, 0.5), lambda a: 1.0 * (a != 0)),
+        "a graph: both of ones": graph(0.2),
+        "ternary A": made_up((0.6, 0.8), lambda a: 0.043 * np.sign(a)),
+        "A of 4-bit integers": made_up((0.8, 0.4), lambda a: _levels(a, 7)),
     }
 
 
@@ -67,12 +87,15 @@ def _operands(
     return np.abs(a) if relu else a, b / 16
 
 
+def _levels(values: Array, most: int) -> Array:
+    """Whole numbers up to `most` in size. No non-zero becomes zero."""
+    whole: Array = np.sign(values) * np.ceil(np.abs(values) / (np.abs(values).max() or 1) * most)
+    return whole
+
+
 def _gemm(config: Config, a: Array, b: Array, with_c: bool = False) -> Gemm:
     if not config.dtype.floating:
-        a, b = (
-            np.sign(each) * np.ceil(np.abs(each) / (np.abs(each).max() or 1) * 126)
-            for each in (a, b)
-        )
+        a, b = _levels(a, 126), _levels(b, 126)
     c = (a @ b)[::-1].astype(config.dtype.sum) if with_c else None
     return Gemm(a.astype(config.dtype.operand), b.astype(config.dtype.weight), c)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from dstc_model.config import Config, HardwareOptions
 from dstc_model.errors import InputError
-from dstc_synth.energy.table import DEFAULT_TABLE, MEMORIES, Blocks, CoreEvents, EnergyTable
+from dstc_synth.energy.table import DEFAULT_TABLE, EVENTS, MEMORIES, Blocks, EnergyTable
 
 from .output import StrPath
 from .reading import parsing, without_repeats
@@ -70,7 +70,7 @@ def _table(stored: Any, name: str) -> EnergyTable:
 
 
 def _costs(stored: Any, block: str) -> dict[str, float]:
-    costs = _object(stored, f"the block {block[:40]!r}", CoreEvents._fields)
+    costs = _object(stored, f"the block {block[:40]!r}", EVENTS)
     return {event: _picojoules(pj, event) for event, pj in costs.items()}
 
 

@@ -11,7 +11,7 @@ from dstc.running.options import BackendName
 from dstc.running.result import ACCELERATOR_BREAKDOWN, LAYER_KEYS, TRAFFIC, Figures, Run
 from dstc_model.config import Config
 from dstc_model.workloads import Array
-from dstc_synth.energy.table import Basis, EnergyTable, accelerator_events
+from dstc_synth.energy.table import Basis, EnergyTable, accelerator_events, with_variety
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,8 @@ class CompiledRun(NetworkRun):
     def energy(self) -> dict[str, float]:
         if not self.counters:
             return {}
-        return self.energy_table.energy(self.config, accelerator_events(self.config, self.counters))
+        events = accelerator_events(self.config, self.counters)
+        return self.energy_table.energy(self.config, with_variety(events))
 
     @property
     def energy_basis(self) -> Basis | None:

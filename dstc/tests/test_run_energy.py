@@ -5,12 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import dstc
 from dstc.files.energy import read_energy_table, table_text
 from dstc.reports.energy import joules
+from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
+from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.workloads import Gemm
 from dstc_synth.energy.table import DEFAULT_TABLE
+from dstc_synth.energy.variety import varieties
 
 A, B = np.zeros((32, 3)), np.zeros((3, 32))
 A[:5, 0], A[:2, 1], B[0, :7], B[2] = 1, 1, 1, 1  # only the first step has both sides
@@ -66,6 +71,44 @@ def test_a_study_sums_its_layers_and_keeps_no_old_prices(table, tmp_path, monkey
     assert design.energy_pj == 12 * (2 * 1024 + 110 * 32 + 1) + design.cycles / 2
     assert str(study.points[0].run.energy_pj) in files["csv"].read_text()
     assert joules(design.energy_pj) in files["report"].read_text()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "of_a"),
+    [
+        ("fp16", [1, -2, 0.5, 0], 0),
+        ("fp16", [0.3, 0.3, 0.3, 0], 0),
+        ("fp16", [1, 1.5, 0, 0], 1 / 10),
+        ("fp16", [1, 2 - 2**-10, 0, 0], 1),
+        ("bf16", [1, 1.5, 0, 0], 1 / 7),
+        ("fp8e4m3", [1, 1, 1, 1.5], 0.75 / 3),
+        ("int8", [1, -1, 0, 0], 7 / 8),
+        ("uint8", [1, 254, 0, 0], 1),
+        ("fp16", [0, 0, 0, 0], 0),
+    ],
+)
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
+def test_varied_events_follow_the_bits_in_which_non_zeros_differ(dtype, values, of_a, form):
+    a, ones = np.tile(np.array(values, float), (8, 25)), np.ones((100, 8))
+    events = dstc.gemm(form(a), form(ones), dtype=dtype, backend="model").events
+    shares = {"product": of_a / 2, "active": of_a / 2, "a_value": of_a, "b_value": 0}
+    for event, share in shares.items():
+        assert events[f"varied_{event}"] == pytest.approx(events[event] * share, abs=0.5)
+
+
+def test_variety_goes_with_its_operand_to_the_other_side():
+    gemm = Gemm(np.float16([[1, 2 - 2**-10]]), np.float16([[1], [1]]))
+    plans = (Plan(gemm, Config.of(), Arrangement(swap=swap)) for swap in (False, True))
+    assert [varieties(gemm, plan) for plan in plans] == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("top", ["core", "accelerator"])
+def test_a_graph_costs_less_than_its_pattern_with_weights(top):
+    edges = np.triu(np.ones((32, 32)))
+    weighted = edges * np.random.default_rng(0).uniform(1, 2, edges.shape)
+    graph, other = (dstc.gemm(a, a, backend="model", top=top) for a in (edges, weighted))
+    assert graph.cycles == other.cycles
+    assert graph.energy["multiplier"] < other.energy["multiplier"] / 2
 
 
 def test_without_cycles_there_is_no_energy():
@@ -137,7 +180,6 @@ def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(tmp_p
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
     from benchmarks.energy import __main__ as derive
     from benchmarks.energy import jobs
-    from dstc_model.config import Config
     from dstc_synth.area.generic_cells import generic_liberty
 
     units = '(generic) { leakage_power_unit : "1nW"; nom_voltage : 1;'
@@ -146,7 +188,9 @@ def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(tmp_p
     work = jobs.fitted(config)
     energy = derive.on_gates(config, library, work)
     events = [jobs.run_of(job, config).events for job in work]
-    blocks = derive.fit(np.array([derive.CoreEvents(**each) for each in events]), energy)
+    blocks = derive.fit(events, energy)
     fitted = derive.EnergyTable("", {config: blocks}, {})
     estimates = [sum(fitted.energy(config, each).values()) for each in events]
-    assert estimates == pytest.approx(sum(energy.values()), rel=0.25)
+    errors = np.abs(estimates / sum(energy.values()) - 1)
+    bell_shaped, alike = np.split(errors, [-(len(jobs.VALUES) ** 2)])
+    assert bell_shaped.max() < 0.25 and alike.max() < 0.4

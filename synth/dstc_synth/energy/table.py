@@ -29,6 +29,16 @@ class CoreEvents(NamedTuple):
     beat: int
 
 
+def with_variety(events: dict[str, int], of_a: float = 1, of_b: float = 1) -> dict[str, int]:
+    """The events that move values count once more, as far as those values differ."""
+    both = (of_a + of_b) / 2
+    shares = {"active": both, "a_value": of_a, "b_value": of_b, "product": both}
+    return events | {f"varied_{name}": round(events[name] * each) for name, each in shares.items()}
+
+
+EVENTS = tuple(with_variety(dict.fromkeys(CoreEvents._fields, 0)))
+
+
 class Basis(NamedTuple):
     source: str
     scaled_from: Config | None
@@ -73,11 +83,11 @@ class EnergyTable:
         return max(self.cores, key=likeness)
 
 
-def _sizes(config: Config) -> dict[str, float]:
+def _sizes(config: Config) -> dict[str, int]:
     """What each event's energy is taken to grow with."""
     lanes, bits = config.multipliers, config.dtype.bits
     sizes = CoreEvents(lanes, lanes, config.tile * bits, bits, bits, product=1, beat=lanes)
-    return sizes._asdict()
+    return with_variety(sizes._asdict())
 
 
 def accelerator_events(config: Config, counters: Mapping[str, int]) -> dict[str, int]:
