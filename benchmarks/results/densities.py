@@ -39,6 +39,13 @@ def operands(a_density: float, b_density: float) -> tuple[Array, Array]:
     return random_matrix((m, k), a_density, seed=1), random_matrix((k, n), b_density, seed=2)
 
 
+def _bell_shaped(a: Array, b: Array) -> tuple[Array, Array]:
+    """Energy depends on the values too, and ones would make every engine look cheap."""
+    random = np.random.default_rng(3)
+    a, b = (np.where(each, random.normal(size=each.shape), 0) for each in (a, b))
+    return a.astype(np.float16), b.astype(np.float16)
+
+
 def curves() -> dict[str, Curves]:
     # A baseline's time depends on no operand. Only `dense` is run at each density, for its energy.
     dense = operands(1, 1)
@@ -51,7 +58,7 @@ def curves() -> dict[str, Curves]:
     lines = {engine: [speedup] * len(DENSITIES) for engine, speedup in flat.items()}
     result = {}
     for case, a_density in CASES.items():
-        pairs = [operands(a_density or density, density) for density in DENSITIES]
+        pairs = [_bell_shaped(*operands(a_density or density, density)) for density in DENSITIES]
         runs = {
             engine: [dstc.gemm(*pair, engine=engine, backend="model") for pair in pairs]
             for engine in (*SPARSE, "dense")
