@@ -14,8 +14,9 @@ from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.workloads import Array, Gemm
 from dstc_synth.area.cells import measure
+from dstc_synth.energy.events import EVENTS
 from dstc_synth.energy.gates import COPIES, Gates
-from dstc_synth.energy.table import DEFAULT_TABLE, EVENTS, Blocks, EnergyTable
+from dstc_synth.energy.table import DEFAULT_TABLE, Blocks, EnergyTable
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_synth.tools.cache import cached, source_files

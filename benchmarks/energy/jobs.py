@@ -7,6 +7,7 @@ import numpy as np
 
 import dstc
 from benchmarks import LAYERS
+from dstc.files.arrays import made_up_values
 from dstc.files.layers import read_layer
 from dstc_model.config import Config
 from dstc_model.config.operand_types import FP16
@@ -59,6 +60,7 @@ def held_out(config: Config) -> dict[str, list[Gemm]]:
         edges = 1.0 * (random.random((tile, DEPTH)) < density)
         return [_deep(config, edges, edges.T)]
 
+    whole = (made_up_values(random, shape) * 1.0 for shape in ((tile, DEPTH), (DEPTH, tile)))
     return jobs | {
         "0.4 x 0.4, signed": made_up((0.4, 0.4), np.asarray),
         "0.9 x 0.2, signed": made_up((0.9, 0.2), np.asarray),
@@ -69,6 +71,8 @@ def held_out(config: Config) -> dict[str, list[Gemm]]:
         "a graph: both of ones": graph(0.2),
         "ternary A": made_up((0.6, 0.8), lambda a: 0.043 * np.sign(a)),
         "A of 4-bit integers": made_up((0.8, 0.4), lambda a: _levels(a, 7)),
+        "no zeros, signed": made_up((1, 1), np.asarray),
+        "no zeros, whole numbers": [_deep(config, *whole)],
     }
 
 

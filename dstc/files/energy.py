@@ -8,7 +8,8 @@ from typing import Any
 
 from dstc_model.config import Config, HardwareOptions
 from dstc_model.errors import InputError
-from dstc_synth.energy.table import DEFAULT_TABLE, EVENTS, MEMORIES, Blocks, EnergyTable
+from dstc_synth.energy.events import EVENTS
+from dstc_synth.energy.table import DEFAULT_TABLE, MEMORIES, Blocks, EnergyTable
 
 from .output import StrPath
 from .reading import parsing, without_repeats

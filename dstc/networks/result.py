@@ -11,7 +11,8 @@ from dstc.running.options import BackendName
 from dstc.running.result import ACCELERATOR_BREAKDOWN, LAYER_KEYS, TRAFFIC, Figures, Run
 from dstc_model.config import Config
 from dstc_model.workloads import Array
-from dstc_synth.energy.table import Basis, EnergyTable, accelerator_events, with_variety
+from dstc_synth.energy.events import Variety, accelerator_events, with_shares
+from dstc_synth.energy.table import Basis, EnergyTable
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,7 @@ class CompiledRun(NetworkRun):
         if not self.counters:
             return {}
         events = accelerator_events(self.config, self.counters)
-        return self.energy_table.energy(self.config, with_variety(events))
+        return self.energy_table.energy(self.config, with_shares(self.config, events, Variety()))
 
     @property
     def energy_basis(self) -> Basis | None:

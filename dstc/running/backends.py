@@ -18,7 +18,7 @@ from dstc_model.isa.registers import CAUSES
 from dstc_model.isa.totals import Totals
 from dstc_model.timing.cycles import Counts, count
 from dstc_model.workloads import Indices, Matrix, Workload
-from dstc_synth.energy.table import CoreEvents, accelerator_events
+from dstc_synth.energy.events import CoreEvents, accelerator_events
 
 from .result import ACCELERATOR_BREAKDOWN, CORE_BREAKDOWN, TRAFFIC
 

@@ -22,8 +22,8 @@ from dstc_model.golden.plan import Plan
 from dstc_model.golden.reference import reference
 from dstc_model.pruning import parse_pruning, prune
 from dstc_model.workloads import Matrix, Workload
-from dstc_synth.energy.table import with_variety
-from dstc_synth.energy.variety import varieties
+from dstc_synth.energy.events import with_shares
+from dstc_synth.energy.variety import variety
 
 from .backends import Backend, Watch
 from .latency import checked_latency
@@ -122,7 +122,7 @@ class Runner:
         a, b = workload.operands
         result = replace(result, useful_macs=expected.products, notes=(*notes, *result.notes))
         if result.events:
-            events = with_variety(result.events, *varieties(workload, plan))
+            events = with_shares(self.config, result.events, variety(workload, plan))
             result = replace(result, events=events)
         return Run(
             name=name,

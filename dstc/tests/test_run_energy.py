@@ -15,7 +15,7 @@ from dstc_model.config.engines import ENGINES
 from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.workloads import Gemm
 from dstc_synth.energy.table import DEFAULT_TABLE
-from dstc_synth.energy.variety import varieties
+from dstc_synth.energy.variety import variety
 
 A, B = np.zeros((32, 3)), np.zeros((3, 32))
 A[:5, 0], A[:2, 1], B[0, :7], B[2] = 1, 1, 1, 1  # only the first step has both sides
@@ -99,7 +99,24 @@ def test_varied_events_follow_the_bits_in_which_non_zeros_differ(dtype, values, 
 def test_variety_goes_with_its_operand_to_the_other_side():
     gemm = Gemm(np.float16([[1, 2 - 2**-10]]), np.float16([[1], [1]]))
     plans = (Plan(gemm, Config.of(), Arrangement(swap=swap)) for swap in (False, True))
-    assert [varieties(gemm, plan) for plan in plans] == [[1, 0], [0, 1]]
+    assert [variety(gemm, plan) for plan in plans] == [(1, 0, 0), (0, 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "sign"),
+    [([1, 1], [-1, -1], 0), ([1, -1], [1, 1], 1), ([1, 1, 1, -1], [-1, -1, -1, 1], 15 / 16)],
+)
+def test_the_variety_of_signs_is_that_of_the_products(a, b, sign):
+    gemm = Gemm(np.float16([a]), np.float16([b]).T)
+    assert variety(gemm, Plan(gemm, Config.of())).sign == sign
+
+
+def test_lone_events_follow_the_share_of_zeros():
+    a, b = np.ones((16, 10)), np.ones((10, 16))
+    a[::4] = 0
+    events = dstc.gemm(a, b, engine="dense", backend="model").events
+    lone = [events[f"lone_{event}"] for event in ("a_value", "b_value", "product")]
+    assert lone == [120 / 4, 0, 1920 / 4]
 
 
 @pytest.mark.parametrize("top", ["core", "accelerator"])
@@ -191,6 +208,4 @@ def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(tmp_p
     blocks = derive.fit(events, energy)
     fitted = derive.EnergyTable("", {config: blocks}, {})
     estimates = [sum(fitted.energy(config, each).values()) for each in events]
-    errors = np.abs(estimates / sum(energy.values()) - 1)
-    bell_shaped, alike = np.split(errors, [-(len(jobs.VALUES) ** 2)])
-    assert bell_shaped.max() < 0.25 and alike.max() < 0.4
+    assert estimates == pytest.approx(sum(energy.values()), rel=0.25)

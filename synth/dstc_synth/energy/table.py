@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isqrt, sqrt
+from math import sqrt
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from dstc_model.config import Config, Top
 from dstc_model.config.design import DEFAULT_SCRATCHPAD
+
+from .events import SHARES, CoreEvents
 
 DEFAULT_TABLE = Path(__file__).with_name("sky130.json")
 MEMORIES = {"scratchpad": "scratchpad_byte", "memory": "memory_byte"}
@@ -15,28 +17,6 @@ MEMORIES = {"scratchpad": "scratchpad_byte", "memory": "memory_byte"}
 
 Blocks: TypeAlias = Mapping[str, Mapping[str, float]]
 """For each block, the picojoules that each event costs it."""
-
-
-class CoreEvents(NamedTuple):
-    cycle: int
-    active: int
-    """Cycles in which the array starts products."""
-    step: int
-    a_value: int
-    b_value: int
-    """Non-zeros that the core is sent."""
-    product: int
-    beat: int
-
-
-def with_variety(events: dict[str, int], of_a: float = 1, of_b: float = 1) -> dict[str, int]:
-    """The events that move values count once more, as far as those values differ."""
-    both = (of_a + of_b) / 2
-    shares = {"active": both, "a_value": of_a, "b_value": of_b, "product": both}
-    return events | {f"varied_{name}": round(events[name] * each) for name, each in shares.items()}
-
-
-EVENTS = tuple(with_variety(dict.fromkeys(CoreEvents._fields, 0)))
 
 
 class Basis(NamedTuple):
@@ -87,27 +67,4 @@ def _sizes(config: Config) -> dict[str, int]:
     """What each event's energy is taken to grow with."""
     lanes, bits = config.multipliers, config.dtype.bits
     sizes = CoreEvents(lanes, lanes, config.tile * bits, bits, bits, product=1, beat=lanes)
-    return with_variety(sizes._asdict())
-
-
-def accelerator_events(config: Config, counters: Mapping[str, int]) -> dict[str, int]:
-    """From its counters alone, so that firmware could do the same.
-
-    None counts values or beats. Steps are taken to be alike and square, and beats to fill the
-    core's overhead. A step reads a whole piece of each side, however few its non-zeros.
-    """
-    steps, products, loaded = counters["steps"], counters["products"], counters["bytes_read"]
-    core = CoreEvents(
-        cycle=counters["cycles"],
-        active=counters["active_cycles"],
-        step=steps,
-        a_value=isqrt(products * steps),
-        b_value=isqrt(products * steps),
-        product=products,
-        beat=counters["core_cycles"],
-    )
-    piece_bits = config.tile * (config.dtype.bits + 1)
-    return core._asdict() | {
-        "scratchpad_byte": loaded + steps * 2 * piece_bits // 8,
-        "memory_byte": loaded + counters["bytes_written"],
-    }
+    return sizes._asdict() | {name: getattr(sizes, whole) for name, whole in SHARES.items()}

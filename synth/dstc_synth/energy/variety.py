@@ -1,4 +1,4 @@
-"""How much an operand's non-zeros differ from each other. Alike values make few gates switch."""
+"""How much a job's non-zeros differ from each other. Alike values make few gates switch."""
 
 from statistics import fmean
 
@@ -8,21 +8,34 @@ import numpy as np
 from dstc_model.golden.plan import Plan
 from dstc_model.workloads import Array, Workload
 
+from .events import Variety
 
-def varieties(workload: Workload, plan: Plan) -> list[float]:
-    """Of the array's A side and its B side: 0 if the non-zeros are alike, 1 if they are random."""
+
+def variety(workload: Workload, plan: Plan) -> Variety:
     dtype = plan.config.dtype
     stored = (each if isinstance(each, np.ndarray) else each.data for each in workload.operands)
     sides = [
-        _variety(values.astype(side, copy=False), dtype.floating)
+        values[values != 0].astype(side, copy=False)
         for values, side in zip(stored, dtype.sides, strict=True)
     ]
-    return sides[::-1] if plan.mapping.swap else sides
+    of_a, of_b = (_of_bits(each, dtype.floating) for each in sides)
+    if plan.mapping.swap:
+        of_a, of_b = of_b, of_a
+    minus_a, minus_b = (_share(each < 0) for each in sides)
+    return Variety(of_a, of_b, sign=_of_bit(minus_a + minus_b - 2 * minus_a * minus_b))
 
 
-def _variety(values: Array, floating: bool) -> float:
-    """Twice the chance that two non-zeros differ in a bit of the fraction, or of an integer."""
-    codes = values[values != 0].view(f"u{values.itemsize}")
+def _of_bits(values: Array, floating: bool) -> float:
+    """Of the fraction, or of the whole of an integer."""
+    codes = values.view(f"u{values.itemsize}")
     bits = ml_dtypes.finfo(values.dtype).nmant if floating else 8 * values.itemsize
-    ones = (np.count_nonzero(codes & (1 << bit)) / max(len(codes), 1) for bit in range(bits))
-    return fmean(4 * share * (1 - share) for share in ones)
+    return fmean(_of_bit(_share(codes & (1 << bit))) for bit in range(bits))
+
+
+def _of_bit(ones: float) -> float:
+    """Twice the chance that two draws differ."""
+    return 4 * ones * (1 - ones)
+
+
+def _share(flags: Array) -> float:
+    return int(np.count_nonzero(flags)) / max(len(flags), 1)
