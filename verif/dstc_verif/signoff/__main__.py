@@ -15,6 +15,7 @@ from tabulate import tabulate
 from dstc_model.errors import DstcError
 from dstc_synth import tools
 from dstc_synth.tools.cache import cached
+from dstc_verif.benches.suite import MODULE_BENCH, TOP_BENCHES
 
 from . import Table
 
@@ -31,8 +32,8 @@ PARTS = {
 _PACKAGES = "dstc_verif", "dstc_synth", "dstc_hw", "dstc_model"
 _BENCHES = (
     "dstc_verif.benches",
-    "dstc_verif.accelerator.bench",
-    "dstc_verif.accelerator.block_bench",
+    *TOP_BENCHES.values(),
+    MODULE_BENCH,
     "dstc_verif.signoff.mutant_bench",
 )
 """A simulator imports these by name."""
