@@ -14,8 +14,8 @@ from benchmarks import DEMO_LAYER
 from dstc.files.layers import read_layer
 from dstc_model.config import Config
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Plan
-from dstc_model.timing import cycles
+from dstc_model.schedule.plan import Plan
+from dstc_model.timing.core import cycles
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.benches.launch import launch
 from dstc_verif.sim.compiled import CompiledCore

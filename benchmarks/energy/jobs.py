@@ -11,7 +11,7 @@ from dstc.files.arrays import made_up_values
 from dstc.files.layers import read_layer
 from dstc_model.config import Config
 from dstc_model.config.operand_types import FP16
-from dstc_model.golden.folds import lowered
+from dstc_model.schedule.folds import lowered
 from dstc_model.workloads import Array, Gemm, Workload, to_dense
 
 MOST_CYCLES = 800

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 from dstc.files.output import StrPath
 from dstc.files.reading import parsing
-from dstc.legal.distances import describe, describe_briefly, distance
-from dstc.legal.reader import may_wrap, parse_nest
-from dstc.legal.timeouts import Job, attempt, stop_after
-from dstc.legal.transform import transform, written
+from dstc.nests.distances import describe, describe_briefly, distance
+from dstc.nests.reader import may_wrap, parse_nest
+from dstc.nests.timeouts import Job, attempt, stop_after
+from dstc.nests.transform import transform, written
 from dstc_model.errors import DstcWarning, InputError
 from dstc_model.polyhedral import Schedule, parse_schedule, prove
 from dstc_model.polyhedral.dependence import Dependence, dependences

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeAlias, TypeVar
 
-from dstc.legal import FORMS
+from dstc.nests import FORMS
 from dstc.running.options import BackendName, RunOptions
 from dstc_model.config import Config, Top
 from dstc_model.config.design import MEMORY_LATENCY, PRESETS

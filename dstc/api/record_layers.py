@@ -22,7 +22,7 @@ from dstc_model.operands import CONVERSIONS, as_array
 from dstc_model.workloads import Conv, Gemm, Workload
 
 if TYPE_CHECKING:
-    from dstc.networks.dispatch import Product
+    from dstc.frontends.torch.dispatch import Product
 
 _ROLES = {"a": "input", "x": "input", "b": "weights", "w": "weights", "c": "bias", "bias": "bias"}
 
@@ -63,7 +63,7 @@ def record_layers(
     require("torch", "record_layers")
     import torch
 
-    from dstc.networks.dispatch import Observer
+    from dstc.frontends.torch.dispatch import Observer
 
     if not isinstance(model, torch.nn.Module) or isinstance(model, torch.jit.ScriptModule):
         raise InputError(f"model: is a {type(model).__name__}; give an nn.Module, not scripted")

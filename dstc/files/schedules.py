@@ -9,9 +9,9 @@ import numpy as np
 
 from dstc_model.config.design import MAX_TILE
 from dstc_model.errors import InputError
-from dstc_model.golden.folds import FOLDS
-from dstc_model.golden.plan import Arrangement
-from dstc_model.golden.strips import NOBODY
+from dstc_model.schedule.folds import FOLDS
+from dstc_model.schedule.plan import Arrangement
+from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import MAX_DIMENSION
 
 from .output import StrPath, replacing

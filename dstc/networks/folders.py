@@ -30,11 +30,11 @@ def run_folder(folder: Path, options: RunOptions) -> NetworkRun:
         if pruning is not None and labels.has_weights:
             workload = prune(workload, pruning)
         elif pruning is not None:
-            ledger.note(labels.name, "not pruned, as it has no constant weights")
+            ledger.notes.add(labels.name, "not pruned, as it has no constant weights")
         return workload, labels.name
 
     with progress_bar(name, len(files), options.get("progress", False), "layers done") as bar:
         for run in runner.run_all(map(load, files)):
             ledger.add(run)
             bar.update()
-    return NetworkRun(name, runner.config, str(runner.backend), ledger.layers, ledger.notes)
+    return NetworkRun(name, runner.config, str(runner.backend), ledger.layers, tuple(ledger.notes))

@@ -10,18 +10,18 @@ from onnx.defs import onnx_opset_version
 
 from dstc.files.arrays import check_array_destination, write_array
 from dstc.files.output import StrPath
+from dstc.frontends.onnx.baseline import baseline
+from dstc.frontends.onnx.counting import multiplies
+from dstc.frontends.onnx.graph import Graph, load_graph
+from dstc.frontends.onnx.inputs import bind, load_inputs
 from dstc.running.options import RunOptions
 from dstc.running.progress import progress_bar
 from dstc.running.result import Run
 from dstc_model.errors import DstcWarning, InputError
 
+from .layerwise.cores import Cores
+from .layerwise.walk import Walk
 from .ledger import Ledger
-from .onnx.baseline import baseline
-from .onnx.cores import Cores
-from .onnx.counting import multiplies
-from .onnx.graph import Graph, load_graph
-from .onnx.inputs import bind, load_inputs
-from .onnx.walk import Walk
 from .result import Drift, NetworkRun
 
 
@@ -29,7 +29,7 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
     ledger = Ledger()
     cores = Cores(options, ledger)
     graph = load_graph(path)
-    inputs = bind(graph, load_inputs(given, ledger))
+    inputs = bind(graph, load_inputs(given, ledger.notes))
     # The baseline goes first, so that a fault in the model shows before any long simulation.
     expected, refusal = baseline(graph, inputs)
     numeric = isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)
@@ -46,7 +46,7 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
         message = f"{path}: {count:,} value(s) of its operands round to zero in {dtype.operand}"
         warnings.warn(message, DstcWarning, stacklevel=3)
     for caveat in _caveats(graph, refusal, ledger.layers):
-        ledger.note(path.name, caveat)
+        ledger.notes.add(path.name, caveat)
     first = outputs[graph.outputs[0]]
     if output is not None:
         # NumPy's files have no name for bfloat16 and its kin, which FP32 holds exactly.
@@ -56,7 +56,7 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
         config=ledger.layers[0].config if ledger.layers else cores.asked.config,
         backend=str(cores.asked.backend),
         layers=ledger.layers,
-        notes=ledger.notes,
+        notes=tuple(ledger.notes),
         outputs=outputs,
         host_nodes=walk.host_nodes,
         drift=Drift.of(first, expected, independent=not refusal) if numeric else None,

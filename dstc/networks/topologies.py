@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dstc.files.topology import read_topology
+from dstc.frontends.topology import read_topology
 from dstc.running.options import RunOptions
 from dstc.running.progress import progress_bar
 from dstc.running.runner import Runner
@@ -34,7 +34,9 @@ def run_topology(path: Path, density: Density | None, options: RunOptions) -> Ne
         for layer, run in zip(layers, runner.run_all(workloads), strict=True):
             ledger.add(run)
             if layer.pattern:
-                ledger.note(layer.name, f"the weights were pruned to the file's {layer.pattern}")
+                ledger.notes.add(
+                    layer.name, f"the weights were pruned to the file's {layer.pattern}"
+                )
             bar.update()
     made_up = f"the values were made up, at densities {shares[0]:g} and {shares[1]:g}"
     notes = (made_up, *topology.notes, *ledger.notes)

@@ -10,8 +10,8 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from dstc.files.output import StrPath, replacing
-from dstc.legal.distances import nearest
-from dstc.legal.transform import written
+from dstc.nests.distances import nearest
+from dstc.nests.transform import written
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import Schedule
 from dstc_model.polyhedral.affine import coordinates, sizes_in

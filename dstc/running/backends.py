@@ -11,12 +11,12 @@ from dstc_model.compiler import compile_workload
 from dstc_model.encoding import answers
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import Part, WorkList
-from dstc_model.estimate import estimate
 from dstc_model.golden.model import evaluate
-from dstc_model.golden.plan import Plan
 from dstc_model.isa.registers import CAUSES
-from dstc_model.isa.totals import Totals
-from dstc_model.timing.cycles import Counts, count
+from dstc_model.schedule.plan import Plan
+from dstc_model.timing.accelerator import estimate
+from dstc_model.timing.core.cycles import Counts, count
+from dstc_model.timing.totals import Totals
 from dstc_model.workloads import Indices, Matrix, Workload
 from dstc_synth.energy.events import CoreEvents, accelerator_events
 

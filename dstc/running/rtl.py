@@ -11,11 +11,11 @@ from dstc_model.encoding.batch import Packets, Timing
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import Part, WorkList
 from dstc_model.errors import DstcWarning
-from dstc_model.golden.plan import Plan
 from dstc_model.isa.assembly import disassemble
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.trace import trace
-from dstc_model.timing.cycles import Counts, timing
+from dstc_model.schedule.plan import Plan
+from dstc_model.timing.core.cycles import Counts, timing
 from dstc_model.workloads import Workload
 from dstc_verif.accelerator.checks import run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator

@@ -18,9 +18,9 @@ from dstc.files.energy import read_energy_table
 from dstc.files.output import check_folder, check_writable, replacing
 from dstc_model.config import Config, HardwareOptions, Top, choose
 from dstc_model.errors import InputError, VerificationError
-from dstc_model.golden.plan import Plan
 from dstc_model.golden.reference import reference
 from dstc_model.pruning import parse_pruning, prune
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Matrix, Workload
 from dstc_synth.energy.events import with_shares
 from dstc_synth.energy.variety import variety

@@ -10,10 +10,10 @@ from dstc_model.compiler import blocked_mapping, compile_workload, folded_mappin
 from dstc_model.config import Config, Top
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
-from dstc_model.estimate import estimate
-from dstc_model.golden.plan import Arrangement, Plan, can_overlay
 from dstc_model.polyhedral import IllegalSchedule
-from dstc_model.timing.cycles import count
+from dstc_model.schedule.plan import Arrangement, Plan, can_overlay
+from dstc_model.timing.accelerator import estimate
+from dstc_model.timing.core.cycles import count
 from dstc_model.tuning import Candidate, search
 from dstc_model.workloads import Workload, dimensions
 

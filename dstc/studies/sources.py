@@ -12,7 +12,7 @@ from typing import Any
 from dstc.files.inputs import files_behind, is_path
 from dstc.files.layers import own_dtype
 from dstc.files.safetensors import tensor_name
-from dstc.files.topology import TopologyRow
+from dstc.frontends.topology import TopologyRow
 from dstc.networks.kinds import COMPILED, FOLDER, LAYER, MODEL, TOPOLOGY, kind_of, run_file
 from dstc.networks.result import NetworkRun
 from dstc.running.arguments import WorkloadReader

@@ -13,7 +13,7 @@ from dstc_model.compiler import grid, image
 from dstc_model.encoding import pieces, worklist
 from dstc_model.encoding.im2col import FeatureMap
 from dstc_model.encoding.sums import Output
-from dstc_model.golden.plan import Plan
+from dstc_model.schedule.plan import Plan
 
 CORE = "--array", "2x2", "--tile", 8
 ACCELERATOR = *CORE, "--top", "accelerator", "--window", 4, "--scratchpad", 8

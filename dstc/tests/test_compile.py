@@ -13,7 +13,7 @@ from onnx.helper import make_node
 import dstc
 from dstc.networks.compiled.folder import read_compiled
 from dstc.networks.compiled.running import compute
-from dstc.networks.ledger import Ledger
+from dstc.running.notes import Notes
 from dstc.tests.onnx_models import FAULTS, in_onnxruntime, model_of, whole
 from dstc.tests.random_models import quantise, random_model, sparse_input
 from dstc_model.isa.executor import execute
@@ -44,7 +44,7 @@ def on_executor(folder, x):
         execute(program.config, memory, program.launch)
         return {}
 
-    return compute(read_compiled(folder / "out"), {"x": x}, machine, Ledger()).outputs["y"]
+    return compute(read_compiled(folder / "out"), {"x": x}, machine, Notes()).outputs["y"]
 
 
 def error(got, wanted):
@@ -233,7 +233,7 @@ def test_the_check_can_fail(folder):
         return {}
 
     with pytest.raises(dstc.DstcError, match="differs from the reference in 1 sum"):
-        compute(read_compiled(folder), {"x": whole(2, 3, 5, 7)}, machine, Ledger())
+        compute(read_compiled(folder), {"x": whole(2, 3, 5, 7)}, machine, Notes())
 
 
 @pytest.mark.parametrize("name", ["compiled.json", "image.bin", "operations.bin", "host.onnx"])

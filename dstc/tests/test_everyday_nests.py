@@ -5,8 +5,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from dstc.legal.reader import parse_nest
-from dstc.legal.transform import transform
+from dstc.nests.reader import parse_nest
+from dstc.nests.transform import transform
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import prove
 from dstc_model.polyhedral.legality import violations

@@ -16,12 +16,12 @@ from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import DTYPES
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.model import evaluate, run_loops
-from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.golden.reference import reference
-from dstc_model.golden.strips import NOBODY
 from dstc_model.isa.executor import execute
+from dstc_model.schedule.folds import FOLDS
+from dstc_model.schedule.plan import Arrangement, Plan
+from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import Conv, Gemm, to_sparse
 from dstc_verif.accelerator.jobs import narrow_workload
 from dstc_verif.sim.jobs import operand, weights

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import dstc
-from dstc.legal import reader
+from dstc.nests import reader
 from dstc.reports.iterations import SPAN, figure
 from dstc_model import polyhedral
 from dstc_model.errors import DstcWarning, InputError

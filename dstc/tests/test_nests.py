@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dstc.legal.distances import distance
-from dstc.legal.reader import parse_nest
-from dstc.legal.transform import transform, written
+from dstc.nests.distances import distance
+from dstc.nests.reader import parse_nest
+from dstc.nests.transform import transform, written
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, IllegalSchedule, limits, parse_schedule, prove
 from dstc_model.polyhedral.dependence import dependences

@@ -13,7 +13,7 @@ from dstc_hw.engines.baselines.dense import Dense
 from dstc_hw.logic import delayed
 from dstc_model.config.engines import DENSE, ENGINES, Engine, Lanes
 from dstc_model.config.operand_types import FP16, DType
-from dstc_model.timing.engines import dense
+from dstc_model.timing.core.engines import dense
 
 
 class Lingering(EngineBase):

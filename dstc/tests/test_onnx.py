@@ -11,7 +11,7 @@ from onnx.backend.test.case import node as onnx_cases
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 
-from dstc.networks.onnx.products import FORMS
+from dstc.frontends.onnx.products import FORMS
 from dstc.tests.onnx_models import any_bytes, model_of, run, whole
 from dstc_model.errors import DstcWarning, InputError
 

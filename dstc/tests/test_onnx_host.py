@@ -13,7 +13,7 @@ from onnx import helper
 from onnx.helper import make_node
 
 import dstc
-from dstc.networks.onnx import lowering, runtime
+from dstc.frontends.onnx import lowering, runtime
 from dstc.tests.onnx_models import FAULTS, assert_within_fp16, declared, model_of, run, whole
 
 X, W = whole(2, 3), whole(3, 4)

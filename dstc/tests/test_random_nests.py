@@ -11,9 +11,9 @@ from itertools import combinations
 
 import islpy as isl
 
-from dstc.legal.distances import distance
-from dstc.legal.reader import parse_nest
-from dstc.legal.transform import transform, written
+from dstc.nests.distances import distance
+from dstc.nests.reader import parse_nest
+from dstc.nests.transform import transform, written
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import parse_schedule, prove
 from dstc_model.polyhedral.affine import coordinates

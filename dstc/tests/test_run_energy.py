@@ -12,7 +12,7 @@ from dstc.files.energy import read_energy_table, table_text
 from dstc.reports.energy import joules
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
-from dstc_model.golden.plan import Arrangement, Plan
+from dstc_model.schedule.plan import Arrangement, Plan
 from dstc_model.workloads import Gemm
 from dstc_synth.energy.table import DEFAULT_TABLE
 from dstc_synth.energy.variety import variety

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dstc.files.topology import read_topology
+from dstc.frontends.topology import read_topology
 from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
 

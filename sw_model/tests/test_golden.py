@@ -18,10 +18,10 @@ from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
 from dstc_model.golden import reference as references
 from dstc_model.golden.model import evaluate, run_loops
-from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.golden.reference import reference
-from dstc_model.golden.strips import NOBODY
 from dstc_model.polyhedral import IllegalSchedule
+from dstc_model.schedule.plan import Arrangement, Plan
+from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import Conv, Gemm, for_scipy
 from dstc_verif.sim.jobs import factors, operand, sums, weights
 

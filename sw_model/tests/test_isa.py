@@ -12,7 +12,6 @@ from dstc_model.compiler import Layer, blocked_mapping, compile_chain, compile_w
 from dstc_model.config import Config
 from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.isa import activation
 from dstc_model.isa.assembly import assemble, disassemble
 from dstc_model.isa.executor import Undefined, effects, execute
@@ -21,6 +20,7 @@ from dstc_model.isa.manual import refreshed
 from dstc_model.isa.memory import pack_slab
 from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch
 from dstc_model.isa.trace import trace
+from dstc_model.schedule.plan import Arrangement, Plan
 from dstc_model.workloads import Conv, Gemm
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -10,8 +10,8 @@ from scipy.sparse.linalg import LaplacianNd
 from dstc_model.config import Config
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
-from dstc_model.timing.cycles import count
+from dstc_model.schedule.plan import Arrangement, Plan
+from dstc_model.timing.core.cycles import count
 from dstc_model.tuning import gathering, placement, search
 from dstc_model.tuning.exchange import deal
 from dstc_model.tuning.patterns import patterns

@@ -19,13 +19,13 @@ from dstc_model.compiler import Layer, folded_mapping
 from dstc_model.config import Config
 from dstc_model.config.engines import group_of
 from dstc_model.errors import VerificationError
-from dstc_model.estimate import estimate
-from dstc_model.golden.folds import FOLDS
-from dstc_model.golden.plan import Arrangement
 from dstc_model.golden.reference import reference
 from dstc_model.isa.instructions import decode
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Fault
+from dstc_model.schedule.folds import FOLDS
+from dstc_model.schedule.plan import Arrangement
+from dstc_model.timing.accelerator import estimate
 from dstc_model.workloads import Conv, Gemm
 from dstc_synth.export.verilog import top_verilog
 from dstc_verif.accelerator import directed, jobs, stirring

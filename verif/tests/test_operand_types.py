@@ -13,8 +13,8 @@ from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import BF16, DTYPES, FP8E4M3, FP8E5M2, UINT8
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.isa.registers import Fault
+from dstc_model.schedule.plan import Arrangement, Plan
 from dstc_verif.accelerator import directed, jobs
 from dstc_verif.accelerator.checks import run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from dstc.networks.ledger import Ledger
-from dstc.networks.onnx.counting import count_macs, multiplies
-from dstc.networks.onnx.graph import Graph, Values, load_graph, writes
-from dstc.networks.onnx.inputs import bind, load_inputs
+from dstc.frontends.onnx.counting import count_macs, multiplies
+from dstc.frontends.onnx.graph import Graph, Values, load_graph, writes
+from dstc.frontends.onnx.inputs import bind, load_inputs
 from dstc.networks.result import HostNode
+from dstc.running.notes import Notes
 from dstc_model.compiler.image import check_size
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.config.operand_types import BF16, FP16, UINT8
@@ -30,9 +30,9 @@ def build(
     path: Path, sample: Any, hardware: HardwareOptions, pruning: Pruning | None, tuned: bool
 ) -> tuple[CompiledModel, Graph, Values | None]:
     """Also return the model's own graph, and the sample as its inputs."""
-    graph, ledger, sampled = load_graph(path), Ledger(), sample is not None
+    graph, notes, sampled = load_graph(path), Notes(), sample is not None
     config = _config(graph, hardware)
-    inputs = bind(graph, load_inputs(sample, ledger)) if sampled else _zeros(graph, ledger)
+    inputs = bind(graph, load_inputs(sample, notes)) if sampled else _zeros(graph, notes)
     calibrating = not config.dtype.floating and not _is_quantised(graph)
     if calibrating and not sampled:
         raise InputError(
@@ -44,7 +44,7 @@ def build(
             graph, inputs, sampled, Drafts(config.dtype, calibrating), pruning, refused
         )
     )
-    host, stages, host_nodes = _host(needed, inputs, ledger)
+    host, stages, host_nodes = _host(needed, inputs, notes)
     if not needed.drafts:
         cause = next((f" ({n.name}: {n.reason})" for n in host_nodes if n.reason), "")
         raise InputError(
@@ -52,10 +52,10 @@ def build(
             "run the file itself with `dstc run`"
         )
     if tuned and config.window is None:
-        ledger.note(path.name, f"not tuned, as the {config.engine} engine has no lanes to balance")
+        notes.add(path.name, f"not tuned, as the {config.engine} engine has no lanes to balance")
     try:
-        parts = [compiled_part(needed, n, config, tuned, ledger) for n in range(len(needed.drafts))]
-        model = CompiledModel(path.stem, config, parts, host, stages, host_nodes, ledger.notes)
+        parts = [compiled_part(needed, n, config, tuned, notes) for n in range(len(needed.drafts))]
+        model = CompiledModel(path.stem, config, parts, host, stages, host_nodes, tuple(notes))
         check_size(model.memory_bytes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -81,7 +81,7 @@ def _is_quantised(graph: Graph) -> bool:
     )
 
 
-def _zeros(graph: Graph, ledger: Ledger) -> Values:
+def _zeros(graph: Graph, notes: Notes) -> Values:
     inputs = {}
     for name, declared in graph.inputs.items():
         tensor = declared.tensor_type
@@ -90,7 +90,7 @@ def _zeros(graph: Graph, ledger: Ledger) -> Values:
             raise InputError(f"{graph.path}: input {name!r} has no fixed shape; give an --input")
         if sides and sides[0] <= 0:
             sides[0] = 1
-            ledger.note(name, "compiled for a batch of 1; an --input would give another")
+            notes.add(name, "compiled for a batch of 1; an --input would give another")
         try:
             check_size(4 * prod(sides))
         except InputError as error:
@@ -99,14 +99,14 @@ def _zeros(graph: Graph, ledger: Ledger) -> Values:
     return inputs
 
 
-def _host(needed: Split, inputs: Values, ledger: Ledger) -> tuple[Graph, list[int], list[HostNode]]:
+def _host(needed: Split, inputs: Values, notes: Notes) -> tuple[Graph, list[int], list[HostNode]]:
     reading, last = needed.reading, len(needed.drafts)
     stages, listed = [reading.stages[writes(node)[0]] for node in needed.host_nodes], []
     for node, stage in zip(needed.host_nodes, stages, strict=True):
         reason = reading.reasons.get(writes(node)[0], "it lies among the host's nodes")
         where = f"in a split of the program, between parts {stage - 1} and {stage}"
         where = {0: "before the program", last: "after the program"}.get(stage, where)
-        ledger.note(node.name, f"left to the caller {where}, as {reason}")
+        notes.add(node.name, f"left to the caller {where}, as {reason}")
         product = (reason, count_macs(node, reading.values)) if multiplies(node) else (None, 0)
         listed.append(HostNode(node.name, node.op_type, *product))
     fixed = {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc.networks.onnx.lowering import Unsuitable
+from dstc.frontends.onnx.lowering import Unsuitable
 from dstc_model.compiler.image import check_size
 from dstc_model.config.operand_types import DType
 from dstc_model.network import Geometry, Pooling, Shape, Term

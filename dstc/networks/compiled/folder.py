@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from dstc.files.compiled import HOST, IMAGE, INDEX, OPERATIONS
 from dstc.files.output import write_folder
 from dstc.files.reading import parsing
-from dstc.networks.onnx.graph import Graph
+from dstc.frontends.onnx.graph import Graph
 from dstc.networks.result import HostNode
 from dstc_model.compiler.whole import Layout, Port, Program
 from dstc_model.config import Config

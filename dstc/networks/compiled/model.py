@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc.networks.onnx.graph import Graph
+from dstc.frontends.onnx.graph import Graph
 from dstc.networks.result import HostNode
 from dstc_model.compiler.whole import Program
 from dstc_model.config import Config

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, cast
 import ml_dtypes
 import numpy as np
 
-from dstc.networks.onnx.graph import Node
-from dstc.networks.onnx.lowering import Operands, Unsuitable, lower
-from dstc.networks.onnx.products import FORMS
+from dstc.frontends.onnx.graph import Node
+from dstc.frontends.onnx.lowering import Operands, Unsuitable, lower
+from dstc.frontends.onnx.products import FORMS
 from dstc_model.config.operand_types import DType
 from dstc_model.network import Geometry, Pooling, Shape
 from dstc_model.pruning import prune

@@ -7,7 +7,7 @@ from math import ceil, log2
 import ml_dtypes
 import numpy as np
 
-from dstc.networks.ledger import Ledger
+from dstc.running.notes import Notes
 from dstc_model.compiler.whole import compile_network
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
@@ -23,7 +23,7 @@ HEADROOM = 2
 """Between a sample's largest value and the largest that a float type holds."""
 
 
-def compiled_part(needed: Split, part: int, config: Config, tuned: bool, ledger: Ledger) -> Part:
+def compiled_part(needed: Split, part: int, config: Config, tuned: bool, notes: Notes) -> Part:
     reading = needed.reading
     drafts = {number: reading.drafts[number] for number in sorted(needed.drafts[part])}
     read = {source for draft in drafts.values() for source in draft.sources}
@@ -35,9 +35,9 @@ def compiled_part(needed: Split, part: int, config: Config, tuned: bool, ledger:
             drafts[outputs[name]] = replace(copy, bounds=own.bounds, step=own.step)
 
     if config.dtype.floating:
-        stored = _floats(reading, drafts, config.dtype, ledger)
+        stored = _floats(reading, drafts, config.dtype, notes)
     else:
-        stored = _integers(reading, drafts, read, config.dtype, ledger)
+        stored = _integers(reading, drafts, read, config.dtype, notes)
     places = {number: place for place, number in enumerate(drafts)}
     network = [_renumbered(each.operation, places) for each in stored.values()]
 
@@ -55,19 +55,19 @@ def compiled_part(needed: Split, part: int, config: Config, tuned: bool, ledger:
 
 
 def _floats(
-    reading: Reading, drafts: dict[int, Draft], dtype: DType, ledger: Ledger
+    reading: Reading, drafts: dict[int, Draft], dtype: DType, notes: Notes
 ) -> dict[int, Stored]:
     scale = _float_scale(reading, drafts.values(), dtype) if reading.sampled else 1.0
     stored = {number: in_floats(draft, dtype, scale) for number, draft in drafts.items()}
     real = sum(np.count_nonzero(term.w) for draft in drafts.values() for term in draft.terms)
     kept = sum(np.count_nonzero(term.w) for each, _ in stored.values() for term in each.terms)
     if kept < real:
-        ledger.note(reading.graph.path.name, f"{real - kept:,} weight(s) round to zero in {dtype}")
+        notes.add(reading.graph.path.name, f"{real - kept:,} weight(s) round to zero in {dtype}")
     return stored
 
 
 def _integers(
-    reading: Reading, drafts: dict[int, Draft], read: set[int], dtype: DType, ledger: Ledger
+    reading: Reading, drafts: dict[int, Draft], read: set[int], dtype: DType, notes: Notes
 ) -> dict[int, Stored]:
     stored: dict[int, Stored] = {}
     for number, draft in drafts.items():
@@ -75,7 +75,7 @@ def _integers(
             draft = calibrated(draft, reading.sample(draft.makes), dtype)
         stored[number] = in_integers(draft, dtype, lambda source: stored[source].scale)
         if number in read and stored[number].operation.zero and draft.bounds[0] == 0:
-            ledger.note(draft.makes, f"it needs an offset in {dtype}, so its zeros are not skipped")
+            notes.add(draft.makes, f"it needs an offset in {dtype}, so its zeros are not skipped")
     return stored
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from dstc.networks.ledger import Ledger
-from dstc.networks.onnx.graph import Graph, Node, Values, operator, reads, writes
-from dstc.networks.onnx.host import Host
-from dstc.networks.onnx.lowering import Unsuitable
+from dstc.frontends.onnx.graph import Graph, Node, Values, operator, reads, writes
+from dstc.frontends.onnx.host import Host
+from dstc.frontends.onnx.lowering import Unsuitable
+from dstc.running.notes import Notes
 from dstc_model.errors import InputError
 from dstc_model.pruning import Pruning
 from dstc_model.workloads import Array
@@ -53,7 +53,7 @@ class Reading:
         """The first in which the host can make each value itself."""
         self.reasons = dict(refused)
         """Why a value has no view."""
-        self.sampled, self._pruning, self._host = sampled, pruning, Host(graph, Ledger())
+        self.sampled, self._pruning, self._host = sampled, pruning, Host(graph, Notes())
         readers = (node for node in graph.nodes if node.op_type not in _MEASURING)
         self._readers = Counter([*graph.outputs, *(x for node in readers for x in reads(node))])
         for node in graph.nodes:

@@ -13,24 +13,24 @@ import numpy as np
 from dstc.files.arrays import check_array_destination, write_array
 from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
-from dstc.networks.ledger import Ledger
-from dstc.networks.onnx.baseline import baseline
-from dstc.networks.onnx.graph import Graph, Values, writes
-from dstc.networks.onnx.host import Host
-from dstc.networks.onnx.inputs import bind, load_inputs
+from dstc.frontends.onnx.baseline import baseline
+from dstc.frontends.onnx.graph import Graph, Values, writes
+from dstc.frontends.onnx.host import Host
+from dstc.frontends.onnx.inputs import bind, load_inputs
 from dstc.networks.result import CompiledRun, Drift
 from dstc.running.backends import ESTIMATED
 from dstc.running.latency import checked_latency
+from dstc.running.notes import Notes
 from dstc.running.options import BackendName, RunOptions
 from dstc.running.progress import progress_bar
 from dstc_model.compiler.whole import Program
 from dstc_model.config import Config, HardwareOptions, choose
 from dstc_model.errors import DstcWarning, InputError, VerificationError
-from dstc_model.estimate import estimate
 from dstc_model.golden.network import network_reference
 from dstc_model.golden.reference import Reference
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.registers import FAULTS, Fault
+from dstc_model.timing.accelerator import estimate
 from dstc_model.workloads import Array, dimensions
 
 from .folder import read_compiled
@@ -51,11 +51,11 @@ class Outcome:
 def run_compiled(
     folder: Path, given: Any, output: StrPath | None, options: RunOptions
 ) -> CompiledRun:
-    model, ledger = read_compiled(folder), Ledger()
+    model, notes = read_compiled(folder), Notes()
     backend = _checked_backend(folder, model.config, options)
     latency = cast(int, checked_latency(options.get("latency"), model.config))
     table = read_energy_table(options.get("energy_table"))
-    inputs = bind(model.host, load_inputs(given, ledger))
+    inputs = bind(model.host, load_inputs(given, notes))
     if output is not None:
         shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
         check_array_destination(output, shapes.get(model.host.outputs[0], (1, 1)), sparse=False)
@@ -66,7 +66,7 @@ def run_compiled(
         machine = _machine(
             model, backend, latency, stack, lambda n: bar.update(n / len(model.parts))
         )
-        outcome = compute(model, inputs, machine, ledger)
+        outcome = compute(model, inputs, machine, notes)
     if output is not None:
         if not isinstance(first := next(iter(outcome.outputs.values())), np.ndarray):
             raise InputError(f"{folder}: its first output is not an array; leave out -o")
@@ -76,7 +76,7 @@ def run_compiled(
         config=model.config,
         backend=str(backend),
         layers=[],
-        notes=model.notes + ledger.notes + (ESTIMATED,) * (backend is BackendName.MODEL),
+        notes=model.notes + tuple(notes) + (ESTIMATED,) * (backend is BackendName.MODEL),
         memory_latency=latency,
         energy_table=table,
         host_nodes=model.host_nodes,
@@ -89,15 +89,13 @@ def drift_on(model: CompiledModel, graph: Graph, inputs: Values) -> Drift | None
     expected, refusal = baseline(graph, inputs)
     if not (isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)):
         return None
-    outputs = compute(model, inputs, None, Ledger()).outputs
+    outputs = compute(model, inputs, None, Notes()).outputs
     return Drift.of(outputs[graph.outputs[0]], expected, independent=not refusal)
 
 
-def compute(
-    model: CompiledModel, inputs: Values, machine: Machine | None, ledger: Ledger
-) -> Outcome:
+def compute(model: CompiledModel, inputs: Values, machine: Machine | None, notes: Notes) -> Outcome:
     """With a machine, each part's outputs must be its reference's. Without, they are."""
-    values, outcome, host = model.host.weights | inputs, Outcome(), Host(model.host, ledger)
+    values, outcome, host = model.host.weights | inputs, Outcome(), Host(model.host, notes)
     for stage in range(len(model.parts) + 1):
         own = zip(model.host.nodes, model.stages, strict=True)
         nodes = [node for node, its_stage in own if its_stage == stage]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc.networks.onnx import quantised
-from dstc.networks.onnx.graph import Graph, Node, Values, attributes
-from dstc.networks.onnx.lowering import Unsuitable
+from dstc.frontends.onnx import quantised
+from dstc.frontends.onnx.graph import Graph, Node, Values, attributes
+from dstc.frontends.onnx.lowering import Unsuitable
 from dstc_model.pruning import Pruning
 from dstc_model.workloads import Array
 

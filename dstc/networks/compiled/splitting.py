@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain
 
-from dstc.networks.onnx.graph import Node, reads, writes
+from dstc.frontends.onnx.graph import Node, reads, writes
 
 from .drafts import Draft
 from .reading import Reading

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Plan
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Gemm, Workload
 
 from .blocking import blocked_mapping

@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.golden.plan import Arrangement
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import LINE_BYTES, block_steps, capacity
+from dstc_model.schedule.plan import Arrangement
 from dstc_model.workloads import MAX_DIMENSION, Gemm, Matrix, Workload
 
 HEADROOM = 0.9

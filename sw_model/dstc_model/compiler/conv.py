@@ -10,11 +10,11 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.encoding.pieces import MatrixOperand
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
-from dstc_model.golden.strips import NOBODY, Strips
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps, dense_size
+from dstc_model.schedule.plan import Arrangement, Plan
+from dstc_model.schedule.strips import NOBODY, Strips
 from dstc_model.workloads import Array, Conv, Matrix
 
 from .grid import Pair, PixelGrid, Tap

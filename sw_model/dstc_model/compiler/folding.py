@@ -7,9 +7,9 @@ import numpy as np
 from dstc_model.config import Config, Top
 from dstc_model.config.design import ADD_LATENCY
 from dstc_model.config.engines import Lanes, group_of
-from dstc_model.golden.folds import FOLDS, FewColumns, FewRows, Fold
-from dstc_model.golden.plan import Arrangement
-from dstc_model.golden.strips import Strips
+from dstc_model.schedule.folds import FOLDS, FewColumns, FewRows, Fold
+from dstc_model.schedule.plan import Arrangement
+from dstc_model.schedule.strips import Strips
 from dstc_model.workloads import Gemm, Matrix, Workload
 
 from .gemm import MOST_SIEVED

@@ -8,11 +8,11 @@ import numpy as np
 from dstc_model.encoding.batch import Packets
 from dstc_model.encoding.sums import Output, Tiles
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.folds import Fold
-from dstc_model.golden.plan import Plan
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_steps
+from dstc_model.schedule.folds import Fold
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Gemm, Matrix
 
 from .image import Image, Job

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dstc_model.encoding.sums import Tiles
-from dstc_model.golden.plan import Plan
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Array, Gemm, Indices, Matrix
 
 OPEN_STACKS = 64

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.golden.strips import NOBODY, Strips
+from dstc_model.schedule.strips import NOBODY, Strips
 from dstc_model.tuning import place_filters
 from dstc_model.workloads import Array, Conv, Indices
 

@@ -52,7 +52,7 @@ class Engine(Record):
 DECOUPLED = Engine(
     "decoupled",
     circuit="dstc_hw.engines.decoupled.decoupled:Decoupled",
-    cycle_model="dstc_model.timing.engines:decoupled",
+    cycle_model="dstc_model.timing.core.engines:decoupled",
     sparse=True,
     uncompressed=False,
     window=10,
@@ -65,7 +65,7 @@ DECOUPLED = Engine(
 CONDENSED = Engine(
     "condensed",
     circuit="dstc_hw.engines.condensed.condensed:Condensed",
-    cycle_model="dstc_model.timing.engines:condensed",
+    cycle_model="dstc_model.timing.core.engines:condensed",
     sparse=True,
     uncompressed=False,
     window=None,
@@ -78,7 +78,7 @@ CONDENSED = Engine(
 DENSE = Engine(
     "dense",
     circuit="dstc_hw.engines.baselines.dense:Dense",
-    cycle_model="dstc_model.timing.engines:dense",
+    cycle_model="dstc_model.timing.core.engines:dense",
     sparse=False,
     uncompressed=True,
     window=None,
@@ -91,7 +91,7 @@ DENSE = Engine(
 INNER = Engine(
     "inner",
     circuit="dstc_hw.engines.baselines.inner:Inner",
-    cycle_model="dstc_model.timing.engines:inner",
+    cycle_model="dstc_model.timing.core.engines:inner",
     sparse=False,
     uncompressed=False,
     window=None,

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dstc_model.golden.strips import NOBODY, Strips
 from dstc_model.jit import jit
+from dstc_model.schedule.strips import NOBODY, Strips
 from dstc_model.workloads import Array, Conv, Indices
 
 from .bitmap import Bitmap

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dstc_model.golden.plan import Plan
 from dstc_model.jit import jit
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Indices
 
 from .batch import Side

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dstc_model.config.design import MAX_TILE
 from dstc_model.config.operand_types import DType
-from dstc_model.golden.strips import NOBODY, Strips
+from dstc_model.schedule.strips import NOBODY, Strips
 from dstc_model.workloads import Array, Indices, Matrix
 
 from .bitmap import encode, nonzeros

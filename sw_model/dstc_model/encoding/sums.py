@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from dstc_model.golden.plan import Plan
-from dstc_model.golden.strips import NOBODY
+from dstc_model.schedule.plan import Plan
+from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import Array, Gemm, Indices, Matrix, Workload, to_dense
 
 from .batch import Packets

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from dstc_model.config.design import MAX_TILE
-from dstc_model.golden.plan import Plan
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Gemm, Indices, Workload
 
 from .batch import Batch, Side

@@ -10,10 +10,9 @@ import numpy as np
 
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, emit
+from dstc_model.schedule.plan import Plan
+from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import Gemm, Matrix, Workload, to_dense, to_sparse
-
-from .plan import Plan
-from .strips import NOBODY
 
 MAX_ITERATIONS = 1 << 36
 MAX_ELEMENTS = 1 << 28

@@ -1,1 +1,1 @@
-"""The exact cycle models, and the counts of a run."""
+"""Cycle counts without a simulator: exact for the core, estimated for the accelerator."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from dstc_model.config import Config
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Arrangement, Plan
-from dstc_model.timing.cycles import count
+from dstc_model.schedule.plan import Arrangement, Plan
+from dstc_model.timing.core.cycles import count
 from dstc_model.workloads import Array, Gemm, Indices
 
 from .search import search

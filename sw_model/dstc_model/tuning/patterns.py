@@ -9,7 +9,7 @@ from scipy import sparse
 from dstc_model.config import Config
 from dstc_model.encoding.pieces import MatrixOperand, Operand
 from dstc_model.encoding.worklist import WorkList
-from dstc_model.golden.plan import Plan
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Workload
 
 Pattern: TypeAlias = "sparse.csr_array[Any, Any]"

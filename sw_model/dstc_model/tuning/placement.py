@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from dstc_model.config.engines import group_of
-from dstc_model.golden.strips import NOBODY
+from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import Indices
 
 from .exchange import deal

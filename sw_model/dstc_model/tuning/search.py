@@ -8,8 +8,8 @@ import numpy as np
 
 from dstc_model.config import Config
 from dstc_model.errors import InputError
-from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.polyhedral import IllegalSchedule
+from dstc_model.schedule.plan import Arrangement, Plan
 from dstc_model.workloads import Workload
 
 from .gathering import ORDERS, graph_of

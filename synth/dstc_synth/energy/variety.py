@@ -5,7 +5,7 @@ from statistics import fmean
 import ml_dtypes
 import numpy as np
 
-from dstc_model.golden.plan import Plan
+from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Array, Workload
 
 from .events import Variety

@@ -9,7 +9,7 @@ from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Faulted, Memory, Undefined, effects
 from dstc_model.isa.registers import CAUSES, Fault, Launch
-from dstc_model.isa.totals import Totals
+from dstc_model.timing.totals import Totals
 
 from .compiled import CompiledAccelerator, Report
 

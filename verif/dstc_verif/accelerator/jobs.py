@@ -11,16 +11,16 @@ from numpy.random import Generator
 from dstc_model.compiler import Job, Layer, compile_chain, compile_workload
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
-from dstc_model.golden.folds import FOLDS
 from dstc_model.golden.model import evaluate
-from dstc_model.golden.plan import Arrangement, Plan
 from dstc_model.golden.reference import Reference
-from dstc_model.golden.strips import Strips
 from dstc_model.isa import activation
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import FIELDS, INSTRUCTION_BYTES, KINDS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Launch
+from dstc_model.schedule.folds import FOLDS
+from dstc_model.schedule.plan import Arrangement, Plan
+from dstc_model.schedule.strips import Strips
 from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload, to_sparse
 from dstc_verif.sim.jobs import operand, random_gemm, sums, weights
 

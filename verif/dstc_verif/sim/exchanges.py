@@ -13,8 +13,8 @@ from dstc_model.encoding.batch import Batch, Packets, Timing
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import VerificationError
 from dstc_model.golden.model import evaluate
-from dstc_model.golden.plan import Plan
-from dstc_model.timing.cycles import timing
+from dstc_model.schedule.plan import Plan
+from dstc_model.timing.core.cycles import timing
 from dstc_model.workloads import Array, Gemm
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from dstc.networks.ledger import Ledger
+from dstc.running.notes import Notes
 from dstc.running.parallel import processors
 
 from . import runtime
@@ -30,5 +30,5 @@ def baseline(graph: Graph, inputs: Values) -> Baseline:
     except runtime.Refusal as refusal:
         reason = str(refusal)
     values = graph.weights | inputs
-    values |= Host(graph, Ledger()).run(graph.nodes, values, graph.outputs)
+    values |= Host(graph, Notes()).run(graph.nodes, values, graph.outputs)
     return Baseline(values[first], reason)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from dstc.frontends.onnx.lowering import Unsuitable
 from dstc.networks.result import totals
 from dstc.running.patterns import patterns
 from dstc.running.result import Run
@@ -16,8 +17,6 @@ from dstc_model.errors import DstcWarning
 from dstc_model.operands import as_operand, as_sums, as_weights
 from dstc_model.pruning import Pruning, prune
 from dstc_model.workloads import Array, Gemm, Workload
-
-from .lowering import Unsuitable
 
 Pair = tuple[Array, Array]
 

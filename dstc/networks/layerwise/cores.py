@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from dstc.frontends.onnx.lowering import Unsuitable
+from dstc.frontends.onnx.products import Product
 from dstc.networks.ledger import Ledger
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
@@ -13,8 +15,6 @@ from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.workloads import Array, Workload
 
 from .jobs import Job, float_job, flushed, integer_job, misfits, outer_scales, pruned
-from .lowering import Unsuitable
-from .products import Product
 
 
 class Cores:
@@ -39,7 +39,7 @@ class Cores:
         fit = self._float_jobs if floating else self._integer_jobs
         dtype, jobs = fit(product, workloads, types, has_weights)
         if self.asked.pruning is not None and not has_weights:
-            self._ledger.note(name, "not pruned, as it has no constant weights")
+            self._ledger.notes.add(name, "not pruned, as it has no constant weights")
 
         names = (name + key for key in lowered.workloads)
         parts = [(p.workload, n) for job, n in zip(jobs, names, strict=True) for p in job.parts]

@@ -11,7 +11,7 @@ from dstc_model.config import Config
 from dstc_model.config.design import MEMORY_LATENCY
 from dstc_model.isa.executor import Memory, effects
 from dstc_model.isa.registers import Launch
-from dstc_model.isa.totals import Totals
+from dstc_model.timing.totals import Totals
 
 from .dispatcher import Dispatcher
 

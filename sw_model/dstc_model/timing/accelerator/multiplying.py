@@ -2,7 +2,7 @@
 
 from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS
 from dstc_model.jit import inner
-from dstc_model.timing.timeline import Timeline, enter, idle_at
+from dstc_model.timing.core.timeline import Timeline, enter, idle_at
 
 from .machine import (
     BLOCKS,

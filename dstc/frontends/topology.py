@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from dstc.files.arrays import made_up_values
+from dstc.files.output import StrPath
+from dstc.files.reading import check_size, parsing
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
 from dstc_model.pruning import Structured, parse_pruning, prune
 from dstc_model.workloads import MAX_DIMENSION, Array, Conv, Gemm, Workload, dimensions
-
-from .arrays import made_up_values
-from .output import StrPath
-from .reading import check_size, parsing
 
 MAX_TOPOLOGY_BYTES = 1 << 22
 MAX_OPERAND_ELEMENTS = 1 << 30

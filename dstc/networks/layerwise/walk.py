@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from itertools import groupby
 
+from dstc.frontends.onnx.counting import count_macs, multiplies
+from dstc.frontends.onnx.graph import Graph, Node, Values, reads, writes
+from dstc.frontends.onnx.host import Host
+from dstc.frontends.onnx.lowering import Unsuitable
+from dstc.frontends.onnx.products import also_reads, constant_operands, is_product, readings
 from dstc.networks.ledger import Ledger
 from dstc.networks.result import HostNode
 from dstc_model.errors import InputError
 
 from .cores import Cores
-from .counting import count_macs, multiplies
-from .graph import Graph, Node, Values, reads, writes
-from .host import Host
-from .lowering import Unsuitable
-from .products import also_reads, constant_operands, is_product, readings
 
 
 class Walk:
@@ -21,7 +21,7 @@ class Walk:
         self._graph = graph
         self._cores = cores
         self._ledger = ledger
-        self._host = Host(graph, ledger)
+        self._host = Host(graph, ledger.notes)
 
     def outputs(self, inputs: Values, product_done: Callable[[], object]) -> Values:
         graph = self._graph
@@ -61,7 +61,7 @@ class Walk:
         made = self._host.run([node], values, writes(node))
         macs = count_macs(node, values | made)
         self.host_nodes.append(HostNode(node.name, node.op_type, reason, macs))
-        self._ledger.note(node.name, f"left on the host, as {reason}")
+        self._ledger.notes.add(node.name, f"left on the host, as {reason}")
         return made
 
     def _on_core(self, node: Node, values: Values) -> Values:

@@ -10,21 +10,21 @@ import onnx
 from onnx import helper
 
 from dstc.files.arrays import read_array
-from dstc.networks.ledger import Ledger
+from dstc.running.notes import Notes
 from dstc_model.errors import InputError
 from dstc_model.workloads import Array, dimensions
 
 from .graph import Graph
 
 
-def load_inputs(given: Any, ledger: Ledger) -> dict[str, Array] | list[Array]:
+def load_inputs(given: Any, notes: Notes) -> dict[str, Array] | list[Array]:
     """`given` is one array or path, a list of them, or a dict of them by name."""
 
     def load(values: Any) -> Array:
         if isinstance(values, str | os.PathLike):
             file = read_array(values)
             if file.made_up:
-                ledger.note(os.fsdecode(values), "holds only a pattern; its values were made up")
+                notes.add(os.fsdecode(values), "holds only a pattern; its values were made up")
             values = file.values
         try:
             return np.asarray(values.toarray() if hasattr(values, "toarray") else values)

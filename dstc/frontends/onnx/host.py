@@ -11,7 +11,7 @@ from ml_dtypes import bfloat16
 from onnx import helper
 
 from dstc.files.reading import brief
-from dstc.networks.ledger import Ledger
+from dstc.running.notes import Notes
 from dstc_model.errors import InputError
 
 from . import runtime
@@ -22,9 +22,9 @@ _OTHER_FLOATS = bfloat16, np.float16, np.float64
 
 
 class Host:
-    def __init__(self, graph: Graph, ledger: Ledger) -> None:
+    def __init__(self, graph: Graph, notes: Notes) -> None:
         self._graph = graph
-        self._ledger = ledger
+        self._notes = notes
         self._containers: dict[str, onnx.TypeProto] = {}
         """The types of sequences, maps and optionals, which their values do not tell."""
 
@@ -63,7 +63,7 @@ class Host:
                 "the model with standard operators"
             ) from None
         note = f"onnxruntime refuses this {node.op_type}, so onnx's less reliable evaluator ran it"
-        self._ledger.note(node.name, note)
+        self._notes.add(node.name, note)
         return {name: made[name] for name in outputs}
 
     def _in_fp32(self, model: onnx.ModelProto, feeds: Values) -> Values:
@@ -77,7 +77,7 @@ class Host:
         made = self._session(wide, wide_feeds)
         if np.float64 in kinds.values():
             note = "computed in FP32, as onnxruntime has no kernel for doubles"
-            self._ledger.note(model.graph.node[-1].name, note)
+            self._notes.add(model.graph.node[-1].name, note)
         usual = helper.np_dtype_to_tensor_dtype(next(iter(kinds.values())))
         for output in onnx.shape_inference.infer_shapes(model).graph.output:
             if _holds(made[output.name], np.float32):

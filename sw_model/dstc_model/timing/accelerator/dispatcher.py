@@ -12,7 +12,7 @@ from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_steps, lines_fo
 from dstc_model.isa.registers import CAUSES, Launch
 from dstc_model.isa.slabs import Walk
 from dstc_model.jit import jit
-from dstc_model.timing.timeline import Timeline
+from dstc_model.timing.core.timeline import Timeline
 from dstc_model.workloads import Array, Indices
 
 from .clock import PAST_THE_END, issue

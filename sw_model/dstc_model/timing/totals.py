@@ -3,12 +3,11 @@
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.timing.cycles import lane_products
-
-from .executor import Effect
-from .instructions import INSTRUCTION_BYTES
-from .memory import LINE_BYTES, lines_for
-from .registers import Launch
+from dstc_model.isa.executor import Effect
+from dstc_model.isa.instructions import INSTRUCTION_BYTES
+from dstc_model.isa.memory import LINE_BYTES, lines_for
+from dstc_model.isa.registers import Launch
+from dstc_model.timing.core.cycles import lane_products
 
 
 class Totals:

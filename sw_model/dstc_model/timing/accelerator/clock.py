@@ -2,7 +2,7 @@
 
 from dstc_model.isa.registers import CAUSES
 from dstc_model.jit import inner, jit
-from dstc_model.timing.timeline import Timeline, is_active
+from dstc_model.timing.core.timeline import Timeline, is_active
 from dstc_model.workloads import Array
 
 from .machine import (

@@ -1,0 +1,1 @@
+"""Readers of other tools' networks. A front end runs no hardware."""

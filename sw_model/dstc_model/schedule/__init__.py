@@ -1,0 +1,1 @@
+"""Plans, folds and strips: how a workload is laid over the core."""

@@ -1,0 +1,1 @@
+"""The exact cycle model of the core."""
