@@ -13,7 +13,7 @@ from dstc_model.isa.executor import Memory, effects
 from dstc_model.isa.registers import Launch
 from dstc_model.timing.totals import Totals
 
-from .dispatcher import Dispatcher
+from .dispatcher import Scoreboard
 
 
 def estimate(
@@ -24,7 +24,7 @@ def estimate(
     progress: Callable[[float], object] = lambda share: None,
 ) -> Totals:
     """Run a job, changing `memory`, and give all the counters. Raises as the executor does."""
-    dispatcher, totals, reported = Dispatcher(config, launch, latency), Totals(config, launch), 0
+    dispatcher, totals, reported = Scoreboard(config, launch, latency), Totals(config, launch), 0
     for position, effect in enumerate(effects(config, memory, launch), 1):
         totals.add(effect)
         dispatcher.issue(effect)

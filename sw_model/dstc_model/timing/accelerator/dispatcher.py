@@ -32,7 +32,7 @@ from .machine import (
 _ANY = isa.ANY, isa.ANY, 0
 
 
-class Dispatcher:
+class Scoreboard:
     """What does not fit a queue's item goes into a row of the machine's tables."""
 
     def __init__(self, config: Config, launch: Launch, latency: int) -> None:
