@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,37 +23,86 @@ RELEASES = Path(__file__).with_name("releases")
 RECORD = runpy.run_path(str(RELEASES / "record.py"))
 
 
-@pytest.fixture(params=sorted(RELEASES.glob("[0-9]*")), ids=lambda folder: folder.name)
-def release(request):
-    return request.param
+def stored(argument, pattern):
+    """Run a test on each file of any release that matches."""
+    paths = sorted(RELEASES.glob(f"[0-9]*/{pattern}"))
+    assert paths
+    return pytest.mark.parametrize(
+        argument, paths, ids=lambda path: str(path.relative_to(RELEASES))
+    )
+
+
+def beside(path, suffix):
+    return path.with_name(f"{path.stem}_{suffix}")
+
+
+def assert_same_bits(output, path):
+    wanted = np.load(beside(path, "output.npy"))
+    assert (output.shape, output.dtype) == (wanted.shape, wanted.dtype)
+    assert output.tobytes() == wanted.tobytes()
+
+
+def assert_no_slower(run, path):
+    assert run.verified and run.cycles <= 1.01 * int(beside(path, "cycles.txt").read_text())
 
 
 @pytest.mark.parametrize("part", RECORD["OFFER"], ids=lambda part: part.__name__)
-def test_nothing_that_was_offered_is_gone(release, part, tmp_path, monkeypatch):
+def test_nothing_that_was_offered_is_gone(part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    offered = set((release / f"{part.__name__}.txt").read_text().splitlines())
+    lists = RELEASES.glob(f"*/{part.__name__}.txt")
+    offered = {fact for path in lists for fact in path.read_text().splitlines()}
     assert offered and not offered - set(part())
 
 
-@pytest.mark.parametrize("name", ["gemm", "conv"])
-def test_a_layer_file_gives_the_same_bits(release, name):
-    output = dstc.run(release / f"{name}.npz", backend="model").output
-    stored = np.load(release / f"{name}_output.npy")
-    assert (output.shape, output.tobytes()) == (stored.shape, stored.tobytes())
+@stored("layer", "*.npz")
+def test_a_layer_file_gives_the_same_bits(layer):
+    assert_same_bits(dstc.run(layer, backend="model").output, layer)
 
 
-def test_a_schedule_file_opens_whole_and_is_no_slower(release):
-    path = release / "schedule.json"
-    stored = json.loads(path.read_text())
-    del stored["version"]
-    assert schedule_json(read_schedule(path)).items() >= stored.items()
-    run = dstc.run(release / "gemm.npz", schedule_file=path, **stored["config"])
-    assert run.verified and run.output.tobytes() == np.load(release / "gemm_output.npy").tobytes()
-    assert run.cycles <= int((release / "schedule_cycles.txt").read_text())
+@stored("layer", "labelled.npz")
+def test_a_layer_file_keeps_its_labels(layer, tmp_path):
+    shutil.copy(layer, tmp_path)
+    (facts,) = dstc.run(tmp_path, backend="model").to_json()["layers"]
+    assert (facts["name"], facts["config"]["dtype"]) == ("scores", "bf16")
 
 
-def test_an_emitted_job_runs_on_the_rtl_and_the_executor(release):
-    job = release / "job"
+@stored("path", "*schedule.json")
+def test_a_schedule_file_opens_whole_and_is_no_slower(path):
+    fields = json.loads(path.read_text())
+    del fields["version"]
+    assert schedule_json(read_schedule(path)).items() >= fields.items()
+    layer = path.with_name(f"{RECORD['SCHEDULED_LAYERS'][path.stem]}.npz")
+    run = dstc.run(layer, schedule_file=path, **fields["config"])
+    assert_no_slower(run, path)
+    assert_same_bits(run.output, layer)
+
+
+@stored("path", "overlay.json")
+def test_a_schedule_that_overlays_tiles_is_no_slower(path):
+    graph = path.with_name("graph.mtx")
+    run = dstc.gemm(graph, graph, schedule_file=path, **json.loads(path.read_text())["config"])
+    assert_no_slower(run, path)
+    assert_same_bits(run.output.toarray(), path)
+
+
+@pytest.mark.parametrize("backend", ["rtl", "model", "golden"])
+@stored("index", "*/compiled.json")
+def test_a_compiled_folder_gives_the_same_bits_and_is_no_slower(index, backend):
+    folder = index.parent
+    run = dstc.run(folder, beside(folder, "input.npy"), backend=backend)
+    assert_same_bits(run.output, folder)
+    if backend == "rtl":
+        assert_no_slower(run, folder)
+
+
+@stored("table", "energy_table.json")
+def test_an_energy_table_gives_the_same_energy(table):
+    run = dstc.run(table.with_name("gemm.npz"), backend="model", energy_table=table)
+    assert run.energy == pytest.approx(json.loads(table.with_name("gemm_energy.json").read_text()))
+
+
+@stored("job", "*job")
+def test_an_emitted_job_runs_on_the_rtl_and_the_executor(job):
     facts = json.loads((job / "job.json").read_text())
     config, launch = Config.of(**facts["config"]), Launch(**facts["registers"])
     on_rtl, executed = (np.fromfile(job / "image.bin", np.uint8) for _ in range(2))

@@ -1,6 +1,7 @@
 """What a release offers and stores. `python record.py FOLDER`, run on a release, keeps both.
 
 Each part of the offer is a set of one-line facts, which every later release must still hold.
+Each stored file has what the release made of it beside it: NAME_output.npy and NAME_cycles.txt.
 """
 
 import argparse
@@ -17,6 +18,10 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import onnx
+import scipy.io
+from ml_dtypes import bfloat16
+from scipy.sparse import coo_array
 
 import dstc
 from dstc.cli import main
@@ -24,6 +29,7 @@ from dstc_model.config import HardwareOptions
 
 CORE = {"array": "2x2", "tile": 8}
 ACCELERATOR = CORE | {"top": "accelerator", "window": 4, "scratchpad": 8}
+INTEGER_ACCELERATOR = ACCELERATOR | {"dtype": "uint8", "pack": 2, "bus": 64}
 
 
 def python():
@@ -84,13 +90,16 @@ def _takes(name, action):
 def json_keys():
     _write_inputs()
     core, model = "--array 2x2 --tile 8", "--backend model"
+    accelerator = f"{core} --window 4 --scratchpad 8"
     tiny = "--array 2x2 --dtype int8"
     for command in (
         f"gemm a.npy a.npy {model}",
-        f"gemm a.npy a.npy {core} --top accelerator --window 4 --scratchpad 8",
+        f"gemm a.npy a.npy --top accelerator {accelerator}",
         f"conv x.npy x.npy {model}",
         f"run net.csv {model}",
         f"run net.onnx --input a.npy {model}",
+        f"compile split.onnx -o compiled --input a.npy {accelerator}",
+        "run compiled --input a.npy",
         "tune a.npy a.npy",
         f"compare 8x8x8 {model} --no-area",
         f"sweep 8x8x8 {model} --no-area --jobs 1",
@@ -103,7 +112,8 @@ def json_keys():
         words = [word.replace("_", " ") for word in command.split()]
         with redirect_stdout(io.StringIO()) as printed:
             main([*words, "--json"])
-        yield from _keys(words[0], json.loads(printed.getvalue()))
+        name = "run compiled" if words[:2] == ["run", "compiled"] else words[0]
+        yield from _keys(name, json.loads(printed.getvalue()))
 
 
 def _keys(path, value):
@@ -118,16 +128,20 @@ def _keys(path, value):
 
 
 def _write_inputs():
-    import onnx
-
     np.save("a.npy", np.eye(4, dtype=np.float32))
     np.save("x.npy", np.ones((1, 1, 2, 2)))
     Path("net.csv").write_text("Layer,M,N,K\ng,4,4,4\n")
     Path("nest.py").write_text("for i in range(1, N):\n    a[i] = a[i - 1]\n")
-    text = "g (float[4,4] x) => (float[4,4] z) { y = MatMul(x, x) z = Relu(y) }"
-    onnx.save(
-        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), "net.onnx"
-    )
+    square = "(float[4,4] x) => (float[4,4] z)"
+    onnx.save(_model(square + "{ y = MatMul(x, x) z = Relu(y) }", {}), "net.onnx")
+    weights = {"w": np.eye(4, dtype=np.float32)}
+    onnx.save(_model(square + "{ y = MatMul(x, w) z = Abs(y) }", weights), "split.onnx")
+
+
+def _model(graph, weights):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in weights.items())
+    return model
 
 
 def hardware():
@@ -146,36 +160,124 @@ def hardware():
         yield from (f"{name}: {line.strip()}" for line in body.splitlines() if "0" in line)
 
 
-OFFER = python, flags, json_keys, hardware
+def runtime():
+    """The C runtime's functions, and each struct's and enum's members in their places."""
+    _write_inputs()
+    dstc.compile("split.onnx", "compiled", **ACCELERATOR)
+    header = re.sub(r"/\*.*?\*/", "", Path("compiled/dstc_runtime.h").read_text(), flags=re.S)
+    header = " ".join(header.split())
+    yield from re.findall(r"\w+ dstc_rt_\w+\(.*?\);", header)
+    for kind, body, name in re.findall(r"typedef (struct|enum) {(.*?)} (\w+);", header):
+        members = filter(None, map(str.strip, body.split(";" if kind == "struct" else ",")))
+        yield from (f"{name} has {member} in place {n}" for n, member in enumerate(members))
+    yield from re.findall(r"#define DSTC_MODEL_\w+", Path("compiled/dstc_model.h").read_text())
 
 
-def store(folder):
-    """Layer files with their outputs, a schedule with its cycles, and an emitted job."""
+OFFER = python, flags, json_keys, hardware, runtime
+
+RANDOM = np.random.default_rng(0)
+
+
+def draw(*shape, dtype=np.float16, density=0.4):
+    return (RANDOM.normal(size=shape) * (RANDOM.random(shape) < density)).astype(dtype)
+
+
+def store_layers(folder):
+    """Layer files of each version, schedules for them, and emitted jobs."""
     from dstc.files.layers import write_layer
     from dstc_model.workloads import Conv, Gemm
-
-    random = np.random.default_rng(0)
-
-    def draw(*shape, dtype=np.float16):
-        return (random.normal(size=shape) * (random.random(shape) < 0.4)).astype(dtype)
 
     product = Gemm(draw(20, 24), draw(24, 12), draw(20, 12, dtype=np.float32))
     geometry = (2, 1), (1, 0, 2, 1), (1, 2), 2
     convolution = Conv(draw(1, 4, 6, 7), draw(6, 2, 3, 2), draw(6, dtype=np.float32), *geometry)
-    for name, workload in ("gemm", product), ("conv", convolution):
-        write_layer(folder / f"{name}.npz", workload)
-        dstc.run(folder / f"{name}.npz", output=folder / f"{name}_output.npy", backend="model")
-    tuning = dstc.tune(folder / "gemm.npz", output=folder / "schedule.json", **CORE)
-    assert tuning.gain > 1
-    (folder / "schedule_cycles.txt").write_text(f"{tuning.cycles}\n")
+    write_layer(folder / "gemm.npz", product)
+    write_layer(folder / "conv.npz", convolution)
+    write_layer(folder / "narrow.npz", Gemm(draw(64, 24, density=0.15), draw(24, 1, density=1)))
+    labelled = Gemm(draw(9, 12, dtype=bfloat16), draw(12, 10, dtype=bfloat16))
+    write_layer(folder / "labelled.npz", labelled, name="scores", has_weights=False)
+    for path in folder.glob("*.npz"):
+        dstc.run(path, output=folder / f"{path.stem}_output.npy", backend="model")
+
+    assert dstc.tune(folder / "gemm.npz", output=folder / "schedule.json", **CORE).gain > 1
+    version_2 = {"version": 2, "config": ACCELERATOR}
+    folded = version_2 | {"mnk": [64, 1, 24], "fold": "columns", "parts": 2}
+    (folder / "folded_schedule.json").write_text(json.dumps(folded) + "\n")
+    for schedule, layer in SCHEDULED_LAYERS.items():
+        path = folder / f"{schedule}.json"
+        design = json.loads(path.read_text())["config"]
+        run = dstc.run(folder / f"{layer}.npz", schedule_file=path, **design)
+        (folder / f"{schedule}_cycles.txt").write_text(f"{run.cycles}\n")
+
+    overlay = folder / "overlay.json"
+    overlay.write_text(json.dumps(version_2 | {"mnk": [40, 40, 40], "overlay": True}) + "\n")
+    scipy.io.mmwrite(
+        graph := folder / "graph.mtx", coo_array(draw(40, 40, dtype=float, density=0.02))
+    )
+    run = dstc.gemm(graph, graph, schedule_file=overlay, **ACCELERATOR)
+    np.save(folder / "overlay_output.npy", run.output.toarray())
+    (folder / "overlay_cycles.txt").write_text(f"{run.cycles}\n")
+
     dstc.run(folder / "conv.npz", emit=folder / "job", **ACCELERATOR)
+    a, b = (RANDOM.integers(0, 9, shape) for shape in [(20, 24), (24, 12)])
+    dstc.gemm(a * 28, b - 4, emit=folder / "integer_job", **INTEGER_ACCELERATOR)
+    assert "version=2" in (folder / "integer_job" / "program.s").read_text()
+
+
+SCHEDULED_LAYERS = {"schedule": "gemm", "folded_schedule": "narrow"}
+
+# Its host nodes, Abs and Neg, are exact on every processor. Abs splits it into two parts.
+FLOAT_NETWORK = """(float[1,3,9,10] x) => (float[1,5] y) {
+    a = Conv<strides=[2,2], pads=[1,1,1,1]>(x, first, bias)
+    b = Relu(a)
+    c = Conv<group=10, pads=[1,1,1,1]>(b, depthwise)
+    d = Abs(c)
+    e = Conv(d, pointwise)
+    f = Add(e, b)
+    g = MaxPool<kernel_shape=[2,2]>(f)
+    h = AveragePool<kernel_shape=[2,2], strides=[2,2]>(g)
+    i = Flatten(h)
+    j = Gemm(i, dense, offsets)
+    y = Neg(j)
+}"""
+QUANTISED_NETWORK = FLOAT_NETWORK.replace("Abs", "Relu")
+
+
+def store_compiled(folder):
+    """A float and a quantised compiled folder, each with an input."""
+    from dstc.tests.random_models import quantise
+
+    shapes = {"first": (10, 3, 3, 3), "bias": (10,), "depthwise": (10, 1, 3, 3)}
+    shapes |= {"pointwise": (10, 10, 1, 1), "dense": (40, 5), "offsets": (5,)}
+    weights = {name: draw(*shape, dtype=np.float32, density=0.6) for name, shape in shapes.items()}
+    x = draw(1, 3, 9, 10, dtype=np.float32, density=0.7)
+    onnx.save(_model(FLOAT_NETWORK, weights), "float.onnx")
+    quantise(_model(QUANTISED_NETWORK, weights), Path("quantised.onnx"), x, per_channel=True)
+    for name, design, parts in ("float", ACCELERATOR, 2), ("quantised", INTEGER_ACCELERATOR, 1):
+        facts = dstc.compile(f"{name}.onnx", folder / name, **design)
+        assert len(facts["parts"]) == parts and facts["host_nodes"]
+        np.save(folder / f"{name}_input.npy", x)
+        run = dstc.run(folder / name, x, output=folder / f"{name}_output.npy")
+        assert run.verified and len(np.unique(run.output)) == run.output.size
+        (folder / f"{name}_cycles.txt").write_text(f"{run.cycles}\n")
+
+
+def store_energy(folder):
+    """The release's table, cut down to one core, and the energy that it gives a layer."""
+    from dstc.files.energy import read_energy_table, table_text
+
+    table = json.loads(table_text(read_energy_table()))
+    table["cores"] = table["cores"][:1]
+    (path := folder / "energy_table.json").write_text(json.dumps(table, indent=1) + "\n")
+    run = dstc.run(folder / "gemm.npz", backend="model", energy_table=path)
+    (folder / "gemm_energy.json").write_text(json.dumps(run.energy, indent=1) + "\n")
 
 
 if __name__ == "__main__":
     kept = Path(sys.argv[1]).absolute()
     kept.mkdir()
-    store(kept)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for store in store_layers, store_compiled, store_energy:
+            store(kept)
         for part in OFFER:
             facts = sorted(set(part()))
             (kept / f"{part.__name__}.txt").write_text("".join(f"{fact}\n" for fact in facts))
