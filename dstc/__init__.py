@@ -3,9 +3,7 @@
 Each is imported when first used, so that a command loads only the libraries that it needs.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from dstc_model.errors import DstcError, DstcWarning, InputError, ToolError, VerificationError
@@ -69,19 +67,11 @@ _HOMES = {
 """Any other name has a module of its own in `api`."""
 
 
-class _Package(ModuleType):
-    def __getattr__(self, name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'dstc' has no attribute {name!r}")
-        return getattr(import_module(_HOMES.get(name, f"dstc.api.{name}")), name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        # Python binds a subpackage when it is imported, and `legal/` would hide the function.
-        if not (name in __all__ and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *__all__})
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'dstc' has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, f"dstc.api.{name}")), name)
 
 
-sys.modules[__name__].__class__ = _Package
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,6 +1,7 @@
 """What is imported when, and the help of commands and functions."""
 
 import inspect
+import pkgutil
 import pydoc
 import re
 import subprocess
@@ -54,16 +55,9 @@ assert main("tune layer.npz --top accelerator".split()) == 0
     assert not loaded_by(code, tmp_path) & HARDWARE
 
 
-@pytest.mark.parametrize("first", ["import dstc.legal", "import dstc; dstc.legal"])
-def test_legal_is_the_function_whatever_came_first(first):
-    code = f"""
-{first}
-import dstc.legal, dstc.api.legal
-from dstc import legal
-assert dstc.legal is legal is dstc.api.legal.legal
-assert legal("for i in range(N):\\n    a[i] = 0\\n")["legal"]
-"""
-    assert "islpy" not in loaded_by("import dstc") and "dstc" in loaded_by(code)
+def test_no_submodule_hides_a_public_name():
+    """Python binds a submodule in its package when it is imported."""
+    assert not {module.name for module in pkgutil.iter_modules(dstc.__path__)} & set(dstc.__all__)
 
 
 def test_an_unknown_name_is_an_attribute_error():
