@@ -7,6 +7,10 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pytest
+
+from dstc_model.jit import jit
 from dstc_synth import tools
 
 ROOT = Path(__file__).parents[2]
@@ -24,12 +28,22 @@ print(run.cycles, dstc.area(**tiny), run_top(Config.of(**tiny), "icarus", only="
 """
 LOOP = """
 from dstc_model.jit import jit
+from other import FACTOR, same
 
 @jit
-def double(x):
-    return 2 * x
+def scale(x):
+    return FACTOR * same(x)
 
-print(double(21), len(double.stats.cache_hits))
+print(scale(21))
+"""
+OTHER = """
+from dstc_model.jit import jit
+
+FACTOR = 2
+
+@jit
+def same(x):
+    return x
 """
 
 
@@ -55,24 +69,51 @@ def test_a_cache_with_a_space_and_every_file_cut_in_half(tmp_path):
     assert python("-c", EVERY_KIND_OF_BUILD, **variables) == first
 
 
-def test_numbas_cache_is_mended(tmp_path):
+@pytest.fixture
+def loop(tmp_path):
+    """Runs LOOP, and gives its result and whether that came from the cache without compiling."""
     (tmp_path / "loop.py").write_text(LOOP)
+    (tmp_path / "other.py").write_text(OTHER)
 
-    def run():
-        return python(tmp_path / "loop.py", NUMBA_CACHE_DIR=tmp_path / "numba")
+    def run(**variables):
+        variables = {"NUMBA_CACHE_DIR": tmp_path / "numba", "NUMBA_DEBUG_CACHE": 1} | variables
+        printed = python("-B", tmp_path / "loop.py", **variables)
+        return int(printed.split()[-1]), "data loaded" in printed
 
-    assert run() == "42 0\n"
+    return run
+
+
+def test_numbas_cache_is_mended(loop, tmp_path):
+    assert loop() == (42, False)
     for kind in "*.nbc", "*.nbi":
         cut_in_half(tmp_path / "numba", kind)
-        assert [run(), run()] == ["42 0\n", "42 1\n"]
+        assert [loop(), loop()] == [(42, False), (42, True)]
 
 
-def test_loops_compile_where_numba_can_write_nowhere(tmp_path):
-    (tmp_path / "loop.py").write_text(LOOP)
+def test_a_loop_is_compiled_again_when_what_it_imports_changes(loop, tmp_path):
+    assert loop() == (42, False)
+    (tmp_path / "other.py").write_text(OTHER.replace("return x", "return x + 1"))
+    assert loop() == (44, False)
+    (tmp_path / "other.py").write_text(OTHER.replace("FACTOR = 2", "FACTOR = 3"))
+    assert loop() == (63, False)
+
+
+def test_a_loop_that_raises_is_not_run_again():
+    @jit
+    def count_and_fail(calls):
+        calls[0] += 1
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        count_and_fail(calls := np.zeros(1))
+    assert calls[0] == 1
+
+
+def test_loops_compile_where_numba_can_write_nowhere(loop, tmp_path):
     blocked = tmp_path / "__pycache__"
     blocked.touch()  # not even root can make a folder in a file
     variables = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), blocked)
-    assert python(tmp_path / "loop.py", **variables) == "42 0\n"
+    assert loop(**variables) == (42, False)
 
 
 def files_that_match(pattern, *globs):
