@@ -12,16 +12,16 @@ from .logic import named, split_lowest
 class Pipeline:
     """Fields are attributes, always of the latest stage, and travel on until nothing reads them.
 
-    A stage moves whenever the next one has room, so bubbles close up.
+    A stage moves whenever the next one has room, so bubbles close up. Arrays become lists.
     """
 
     def __init__(self, m: Module, source: stream.Interface) -> None:
-        self._m, self._stage = m, 0
+        self._m, self._stage, self._checked = m, 0, 0
         self._valid: Value = source.valid
         self._ready: Any = source.ready
         self._fields: dict[str, Any] = {}
         if isinstance(source.p, data.View):
-            self._fields = {name: source.p[name] for name, _ in source.p.shape()}
+            self._fields = {name: _listed(source.p[name]) for name, _ in source.p.shape()}
 
     def __getattr__(self, name: str) -> Any:
         return self._fields[name]
@@ -79,6 +79,20 @@ class Pipeline:
         self._m.d.comb += self._ready.eq(ready)
         return self._valid
 
+    def into(self, sink: stream.Interface) -> None:
+        """End in a stream, whose payload takes the fields of the same names."""
+        for name, _ in sink.p.shape():
+            port, value = _listed(sink.p[name]), self._fields[name]
+            pairs = zip(port, value, strict=True) if isinstance(port, list) else [(port, value)]
+            self._m.d.comb += [target.eq(each) for target, each in pairs]
+        self._m.d.comb += sink.valid.eq(self.end(sink.ready))
+
+    def check_stages(self, declared: int) -> None:
+        """Raise unless so many stages were added since the last check: a model counts on them."""
+        added, self._checked = self._stage - self._checked, self._stage
+        if added != declared:
+            raise ValueError(f"{added} stages were built where config/queues.py has {declared}")
+
     def _signal(self, name: str) -> Signal:
         return Signal(name=f"s{self._stage}_{name}")
 
@@ -90,14 +104,26 @@ class Pipeline:
         return held
 
 
-class Stage(wiring.Component):
-    """A `Pipeline` of one stage as a block of its own, which the area report lists apart."""
+def _listed(field: Any) -> Any:
+    shape = field.shape()
+    return [field[n] for n in range(shape.length)] if isinstance(shape, data.ArrayLayout) else field
+
+
+class StreamBlock(wiring.Component):
+    """A block that takes the stream `i` and gives the stream `o`, beside any other ports."""
 
     i: stream.Interface
     o: stream.Interface
 
+    def __init__(self, i: data.Layout, o: data.Layout, **ports: wiring.Member) -> None:
+        super().__init__({"i": In(stream.Signature(i)), "o": Out(stream.Signature(o)), **ports})
+
+
+class Stage(StreamBlock):
+    """A `Pipeline` of one stage as a block of its own, which the area report lists apart."""
+
     def __init__(self, layout: data.Layout) -> None:
-        super().__init__({"i": In(stream.Signature(layout)), "o": Out(stream.Signature(layout))})
+        super().__init__(layout, layout)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -106,6 +132,15 @@ class Stage(wiring.Component):
         p.register(held=Value.cast(self.i.p))
         m.d.comb += [self.o.p.eq(p.held), self.o.valid.eq(p.end(self.o.ready))]
         return m
+
+
+def staged(m: Module, name: str, source: Any, count: int) -> Any:
+    """The far end of so many `Stage`s that `source` fills."""
+    for number in range(count):
+        m.submodules[f"{name}_{number}"] = stage = Stage(source.p.shape())
+        wiring.connect(m, source, stage.i)
+        source = stage.o
+    return source
 
 
 def queued(m: Module, name: str, source: Any, depth: int) -> stream.Interface:

@@ -28,7 +28,7 @@ from dstc_model.schedule.plan import Arrangement
 from dstc_model.timing.accelerator import estimate
 from dstc_model.workloads import Conv, Gemm
 from dstc_synth.export.verilog import top_verilog
-from dstc_verif.accelerator import directed, jobs, stirring
+from dstc_verif.accelerator import coverage_programs, directed, jobs
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.trials import trials
@@ -131,7 +131,7 @@ def test_one_program_reads_no_weights_for_activations_that_are_zero(accelerator)
     steps_a_line = LINE_BYTES // config.dtype.operand.itemsize // config.tile
     ones = np.ones(8 * steps_a_line, config.dtype.operand)
     some = ones * np.isin(np.arange(len(ones)) // steps_a_line, (2, 3, 7))
-    (dense, launch), *others = (directed.sieved(config, x) for x in (ones, some, 0 * ones))
+    (dense, launch), *others = (directed.filtered(config, x) for x in (ones, some, 0 * ones))
     weights = decode(dense[launch.program + 16 :][:16].tobytes()).address
     for image, _ in (dense, launch), *others:
         assert np.array_equal(image[weights:], dense[weights:])
@@ -219,7 +219,7 @@ def test_programs_at_any_place_and_with_any_bit_flipped(accelerator):
 
 
 def test_slabs_of_many_runs_wait_for_room_in_the_loaders_queue():
-    job = stirring.in_many_runs(np.random.default_rng(0), ROOMY_ACCELERATOR)
+    job = coverage_programs.in_many_runs(np.random.default_rng(0), ROOMY_ACCELERATOR)
     with CompiledAccelerator(ROOMY_ACCELERATOR) as accelerator:
         outcome, _ = run_checked(accelerator, *job)
     assert outcome.fault is Fault.NONE

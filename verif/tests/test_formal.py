@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from amaranth import Cat, Signal
 
-from dstc_hw.accelerator.axi import Master
+from dstc_hw.accelerator.bus.axi import Master
 from dstc_hw.arithmetic import Adder
 from dstc_hw.core.control import TileControl
 from dstc_hw.core.decoder import Decoder

@@ -19,7 +19,7 @@ from dstc_verif.benches import cover
 from dstc_verif.benches.suite import run_top
 from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, soak
 from dstc_verif.signoff import __main__ as runner
-from dstc_verif.signoff.faults import TOP, Design
+from dstc_verif.signoff.faults import TOP, FaultInjector
 from dstc_verif.signoff.mutant_programs import KNOWN_CYCLES, check_timing
 from dstc_verif.signoff.mutants import Fate
 from dstc_verif.sim.designs import small
@@ -79,7 +79,7 @@ def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path, monkeypatch):
     fates = mutants.judge(target, seed=1)
     killed = [fault for fault in fates if fates[fault] is Fate.KILLED]
     assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
-    design = Design(export(FlatPorts(target.design(target.config)), TOP), tmp_path)
+    design = FaultInjector(export(FlatPorts(target.design(target.config)), TOP), tmp_path)
     assert not any(design.harmless_in_block(f) or design.harmless_in_context(f) for f in killed)
 
 
@@ -90,7 +90,7 @@ def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):
         always @(posedge clk) begin one <= x & y; other <= x & ~y; end
         assign z = one & other | x;
     endmodule"""
-    design = Design(verilog, tmp_path)
+    design = FaultInjector(verilog, tmp_path)
     on_the_or = [f for f in design.faults(TOP, 100, seed=1) if "-cell $or" in f.command]
     verdicts = {re.search(r"-mode (\w+).*-port (\w)", f.command).groups(): f for f in on_the_or}
     harmless = [key for key, fault in verdicts.items() if design.harmless_in_block(fault)]
@@ -109,7 +109,7 @@ def test_the_prover_looks_past_flip_flops_and_out_of_the_block(tmp_path):
         {TOP}_block block(clk, x, y, 1'b0, inner);
         assign z = inner | y;
     endmodule"""
-    design = Design(verilog, tmp_path)
+    design = FaultInjector(verilog, tmp_path)
     faults = [
         f for f in design.faults(f"{TOP}_block", 100, seed=1) if "-cell $and" not in f.command
     ]

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 from dstc_model.config import Config
 from dstc_model.isa.registers import Fault
 
-from .axi import Master, master_signature
-from .control import LITE, Registers
+from .bus.axi import Master, master_signature
+from .bus.registers import LITE, Registers
 from .datapath import Datapath
 
 
@@ -29,7 +29,7 @@ class Accelerator(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, config = Module(), self._config
-        stopped, abandoned = Signal(init=1), Signal()
+        stopped = Signal(init=1)
         m.submodules.registers = registers = Registers(config)
         m.submodules.master = master = Master(config.bus)
         m.submodules.datapath = datapath = ResetInserter(stopped)(Datapath(config))
@@ -44,13 +44,12 @@ class Accelerator(wiring.Component):
             master.base.eq(registers.base),
             master.flush.eq(stopped),
         ]
+        self._count(m, registers, datapath, stopped)
+        self._start_and_stop(m, registers, master, datapath, stopped)
+        return m
 
-        command, status, events, axi = (
-            registers.command,
-            registers.status,
-            registers.events,
-            self.m_axi,
-        )
+    def _count(self, m: Module, registers: Registers, datapath: Datapath, stopped: Signal) -> None:
+        events, axi, beat_bytes = registers.events, self.m_axi, self._config.bus // 8
         with m.If(~stopped):
             m.d.sync += registers.position.eq(datapath.position)
             m.d.comb += events.cycles.eq(1)
@@ -58,12 +57,14 @@ class Accelerator(wiring.Component):
                 events[name].eq(datapath.events[name]) for name, _ in datapath.events.shape()
             ]
         m.d.comb += [
-            events.bytes_read.eq(Mux(axi.rvalid & axi.rready, config.bus // 8, 0)),
-            events.bytes_written.eq(
-                Mux(axi.wvalid & axi.wready & axi.wstrb[0], config.bus // 8, 0)
-            ),
+            events.bytes_read.eq(Mux(axi.rvalid & axi.rready, beat_bytes, 0)),
+            events.bytes_written.eq(Mux(axi.wvalid & axi.wready & axi.wstrb[0], beat_bytes, 0)),
         ]
 
+    def _start_and_stop(
+        self, m: Module, registers: Registers, master: Master, datapath: Datapath, stopped: Signal
+    ) -> None:
+        command, status, abandoned = registers.command, registers.status, Signal()
         with m.If(command.acknowledge):
             m.d.sync += status.done.eq(0)
         with m.If(~status.busy):
@@ -76,4 +77,3 @@ class Accelerator(wiring.Component):
             m.d.sync += [status.busy.eq(0), status.done.eq(~abandoned)]
         with m.If(command.reset):
             m.d.sync += [status.done.eq(0), status.fault.eq(0), stopped.eq(1), abandoned.eq(1)]
-        return m

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from dstc_hw.logic import transfer
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
+from dstc_model.config.queues import DISPATCH_STAGES
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.activation import unbounded
 from dstc_model.isa.memory import LINE_BYTES, store_lines
@@ -66,6 +67,7 @@ class Dispatcher(wiring.Component):
         p = Pipeline(m, self.instruction)
         p.register()
         p.register(fault=self._check(m, p.word, p.error))
+        p.check_stages(DISPATCH_STAGES)
         issue, in_tile, with_c, pooling = Signal(), Signal(), Signal(), Signal()
         valid, opcode = p.end(issue), p.word[: isa.OPCODE_BITS]
 
@@ -170,7 +172,7 @@ class Dispatcher(wiring.Component):
                 copy(load, isa.Load)
             with m.Case(isa.LoadIf.opcode):
                 copy(load, isa.LoadIf)
-                m.d.comb += [load.pad.eq(isa.Pad.B), load.sieved.eq(1)]
+                m.d.comb += [load.pad.eq(isa.Pad.B), load.filtered.eq(1)]
             with m.Case(isa.LoadC.opcode):
                 copy(load, isa.LoadC)
                 m.d.comb += load.c.eq(1)

@@ -27,10 +27,14 @@ def ram(m: Module, name: str, shape: Any, depth: int, **write: Any) -> tuple[Any
     return cells.write_port(**write), cells.read_port()
 
 
+def value_places(config: Config, pad: Pad) -> int:
+    return capacity(config, pad).lines * LINE_BITS // config.dtype.bits
+
+
 def _shapes(config: Config) -> dict[str, tuple[Any, Any]]:
     """The address and the contents of each RAM, wide enough for the largest scratchpad."""
     rows, lines = capacity(config, Pad.B)
-    values = range(lines * LINE_BITS // config.dtype.bits)
+    values = range(value_places(config, Pad.B))
     return {
         "slot": (SLOT_BITS, data.StructLayout({"blocks": SLAB_BLOCKS, "row": range(rows)})),
         "row": (range(rows), data.StructLayout({"bitmaps": block_bits(config), "value": values})),
@@ -53,6 +57,11 @@ def look_signature(config: Config) -> wiring.Signature:
     return wiring.Signature(
         {name: Out(_port(1, *shapes[name], In)) for name in ("slot", "row", "value")}
     )
+
+
+def look_port(config: Config, name: str) -> wiring.Member:
+    """The reader's side of the same RAM in each scratchpad."""
+    return look_signature(config).members[name].array(len(Pad))
 
 
 def _port(enables: int, address: Any, contents: Any, flow: Any) -> wiring.Signature:

@@ -26,7 +26,7 @@ LAUNCH = data.StructLayout(dict.fromkeys(Launch._fields, ADDRESS_BITS))
 LOAD = data.StructLayout(
     {
         "c": 1,
-        "sieved": 1,
+        "filtered": 1,
         "pad": 2,
         "slot": SLOT_BITS,
         "address": LINE_ADDRESS_BITS,

@@ -36,7 +36,7 @@ class _Ordered(NamedTuple):
     skip: Value
 
 
-class _Added(NamedTuple):
+class _Unrounded(NamedTuple):
     total: Value
     """A carry, 24 bits, and the guard, round and sticky bits."""
     exponent: Value
@@ -49,7 +49,7 @@ class _Added(NamedTuple):
 def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
     ordered = _order(m, data.View(FP32, sum_), product, skip)
     added = _add(m, _Ordered(*held(m, ordered._asdict(), "ordered")))
-    return _round(m, _Added(*held(m, added._asdict(), "added")))
+    return _round(m, _Unrounded(*held(m, added._asdict(), "added")))
 
 
 def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Ordered:
@@ -79,7 +79,7 @@ def _order(m: Module, old: data.View, product: data.View, skip: Value) -> _Order
     )
 
 
-def _add(m: Module, x: _Ordered) -> _Added:
+def _add(m: Module, x: _Ordered) -> _Unrounded:
     large = Cat(Const(0, 3), x.large)
     small = named(m, shift_right_sticky(Cat(Const(0, 2), x.small), x.gap), "small")
     total = (large + Mux(x.subtract, ~Cat(small, 0), small) + x.subtract)[:28]
@@ -88,10 +88,10 @@ def _add(m: Module, x: _Ordered) -> _Added:
     size = Mux(negative, (small - large)[:27], total)
     cancelled = x.subtract & (large == small)  # which gives +0
     sign = Mux(x.special, x.sign, (x.sign ^ negative) & ~cancelled)
-    return _Added(size, x.exponent, sign, x.special, x.nan, x.skip)
+    return _Unrounded(size, x.exponent, sign, x.special, x.nan, x.skip)
 
 
-def _round(m: Module, x: _Added) -> Value:
+def _round(m: Module, x: _Unrounded) -> Value:
     """As in `fp32`, but no shift takes the exponent below 1. What is then short is subnormal."""
     carried, stays = x.total[-1], x.total[-2] | (x.exponent == 1)
     bits = Mux(carried, x.total, Mux(stays, x.total.shift_left(1), x.total.shift_left(2)))

@@ -8,30 +8,26 @@ two-way multiplexers do the work of a crossbar.
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.logic import named, select
-from dstc_hw.pipeline import Stage
+from dstc_hw.pipeline import Stage, StreamBlock
 from dstc_model.config import Config
 
 from .streams import step_layout
 
 
-class Decoder(wiring.Component):
+class Decoder(StreamBlock):
     """Moves each value to the slot of its bit. Latency 1, a step every cycle.
 
     Slots whose bit is clear hold anything.
     """
 
-    i: stream.Interface
-    o: stream.Interface
-
     def __init__(self, config: Config) -> None:
         self._config = config
-        steps = stream.Signature(step_layout(config))
-        super().__init__({"i": In(steps), "o": Out(steps)})
+        super().__init__(step_layout(config), step_layout(config))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -67,20 +63,12 @@ def located_layout(config: Config) -> data.StructLayout:
     return data.StructLayout({"a": piece, "b": piece})
 
 
-class Locator(wiring.Component):
+class Locator(StreamBlock):
     """Leaves the values packed and finds the position of each. Latency 1, a step every cycle."""
-
-    i: stream.Interface
-    o: stream.Interface
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        super().__init__(
-            {
-                "i": In(stream.Signature(step_layout(config))),
-                "o": Out(stream.Signature(located_layout(config))),
-            }
-        )
+        super().__init__(step_layout(config), located_layout(config))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

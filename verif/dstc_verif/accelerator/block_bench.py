@@ -12,7 +12,7 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
 from numpy.random import Generator
 
-from dstc_hw.accelerator.control import EVENT_BITS
+from dstc_hw.accelerator.bus.registers import EVENT_BITS
 from dstc_model.isa.instructions import WORD_BITS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch, pack, unpack
@@ -59,7 +59,7 @@ async def queue_keeps_order_from_empty_to_full(dut: Any) -> None:
         held.clear()
 
 
-class Host:
+class RegisterHost:
     """Unlike `AxiLiteMaster.write`, it sets any strobes, and leaves data in the other bytes."""
 
     def __init__(self, dut: Any) -> None:
@@ -88,7 +88,7 @@ class Host:
 
 @cocotb.test()
 async def registers_take_the_bytes_under_the_strobes(dut: Any) -> None:
-    host = await Host.started(dut)
+    host = await RegisterHost.started(dut)
     writable = dict.fromkeys(("base", *Launch._fields), -LINE_BYTES)
     writable |= {"length": -1, "interrupt": pack("interrupt", enable=1)}
     held = dict.fromkeys(writable, 0)
@@ -106,7 +106,7 @@ async def registers_take_the_bytes_under_the_strobes(dut: Any) -> None:
 @cocotb.test()
 async def registers_count_in_all_64_bits(dut: Any) -> None:
     """No simulation lasts until a counter's high word moves, so each is put just below a carry."""
-    host, width = await Host.started(dut), 2 * WORD_BITS
+    host, width = await RegisterHost.started(dut), 2 * WORD_BITS
 
     async def counters() -> list[int]:
         return [await host.bus.read_qword(offset) for offset in COUNTER_OFFSETS.values()]

@@ -124,7 +124,7 @@ def deepest(config: Config) -> tuple[Memory, Launch]:
     return laid_out(operands, bytes(len(products) * size), text)
 
 
-def sieved(config: Config, activations: Array) -> tuple[Memory, Launch]:
+def filtered(config: Config, activations: Array) -> tuple[Memory, Launch]:
     """A row of activations times weights that come by a LOADIF.
 
     The program, the weights and their places depend only on how many activations there are.

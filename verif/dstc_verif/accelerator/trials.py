@@ -11,7 +11,8 @@ from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import Launch
 
-from . import directed, jobs, stirring
+from . import coverage_programs as programs
+from . import directed, jobs
 from .checks import Expected, compare, expect
 from .compiled import CompiledAccelerator, Report
 from .networks import pooled_convolution
@@ -42,25 +43,25 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
     def anywhere(image: Memory, launch: Launch) -> Trial:
         *_, bus, expected = plain(image, launch)
         origin, base = sorted(LINE_BYTES * int(line) for line in random.integers(LINES, size=2))
-        expected = expected._replace(memory=stirring.moved(expected.memory, launch, origin)[0])
+        expected = expected._replace(memory=programs.moved(expected.memory, launch, origin)[0])
         bus |= {"origin": origin, "base": base}
-        return Trial(*stirring.moved(image, launch, origin), bus, expected)
+        return Trial(*programs.moved(image, launch, origin), bus, expected)
 
     for _ in range(count):
-        yield anywhere(*stirring.scattered(random, config))
+        yield anywhere(*programs.scattered(random, config))
         yield anywhere(*pooled_convolution(random, config))
         yield plain(*jobs.corrupted(random, config))
         conv = jobs.random_conv(random, config)
         for job in jobs.random_case(random, config).job, jobs.Case.of(conv, config).job:
             yield anywhere(job.image, job.launch)
     for _ in range(count // 2):
-        yield anywhere(*stirring.in_many_runs(random, config))
-        yield anywhere(*stirring.close_sums(random, config))
-        yield anywhere(*stirring.uneven_steps(random, config))
+        yield anywhere(*programs.in_many_runs(random, config))
+        yield anywhere(*programs.close_sums(random, config))
+        yield anywhere(*programs.uneven_steps(random, config))
     yield from (plain(*case[:2]) for case in directed.faulty(config).values())
-    for program in directed.deepest, directed.finishing, directed.rounding, stirring.every_slot:
+    for program in directed.deepest, directed.finishing, directed.rounding, programs.every_slot:
         yield anywhere(*program(config))
-    for cases in directed.with_a_reserved_bit(), stirring.with_a_bit_flipped(config):
+    for cases in directed.with_a_reserved_bit(), programs.with_a_bit_flipped(config):
         yield from (plain(*case) for case in cases)
-    for image, launch in chain(stirring.at_every_place(random), stirring.late_faults(config)):
+    for image, launch in chain(programs.at_every_place(random), programs.late_faults(config)):
         yield plain(image, launch)._replace(bus={"latency": 1})

@@ -17,7 +17,7 @@ from dstc_verif.sim.payloads import beat_payloads, step_payloads
 from . import cover
 from .launch import settings
 from .port_watcher import PortWatcher
-from .streams import PERIOD_NS, Sink, Source, reset, start_clock
+from .streams import PERIOD_NS, StreamSink, StreamSource, reset, start_clock
 
 
 class Bench:
@@ -25,9 +25,9 @@ class Bench:
         self.dut = dut
         self.config, self.extras = settings()
         self.random = np.random.default_rng(self.extras["seed"])
-        self.steps = Source(dut, "step", self.random, idling)
-        self.c = Source(dut, "c", self.random, idling)
-        self.d = Sink(dut, "d", ("index", "sums", "last"), self.random, pushing_back)
+        self.steps = StreamSource(dut, "step", self.random, idling)
+        self.c = StreamSource(dut, "c", self.random, idling)
+        self.d = StreamSink(dut, "d", ("index", "sums", "last"), self.random, pushing_back)
         start_clock(dut)
 
     async def reset(self) -> None:

@@ -15,7 +15,7 @@ from dstc_model.config.engines import group_of
 from dstc_verif.sim.payloads import Payload, pack
 
 from .launch import settings
-from .streams import PERIOD_NS, Sink, Source, reset, start_clock
+from .streams import PERIOD_NS, StreamSink, StreamSource, reset, start_clock
 
 
 async def _exchange(
@@ -44,7 +44,7 @@ async def _exchange(
     ports = [*flags, *(f"{side}_{field}" for side in "ab" for field in fields)]
     start_clock(dut)
     await _keeps_pace_and_resets(dut, steps[:4], random)
-    source, sink = Source(dut, "i", random, 0.3), Sink(dut, "o", ports, random, 0.3)
+    source, sink = StreamSource(dut, "i", random, 0.3), StreamSink(dut, "o", ports, random, 0.3)
     cocotb.start_soon(source.send(steps))
     got = await with_timeout(sink.receive(len(steps)), 10 * len(steps) * PERIOD_NS, "ns")
     await sink.expect_silence(3)
@@ -74,7 +74,7 @@ def _random_pack(random: Generator, config: Config) -> int:
 
 async def _keeps_pace_and_resets(dut: Any, steps: list[Payload], random: Generator) -> None:
     """A step a cycle; one is taken though the sink is not ready, and a reset drops it."""
-    source, sink = Source(dut, "i", random), Sink(dut, "o", (), random)
+    source, sink = StreamSource(dut, "i", random), StreamSink(dut, "o", (), random)
     await reset(dut)
     start = get_sim_time("ns")
     cocotb.start_soon(source.send(steps))

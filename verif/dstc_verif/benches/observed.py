@@ -12,7 +12,7 @@ from dstc_model.config.design import ADD_LATENCY, SUM_BITS
 from dstc_verif.sim.payloads import pack
 
 
-class MultiplyAdd(wiring.Component):
+class ObservedMultiplyAdd(wiring.Component):
     """`sum + a * b`, ADD_LATENCY - 1 cycles later, from both forms of the adder.
 
     With `skip` or a zero operand there is no product: `bypassed` is `sum`, and `added` is 0.

@@ -31,10 +31,10 @@ class _End:
         """Cycles in which this end kept a willing other end waiting."""
 
     def _port(self, suffix: str) -> Any:
-        return getattr(self._dut, f"{self._name}_{suffix}")
+        return getattr(self._dut, f"{self._name}_{suffix}" if suffix else self._name)
 
 
-class Source(_End):
+class StreamSource(_End):
     """Offers payloads. It idles with probability `pause`, and shows garbage meanwhile."""
 
     def __init__(self, dut: Any, name: str, random: Generator, pause: float = 0) -> None:
@@ -60,7 +60,7 @@ class Source(_End):
         self._valid.value = 0
 
 
-class Sink(_End):
+class StreamSink(_End):
     """Takes payloads, pushing back with probability `pause`, and holds the sender to the rules.
 
     An X or Z in `valid`, or in a valid payload, raises.

@@ -14,7 +14,7 @@ from dstc_synth.export.verilog import export, module_name, top_verilog
 
 from .fixtures import ArrayFixture, BufferFixture, LaneMergerFixture
 from .launch import launch
-from .observed import MultiplyAdd
+from .observed import ObservedMultiplyAdd
 
 JOBS = 4
 """How much random stimulus a bench adds to its directed cases."""
@@ -28,7 +28,7 @@ class BlockBench:
 
 
 BLOCKS = {
-    "multiply-add": BlockBench(MultiplyAdd, "multiply_add", "multiply_"),
+    "multiply-add": BlockBench(ObservedMultiplyAdd, "multiply_add", "multiply_"),
     "decoder": BlockBench(Decoder, "decoder", "decoder_"),
     "dealer": BlockBench(Dealer, "decoder", "dealer_"),
     "locator": BlockBench(Locator, "decoder", "locator_"),

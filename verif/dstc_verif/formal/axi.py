@@ -4,8 +4,8 @@ from typing import Any
 
 from amaranth import Cat, Signal, Value
 
-from dstc_hw.accelerator.axi import Master
-from dstc_hw.accelerator.control import Registers
+from dstc_hw.accelerator.bus.axi import Master
+from dstc_hw.accelerator.bus.registers import Registers
 from dstc_hw.logic import named
 from dstc_model.config import Config
 

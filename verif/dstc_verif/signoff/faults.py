@@ -12,7 +12,7 @@ from typing import Any
 from dstc_synth import tools
 
 from . import MAP_BANKS
-from .miter import Verdict, same_outputs
+from .miter import Equivalence, same_outputs
 
 TOP = "top"
 VERILATOR_FLAGS = "-Wno-fatal", "--no-assert"
@@ -41,7 +41,7 @@ def _size(cells: Iterable[Any]) -> int:
     return sum(len(bits) for ports in own for bits in ports)
 
 
-class Design:
+class FaultInjector:
     """Verilog whose top module is `TOP`, as word-level cells in `folder`."""
 
     def __init__(self, verilog: str, folder: Path) -> None:
@@ -73,12 +73,14 @@ class Design:
 
     def harmless_in_block(self, fault: Mutant) -> bool:
         """Whether ABC proves that no sequence of inputs shows the fault at its module's outputs."""
-        return self._verdict(fault, fault.module) is Verdict.SAME
+        return self._verdict(fault, fault.module) is Equivalence.SAME
 
     def harmless_in_context(self, fault: Mutant) -> bool:
         """The same for a module around it. Where ABC runs out of time, no larger one is tried."""
         verdicts = (self._verdict(fault, s) for s in (fault.module, *self._around(fault.module)))
-        return next((v for v in verdicts if v is not Verdict.DIFFERENT), None) is Verdict.SAME
+        return (
+            next((v for v in verdicts if v is not Equivalence.DIFFERENT), None) is Equivalence.SAME
+        )
 
     def _around(self, module: str) -> Iterator[str]:
         """Modules that hold every instance of `module`, from the inside outwards."""
@@ -90,7 +92,7 @@ class Design:
             case [_, *_]:
                 yield TOP
 
-    def _prove(self, fault: Mutant, scope: str) -> Verdict:
+    def _prove(self, fault: Mutant, scope: str) -> Equivalence:
         script = (
             f"{fault.command} -ctrl mutant 1 1",
             # Scratchpads become ports: they may answer anything, and must be asked the same.

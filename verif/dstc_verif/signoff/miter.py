@@ -14,35 +14,35 @@ PROOF_SECONDS = 30
 """Of processor time. A fault that needs more stays unproved."""
 
 
-class Verdict(Enum):
+class Equivalence(Enum):
     SAME = auto()
     DIFFERENT = auto()
     UNDECIDED = auto()
 
 
-def same_outputs(circuit: str, switch: str) -> Verdict:
+def same_outputs(circuit: str, switch: str) -> Equivalence:
     """For a circuit in ASCII AIGER whose input `switch` turns its fault on.
 
     If a fault changes no flip-flop either, both copies can read the sound one's. That leaves ABC
     only the logic before the fault to reason about, and so it is tried first.
     """
-    if _prove(_miter(circuit, switch, shared_state=True)) is Verdict.SAME:
-        return Verdict.SAME
+    if _prove(_miter(circuit, switch, shared_state=True)) is Equivalence.SAME:
+        return Equivalence.SAME
     return _prove(_miter(circuit, switch, shared_state=False))
 
 
-def _prove(miter: bytes) -> Verdict:
+def _prove(miter: bytes) -> Equivalence:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "miter.aig").write_bytes(miter)
         try:  # ABC's own limit covers only its last engine
             log = run_abc(["read miter.aig", "dprove -j -V 0"], Path(scratch), PROOF_SECONDS)
         except ToolError:
-            return Verdict.UNDECIDED
+            return Equivalence.UNDECIDED
     # ABC words its verdict in one way with flip-flops, and in another without.
     if re.search(r"^(Networks are equivalent|UNSATISFIABLE)", log, re.M):
-        return Verdict.SAME
+        return Equivalence.SAME
     different = re.search(r"^(Networks are not equivalent|SATISFIABLE)", log, re.M | re.I)
-    return Verdict.DIFFERENT if different else Verdict.UNDECIDED
+    return Equivalence.DIFFERENT if different else Equivalence.UNDECIDED
 
 
 def _miter(circuit: str, switch: str, shared_state: bool) -> bytes:

@@ -8,7 +8,7 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.errors import VerificationError
 from dstc_model.isa.registers import CAUSES
-from dstc_verif.accelerator import jobs, stirring
+from dstc_verif.accelerator import coverage_programs, jobs
 from dstc_verif.accelerator.checks import run_checked, run_job
 from dstc_verif.accelerator.compiled import CYCLES_AT_ONCE, CompiledAccelerator, build_from
 from dstc_verif.accelerator.trials import trials
@@ -32,7 +32,7 @@ def check_timing(design: CompiledAccelerator) -> None:
         for _ in range(RANDOM_JOBS)
     ]
     runs += [
-        run_checked(design, *stirring.uneven_steps(random, design.config), latency=1)[1]
+        run_checked(design, *coverage_programs.uneven_steps(random, design.config), latency=1)[1]
         for _ in range(UNEVEN_JOBS)
     ]
     cycles = tuple(sum(run.counters[f"{cause}_cycles"] for run in runs) for cause in CAUSES)

@@ -18,12 +18,12 @@ from dstc_model.config.engines import ENGINES
 from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import export
-from dstc_verif.benches.observed import MultiplyAdd, Observed
+from dstc_verif.benches.observed import Observed, ObservedMultiplyAdd
 from dstc_verif.benches.suite import JOBS
 from dstc_verif.sim.designs import small
 
 from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
-from .faults import TOP, Design, Mutant, block_of
+from .faults import TOP, FaultInjector, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
 SEED = 54360
@@ -43,7 +43,9 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True)
-class Target:
+class Subject:
+    """A design to mutate, and the bench that should notice."""
+
     design: Callable[[Config], wiring.Component]
     config: Config
     killer: Killer
@@ -51,23 +53,28 @@ class Target:
     """The blocks that an earlier target had in another form."""
 
 
-def _multiply_add(dtype: DType) -> Target:
+def _multiply_add(dtype: DType) -> Subject:
     blocks = "multiplier", "adder", "sorter", "normaliser"
-    return Target(MultiplyAdd, small(dtype=dtype), bench("multiply_add"), blocks)
+    return Subject(ObservedMultiplyAdd, small(dtype=dtype), bench("multiply_add"), blocks)
 
 
-def _core(config: Config, *again: str) -> Target:
-    return Target(lambda config: Observed(Core(config)), config, bench("core"), again)
+def _core(config: Config, *again: str) -> Subject:
+    return Subject(lambda config: Observed(Core(config)), config, bench("core"), again)
 
 
 TARGETS = (
     *map(_multiply_add, {dtype.circuits: dtype for dtype in DTYPES}.values()),
-    Target(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
-    Target(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
+    Subject(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
+    Subject(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
     *(_core(small(each, window=WINDOW)) for each in {e.circuit: e for e in ENGINES}.values()),
     _core(small(window=WINDOW, pack=4), "collector", "group store", "picker"),
-    Target(Accelerator, ROOMY_ACCELERATOR, accelerator_benches),
-    Target(Accelerator, OTHER_ACCELERATOR, accelerator_benches, ("storer", "master", "datapath")),
+    Subject(Accelerator, ROOMY_ACCELERATOR, accelerator_benches),
+    Subject(
+        Accelerator,
+        OTHER_ACCELERATOR,
+        accelerator_benches,
+        ("storer", "master", "datapath", "block finder"),
+    ),
 )
 """A block that several have is mutated in the first, and a shared circuit as its last engine."""
 
@@ -90,9 +97,9 @@ def sign_off(seed: int = SEED) -> Table:
     ]
 
 
-def judge(target: Target, seed: int, skip: Collection[str] = ()) -> dict[Mutant, Fate]:
+def judge(target: Subject, seed: int, skip: Collection[str] = ()) -> dict[Mutant, Fate]:
     with tempfile.TemporaryDirectory() as scratch:
-        design = Design(export(FlatPorts(target.design(target.config)), TOP), Path(scratch))
+        design = FaultInjector(export(FlatPorts(target.design(target.config)), TOP), Path(scratch))
         mutants = [
             mutant
             for module, size in design.modules.items()

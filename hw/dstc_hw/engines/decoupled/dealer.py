@@ -3,29 +3,25 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.core.decoder import Selector, sums_before
 from dstc_hw.core.streams import step_layout
 from dstc_hw.logic import encode, named, union
-from dstc_hw.pipeline import Pipeline
+from dstc_hw.pipeline import Pipeline, StreamBlock
 from dstc_model.config import Config
 
 from .slots import positions, slot_layout, tag_layout
 
 
-class Dealer(wiring.Component):
+class Dealer(StreamBlock):
     """Makes a slot of a pack. Latency 1, a pack every cycle. Unused entries hold anything."""
-
-    i: stream.Interface
-    o: stream.Interface
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        packs, slots = stream.Signature(step_layout(config)), stream.Signature(slot_layout(config))
-        super().__init__({"i": In(packs), "o": Out(slots)})
+        super().__init__(step_layout(config), slot_layout(config))
 
     def elaborate(self, platform: object) -> Module:
         m, config = Module(), self._config

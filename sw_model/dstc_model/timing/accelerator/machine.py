@@ -34,35 +34,37 @@ RING = 128
 """More items than a queue holds, and more instructions than a unit has open."""
 PER_LINE = LINE_BYTES // INSTRUCTION_BYTES
 MOST_STEPS, MOST_PASSES = 8 * SLAB_BLOCKS, 4
+_FIFO = _LINE_REGISTER = 1
+"""Cycles through an empty FIFO, and through the register where the master gathers a line."""
 
 
 def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int]]:
-    packing = config.pack > 1
+    walker = queues.walker_stages(config.pack)
 
     def stages(count: int) -> tuple[int, int]:
         return count, count
 
     return {
-        FETCHED: (queues.FETCH_QUEUE, 2),
-        DECODED: stages(2),
-        LOADS: (queues.LOAD_QUEUE, 1),
-        AWAITED: (queues.HEADERS_AHEAD, 1),
-        HEADERS: (queues.HEADERS_AHEAD, 1),
-        CHECKED: (1, 2),
-        TARGETS: (queues.SLABS_AHEAD, 1),
-        SLABS: (2, 3),
-        RUNS: (queues.RUNS_AHEAD, 4),
-        REQUEST: stages(1),
-        PURPOSES: (queues.OPEN_READS, 1),
+        FETCHED: (queues.FETCH_QUEUE, _LINE_REGISTER + _FIFO),
+        DECODED: stages(queues.DISPATCH_STAGES),
+        LOADS: (queues.LOAD_QUEUE, _FIFO),
+        AWAITED: (queues.HEADERS_AHEAD, _FIFO),
+        HEADERS: (queues.HEADERS_AHEAD, _FIFO),
+        CHECKED: (1, 2),  # the loader measures one slab, and then checks it
+        TARGETS: (queues.SLABS_AHEAD, _FIFO),
+        SLABS: (queues.FILTER_QUEUE + 1, _FIFO + queues.FILTER_BLOCK_STAGES),  # and the one in work
+        RUNS: (queues.RUNS_AHEAD, queues.FILTER_RUN_STAGES + _FIFO),
+        REQUEST: stages(queues.REQUEST_STAGES),
+        PURPOSES: (queues.OPEN_READS, _FIFO),
         LOADED: (RING, 1),
-        BURSTS: (queues.OPEN_BURSTS, 1 + latency),
-        LINES: stages(2),
-        PRODUCTS: (queues.PRODUCT_QUEUE + 2, 3),
-        BLOCKS: stages(5 if packing else 4),
-        LIVE_BLOCKS: stages(3 if packing else 1),
-        LOCATED: stages(5 if packing else 3),
-        STEPS: stages(2 if packing else 3),
-        STORES: (queues.STORE_QUEUE, 1),
+        BURSTS: (queues.OPEN_BURSTS, _FIFO + latency),
+        LINES: stages(_LINE_REGISTER + queues.ARRIVAL_STAGES),
+        PRODUCTS: (queues.PRODUCT_QUEUE + walker.list_blocks, _FIFO + walker.list_blocks),
+        BLOCKS: stages(walker.read_bitmaps + walker.locate),
+        LIVE_BLOCKS: stages(walker.choose),
+        LOCATED: stages(walker.select + walker.read_values),
+        STEPS: stages(walker.align),
+        STORES: (queues.STORE_QUEUE, _FIFO),
     }
 
 
@@ -72,7 +74,7 @@ _REGISTERS = {
     "fetcher": ("program_left", "fetch_room", "fetch_address", "fetch_lines"),
     "reads": ("span_address", "span_lines", "beats_read", "burst_ended"),
     "loader": ("run_room", "lines_done", "groups_done", "sums_asked"),
-    "sieve": ("block", "run_first", "run_end"),
+    "load filter": ("block", "run_first", "run_end"),
     "walker": ("block_number", "pack"),
     "core": ("c_full", "c_beats", "core_free", "d_beats"),
     "storer": ("storer_stages", "storing", "d_free", "write_bursts", "write_free", "written"),
@@ -104,7 +106,7 @@ def at_start(config: Config, launch: Launch, latency: int) -> Array:
         "line_groups": line_bits // (config.cols * SUM_BITS),
         "tile_beats": config.beats,
         "tile_groups": config.tile**2 // config.cols,
-        "storer_stages": 7 if config.dtype.floating else 9,  # from a full D buffer to the packer
+        "storer_stages": queues.store_stages(config.dtype.floating) + 2,  # its start, its packer
         "now": 1,  # the first cycle only starts the fetcher
         "core_free": config.beats + 1,  # it clears its sums after a reset
         "fetch_address": launch.program // LINE_BYTES,

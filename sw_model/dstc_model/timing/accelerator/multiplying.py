@@ -1,6 +1,5 @@
 """A cycle of the walker, the core and the storer. Each comes before those that feed it."""
 
-from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS
 from dstc_model.jit import inner
 from dstc_model.timing.core.timeline import Timeline, enter, idle_at
 
@@ -19,6 +18,7 @@ from .machine import (
     put,
     take,
 )
+from .memory import write_line
 
 NO_PACK = -1
 """What a product's last block gives if it has no step."""
@@ -81,14 +81,7 @@ def _write(m: Machine, row: int, address: int) -> int:
         time += 0 if lines else cycles
         for line in range(lines):
             time += (line + 1) * cycles // lines - line * cycles // lines
-            if address == first or address % BURST_LINES == 0:
-                m.write_bursts += 1
-                opened = max(m.answered[m.write_bursts % OPEN_BURSTS], m.write_free - m.line_beats)
-                time = max(time, opened + 2)
-            time, address = max(time, m.write_free), address + 1
-            m.write_free = time + m.line_beats
-            m.answered[m.write_bursts % OPEN_BURSTS] = m.write_free + m.latency
-            m.written = m.write_free + m.latency + 1
+            time, address = write_line(m, time, address, address == first), address + 1
     return time
 
 

@@ -3,12 +3,11 @@
 A load is its row of `spans`, its address, and how many blocks it has; or lines, if a LOADC.
 """
 
-from dstc_model.config.queues import BURST_LINES, FETCH_LINES, LONG_RUN
+from dstc_model.config.queues import FETCH_LINES, LONG_RUN
 from dstc_model.jit import inner
 
 from .machine import (
     AWAITED,
-    BURSTS,
     CHECKED,
     DECODED,
     FETCHED,
@@ -32,6 +31,7 @@ from .machine import (
     put,
     take,
 )
+from .memory import answer_reads, start_reads
 
 HEADER, BITMAPS, VALUES, LAST_VALUES, SUMS = range(5)
 """What a read is for."""
@@ -41,9 +41,9 @@ HEADER, BITMAPS, VALUES, LAST_VALUES, SUMS = range(5)
 def read(m: Machine) -> None:
     if has_item(m, LOADED):
         take(m, LOADED)
-    _receive(m, _sieve(m))
-    _answer(m)
-    _ask_memory(m)
+    _receive(m, _filter(m))
+    answer_reads(m)
+    start_reads(m)
     _fetch(m)
     _ask_for_header(m)
     _ask_for_values(m)
@@ -51,7 +51,7 @@ def read(m: Machine) -> None:
 
 
 @inner
-def _sieve(m: Machine) -> bool:
+def _filter(m: Machine) -> bool:
     """Take a block, or end a slab. Return whether that uses up a line of bitmaps."""
     if not has_item(m, SLABS):
         return False
@@ -96,44 +96,6 @@ def _receive(m: Machine, bitmaps_used: bool) -> None:
         elif section in (LAST_VALUES, SUMS):
             put(m, LOADED, NOTHING)
             m.c_full |= section == SUMS
-
-
-@inner
-def _answer(m: Machine) -> None:
-    """Memory gives a beat a cycle, in the order of the bursts."""
-    if has_item(m, BURSTS) and has_room(m, LINES):
-        for_fetch, _, lines = head(m, BURSTS)
-        m.beats_read += 1
-        if m.beats_read % m.line_beats == 0:
-            put(m, FETCHED if for_fetch else LINES, NOTHING)
-        if m.beats_read == lines * m.line_beats:
-            m.beats_read, m.burst_ended = 0, m.now
-            take(m, BURSTS)
-
-
-@inner
-def _ask_memory(m: Machine) -> None:
-    """Spans are cut into bursts, and the program's go first."""
-    cutting = m.span_lines
-    if length(m, BURSTS) + (m.burst_ended == m.now) < m.depth[BURSTS]:
-        if m.fetch_lines:
-            m.fetch_address, m.fetch_lines = _burst(m, 1, m.fetch_address, m.fetch_lines)
-        elif m.span_lines:
-            m.span_address, m.span_lines = _burst(m, 0, m.span_address, m.span_lines)
-    if has_item(m, REQUEST) and has_room(m, PURPOSES):
-        _, address, lines = head(m, REQUEST)
-        if not (cutting and lines):
-            put(m, PURPOSES, take(m, REQUEST))
-            if lines:
-                m.span_address, m.span_lines = address, lines
-
-
-@inner
-def _burst(m: Machine, for_fetch: int, address: int, lines: int) -> tuple[int, int]:
-    """Return the rest of the span."""
-    taken = min(lines, BURST_LINES - address % BURST_LINES)
-    put(m, BURSTS, (for_fetch, address, taken))
-    return address + taken, lines - taken
 
 
 @inner

@@ -6,16 +6,15 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, memory, stream
 from amaranth.utils import exact_log2
 
+from dstc_hw.accelerator.scratchpad import ram
+from dstc_hw.accelerator.streams import ROW
+from dstc_hw.accelerator.tile_buffers import DBuffer, groups
 from dstc_hw.arithmetic.fp32 import INFINITY
 from dstc_hw.arithmetic.words import shift_to_nearest_even
 from dstc_hw.logic import named, transfer
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
-
-from .scratchpad import ram
-from .streams import ROW
-from .tiles import DBuffer, groups
 
 UNSCALED = {"multiplier": 1, "shift": 0, "zero": 0}
 

@@ -29,7 +29,7 @@ from dstc_verif.sim.jobs import operand
 
 from .directed import job_of, slab_of
 
-ROUNDS, SIEVED_ROUNDS, CLOSE_ROUNDS, UNEVEN_SKIPS = 3, 10, 32, 24
+ROUNDS, FILTERED_ROUNDS, CLOSE_ROUNDS, UNEVEN_SKIPS = 3, 10, 32, 24
 
 
 def scattered(random: Generator, config: Config) -> tuple[Memory, Launch]:
@@ -111,7 +111,7 @@ def in_many_runs(random: Generator, config: Config) -> tuple[Memory, Launch]:
     """Deep slabs come by LOADIFs in runs of any place and length, round the loader's queue."""
     tile, steps = config.tile, block_steps(config)
     operands, program = b"", list[isa.Instruction]()
-    for number in range(SIEVED_ROUNDS):
+    for number in range(FILTERED_ROUNDS):
         a = np.zeros((SLAB_BLOCKS, steps, tile), config.dtype.operand)
         wanted = random.random((SLAB_BLOCKS, steps)) < random.choice([0.08, 0.15, 0.4])
         density, repeats = random.choice([0.6, 0.9, 1]), 1

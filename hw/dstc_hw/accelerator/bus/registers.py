@@ -6,6 +6,8 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from dstc_hw.accelerator.streams import LAUNCH, LINE_SHIFT, word_layout
+from dstc_hw.accelerator.words import spread
 from dstc_model.config import Config
 from dstc_model.isa.instructions import WORD_BITS
 from dstc_model.isa.registers import (
@@ -18,8 +20,6 @@ from dstc_model.isa.registers import (
 )
 
 from .axi import bus_signature
-from .streams import LAUNCH, LINE_SHIFT, word_layout
-from .words import spread
 
 LITE = bus_signature(
     aw={"addr": ADDRESS_BITS, "prot": 3},

@@ -8,19 +8,33 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.accelerator.scratchpad import fill_signature
+from dstc_hw.accelerator.streams import (
+    HEADER,
+    LINE_ADDRESS_BITS,
+    LINE_BITS,
+    LOAD,
+    READ_PORT,
+)
+from dstc_hw.accelerator.words import divided_up, popcount
 from dstc_hw.logic import select, select_block, transfer
-from dstc_hw.pipeline import Stage, queued
+from dstc_hw.pipeline import queued, staged
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
-from dstc_model.config.queues import HEADERS_AHEAD, OPEN_READS, RUNS_AHEAD, SLABS_AHEAD
+from dstc_model.config.queues import (
+    ARRIVAL_STAGES,
+    FILTER_QUEUE,
+    HEADERS_AHEAD,
+    OPEN_READS,
+    REQUEST_STAGES,
+    RUNS_AHEAD,
+    SLABS_AHEAD,
+)
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, capacity, store_lines
 from dstc_model.isa.registers import Fault
 
-from .scratchpad import fill_signature
-from .sieve import FAULT, SLAB, Sieve
-from .streams import HEADER, LINE_ADDRESS_BITS, LINE_BITS, LOAD, READ_LINE, READ_PORT
-from .words import divided_up, popcount
+from .load_filter import FAULT, SLAB, LoadFilter
 
 
 class Section(IntEnum):
@@ -82,24 +96,24 @@ class Loader(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.sieve = sieve = Sieve(self._config)
-        wiring.connect(m, sieve.row, wiring.flipped(self.fill.row))
+        m.submodules.load_filter = load_filter = LoadFilter(self._config)
+        wiring.connect(m, load_filter.row, wiring.flipped(self.fill.row))
         header_read, bitmap_read, value_read = (
             _stream(READ, f"{name}_read") for name in ("header", "bitmap", "value")
         )
         header = _stream(data.StructLayout({"header": HEADER, "error": 1}), "header")
         slab, target = _stream(SLAB, "slab"), _stream(TARGET, "target")
-        wiring.connect(m, queued(m, "slabs", slab, 1), sieve.slab)
-        runs = queued(m, "runs", sieve.run, RUNS_AHEAD)
+        wiring.connect(m, queued(m, "slabs", slab, FILTER_QUEUE), load_filter.slab)
+        runs = queued(m, "runs", load_filter.run, RUNS_AHEAD)
         room = Signal(range(RUNS_AHEAD + 1), init=RUNS_AHEAD)  # among those, less what is promised
 
         loads = self._ask_for_header(m, header_read)
         headers = queued(m, "headers", header, HEADERS_AHEAD)
         promised = self._ask_for_bitmaps(m, loads, headers, room, bitmap_read, slab, target)
         self._ask_for_values(m, queued(m, "targets", target, SLABS_AHEAD), runs, value_read)
-        m.d.sync += room.eq(room - promised + sieve.spared + transfer(runs))
+        m.d.sync += room.eq(room - promised + load_filter.spared + transfer(runs))
         purposes = self._read(m, header_read, value_read, bitmap_read)
-        self._receive(m, purposes, header, sieve.bitmaps)
+        self._receive(m, purposes, header, load_filter.bitmaps)
         return m
 
     def _ask_for_header(self, m: Module, read: stream.Interface) -> stream.Interface:
@@ -130,8 +144,8 @@ class Loader(wiring.Component):
             read.p.address.eq(load.address + 1),
             read.p.purpose.section.eq(Section.BITMAPS),
             read.p.purpose.lines.eq(bitmap_lines),
-            *(slab.p[name].eq(load[name]) for name in ("pad", "row", "line", "sieved")),
-            slab.p.sieves.eq(~load.c & (load.pad != Pad.B)),
+            *(slab.p[name].eq(load[name]) for name in ("pad", "row", "line", "filtered")),
+            slab.p.sets_filter.eq(~load.c & (load.pad != Pad.B)),
             slab.p.blocks.eq(Mux(rows.any(), header.blocks, 0)),
             slab.p.count.eq(Mux(load.c, 0, header.count)),
             slab.p.fault.eq(fault),
@@ -189,12 +203,13 @@ class Loader(wiring.Component):
     def _read(self, m: Module, *reads: stream.Interface) -> stream.Interface:
         """Serve the first of these that asks. Return the purposes of the reads that are open."""
         span, opened = self.memory.span, _stream(PURPOSE, "opened")
-        m.submodules.request = request = Stage(READ)
+        request = _stream(READ, "request")
         for number, read in enumerate(reads):
             with (m.Elif if number else m.If)(read.valid):
-                m.d.comb += [request.i.valid.eq(1), request.i.p.eq(read.p)]
-                m.d.comb += read.ready.eq(request.i.ready)
-        chosen, needs_memory = request.o, request.o.p.purpose.lines.any()
+                m.d.comb += [request.valid.eq(1), request.p.eq(read.p)]
+                m.d.comb += read.ready.eq(request.ready)
+        chosen = staged(m, "request", request, REQUEST_STAGES)
+        needs_memory = chosen.p.purpose.lines.any()
         m.d.comb += [
             span.p.address.eq(chosen.p.address),
             span.p.lines.eq(chosen.p.purpose.lines),
@@ -207,9 +222,8 @@ class Loader(wiring.Component):
 
     def _receive(self, m: Module, purposes: Any, header: Any, bitmaps: stream.Interface) -> None:
         """Hand each line to the one who asked for it, and end each load."""
-        m.submodules.arrival = arrival = Stage(READ_LINE)
-        wiring.connect(m, wiring.flipped(self.memory.line), arrival.i)
-        line, purpose, fill = arrival.o, purposes.p, self.fill.line
+        line = staged(m, "arrival", wiring.flipped(self.memory.line), ARRIVAL_STAGES)
+        purpose, fill = purposes.p, self.fill.line
         done, unread = Signal.like(purpose.lines), Signal()
         part = Signal(exact_log2(LINE_BITS // len(self.c.p)))
         m.d.comb += [

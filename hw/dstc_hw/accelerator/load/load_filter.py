@@ -7,16 +7,15 @@ from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.accelerator.scratchpad import fill_signature
+from dstc_hw.accelerator.streams import HEADER, LINE_BITS, READ_LINE
+from dstc_hw.accelerator.words import divided_up, popcount, total
 from dstc_hw.logic import encode, named, select_block
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
-from dstc_model.config.queues import LONG_RUN
+from dstc_model.config.queues import FILTER_BLOCK_STAGES, FILTER_RUN_STAGES, LONG_RUN
 from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps, dense_size
 from dstc_model.isa.registers import Fault
-
-from .scratchpad import fill_signature
-from .streams import HEADER, LINE_BITS, READ_LINE
-from .words import divided_up, popcount, total
 
 FAULT = range(len(Fault))
 _OF_A_LOAD = {
@@ -24,15 +23,15 @@ _OF_A_LOAD = {
     "pad": 2,
     "row": 16,
     "line": 16,
-    "sieves": 1,  # a slab of A, whose steps decide for the LOADIFs that follow
-    "sieved": 1,  # a LOADIF
+    "sets_filter": 1,  # a slab of A, whose steps decide for the LOADIFs that follow
+    "filtered": 1,  # a LOADIF
     "fault": FAULT,
 }
 SLAB = data.StructLayout({"blocks": SLAB_BLOCKS, **_OF_A_LOAD})
 BLOCK = data.StructLayout({"block": range(SLAB_BLOCKS), "last": 1, **_OF_A_LOAD})
 
 
-class Sieve(wiring.Component):
+class LoadFilter(wiring.Component):
     """Takes a block a cycle, and then one more cycle for the slab's end.
 
     Each of those gives a `run`, or is `spared` it, a few cycles later. Runs cannot be held up. They
@@ -63,6 +62,7 @@ class Sieve(wiring.Component):
         m = Module()
         p = self._take_bitmaps(m, self._find_blocks(m))
         self._find_values(m, p)
+        p.check_stages(FILTER_RUN_STAGES)
         self._join_runs(m, p)
         return m
 
@@ -72,6 +72,7 @@ class Sieve(wiring.Component):
         p.forget("blocks")
         block, _ = p.for_each(Cat(self.slab.p.blocks, 1))
         p.register(block=encode(block[:-1]), last=block[-1])
+        p.check_stages(FILTER_BLOCK_STAGES)
         there = p.last | self.bitmaps.valid
         m.d.comb += blocks.valid.eq(p.end(there & blocks.ready) & there)
         m.d.comb += [blocks.p[name].eq(getattr(p, name)) for name, _ in BLOCK]
@@ -103,11 +104,11 @@ class Sieve(wiring.Component):
         blocks = Signal(SLAB_BLOCKS)  # those whose word of `steps` is this slab's
         m.d.comb += [write.addr.eq(p.block), read.addr.eq(p.block)]
         m.d.comb += write.data.eq(Cat(piece.any() for piece in pieces))
-        with m.If(p.valid & p.sieves):
+        with m.If(p.valid & p.sets_filter):
             m.d.comb += write.en.eq(~p.last)
             m.d.sync += blocks.eq(Mux(first, 0, blocks) | ~p.last << p.block)
         of_a = Mux(blocks.bit_select(p.block, 1), read.data, 0)
-        return Mux(p.sieved, of_a, Const(-1, len(pieces)).as_unsigned())
+        return Mux(p.filtered, of_a, Const(-1, len(pieces)).as_unsigned())
 
     def _find_values(self, m: Module, p: Pipeline) -> None:
         """Write the row. Of its values, those from the first needed step to the last are read."""

@@ -7,11 +7,17 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.accelerator.streams import (
+    ADDRESS_BITS,
+    LINE_BITS,
+    LINE_SHIFT,
+    READ_PORT,
+    SPAN,
+    WRITE_PORT,
+)
 from dstc_hw.logic import transfer
-from dstc_hw.pipeline import queued
+from dstc_hw.pipeline import StreamBlock, queued
 from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS
-
-from .streams import ADDRESS_BITS, LINE_BITS, LINE_SHIFT, READ_PORT, SPAN, WRITE_PORT
 
 INCREMENT = 0b01
 BUFFERABLE_AND_MODIFIABLE = 0b0011
@@ -46,14 +52,11 @@ def bus_signature(**channels: dict[str, int]) -> wiring.Signature:
     return wiring.Signature(members)
 
 
-class Bursts(wiring.Component):
+class Bursts(StreamBlock):
     """Cuts spans into bursts."""
 
-    i: stream.Interface
-    o: stream.Interface
-
     def __init__(self) -> None:
-        super().__init__({"i": In(stream.Signature(SPAN)), "o": Out(stream.Signature(SPAN))})
+        super().__init__(SPAN, SPAN)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

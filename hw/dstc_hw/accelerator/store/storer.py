@@ -8,23 +8,24 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
+from dstc_hw.accelerator.streams import HEADER, LINE_BITS, STORE, WRITE_PORT
+from dstc_hw.accelerator.tile_buffers import DBuffer, groups
+from dstc_hw.accelerator.words import divided_up, packed, packing_moves, popcount, turned
 from dstc_hw.arithmetic import circuits_of
 from dstc_hw.core.streams import beat_layout
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
+from dstc_model.config.queues import store_stages
 from dstc_model.isa.memory import block_bits, store_lines
 
 from .finishing import finish
 from .line_packer import LinePacker
-from .streams import HEADER, LINE_BITS, STORE, WRITE_PORT
-from .tiles import DBuffer, groups
-from .words import divided_up, packed, packing_moves, popcount, turned
 
 HEADER_WORD = 1 << ceil_log2(HEADER.size)
 
 
-class Pass(IntEnum):
+class StorePass(IntEnum):
     """Sums take the first two passes, and a slab the next five, which read the tile three times."""
 
     REQUEST_SUMS = 0
@@ -69,6 +70,7 @@ class Storer(wiring.Component):
         bitmap = Cat(value.any() for value in p.values)
         p.register(bitmap=bitmap, moves=packing_moves(m, bitmap), count=popcount(m, bitmap))
         p.register(values=packed(m, Cat(p.values), p.bitmap, p.moves))
+        p.check_stages(store_stages(config.dtype.floating))
         moves = self._emit(m, p, packer)
         with m.If(moves & p.final):
             m.d.sync += all_packed.eq(1)
@@ -78,16 +80,17 @@ class Storer(wiring.Component):
 
     def _visits(self, m: Module, tile: DBuffer, finished: Value) -> stream.Interface:
         """Each pass in turn: an item for each group of sums, or just one if it reads none."""
-        layout = {"kind": range(len(Pass)), "group": len(tile.group), "end_of_pass": 1, "final": 1}
+        kind, group, store = Signal(range(len(StorePass))), Signal.like(tile.group), self.store.p
+        layout = {"kind": len(kind), "group": len(group), "end_of_pass": 1, "final": 1}
         visits = stream.Signature(data.StructLayout(layout)).create()
-        kind, group = Signal(range(len(Pass))), Signal.like(tile.group)
-        end = group.all() | kind.matches(Pass.REQUEST_SUMS, Pass.REQUEST_SLAB, Pass.HEADER)
-        final, store = end & kind.matches(Pass.SUMS, Pass.VALUES, Pass.POOL), self.store.p
+        reads_none = kind.matches(StorePass.REQUEST_SUMS, StorePass.REQUEST_SLAB, StorePass.HEADER)
+        end = group.all() | reads_none
+        final = end & kind.matches(StorePass.SUMS, StorePass.VALUES, StorePass.POOL)
         m.d.comb += visits.p.eq(Cat(kind, group, end, final))
         with m.FSM():
             with m.State("idle"):
-                first = Mux(store.encode, Pass.SURVEY, Pass.REQUEST_SUMS)
-                m.d.sync += kind.eq(Mux(store.pools, Pass.POOL, first))
+                first = Mux(store.encode, StorePass.SURVEY, StorePass.REQUEST_SUMS)
+                m.d.sync += kind.eq(Mux(store.pools, StorePass.POOL, first))
                 with m.If(self.store.valid & store.sets_row):
                     m.d.comb += self.store.ready.eq(1)
                 with m.Elif(self.store.valid & tile.full):
@@ -127,28 +130,28 @@ class Storer(wiring.Component):
 
         m.d.comb += [span.p.address.eq(self.store.p.address), run.p.end.eq(p.end_of_pass)]
         with m.Switch(p.kind):
-            with m.Case(Pass.REQUEST_SUMS):
+            with m.Case(StorePass.REQUEST_SUMS):
                 request(store_lines(config, encode=False))
-            with m.Case(Pass.SUMS):
+            with m.Case(StorePass.SUMS):
                 append(Cat(p.sums), config.cols * SUM_BITS)
-            with m.Case(Pass.SURVEY):
+            with m.Case(StorePass.SURVEY):
                 m.d.comb += ready.eq(1)
                 with m.If(valid):
                     m.d.sync += [
                         blocks.eq(blocks | p.bitmap.any() << block),
                         count.eq(count + p.count),
                     ]
-            with m.Case(Pass.REQUEST_SLAB):
+            with m.Case(StorePass.REQUEST_SLAB):
                 bitmap_lines = divided_up(sum(iter(blocks)), LINE_BITS // block_bits(config))
                 request(1 + bitmap_lines + divided_up(count, LINE_BITS // bits))
-            with m.Case(Pass.HEADER):
+            with m.Case(StorePass.HEADER):
                 header = blocks | count.shift_left(HEADER["count"].offset)
                 append(header | Const(0, HEADER_WORD), HEADER.size)
-            with m.Case(Pass.BITMAPS):
+            with m.Case(StorePass.BITMAPS):
                 append(p.bitmap, Mux(blocks.bit_select(block, 1), config.cols, 0))
-            with m.Case(Pass.VALUES):
+            with m.Case(StorePass.VALUES):
                 append(values, p.count * bits)
-            with m.Case(Pass.POOL):
+            with m.Case(StorePass.POOL):
                 m.d.comb += ready.eq(1)
         with m.If(self.store.ready):
             m.d.sync += [blocks.eq(0), count.eq(0)]

@@ -5,9 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.accelerator.streams import LINE_BITS
 from dstc_hw.logic import below, named, transfer
-
-from .streams import LINE_BITS
 
 
 class LinePacker(wiring.Component):

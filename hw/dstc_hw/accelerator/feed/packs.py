@@ -1,37 +1,73 @@
-"""The walker of a core that packs: it chooses the packs, and fetches each in one read."""
+"""For a core that takes packs: choosing their steps, and fetching each pack in one read."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from operator import and_
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+from amaranth.lib.wiring import Out
 from amaranth.utils import exact_log2
 
+from dstc_hw.accelerator.scratchpad import look_port
+from dstc_hw.accelerator.words import packed, packing_moves, popcount, total
 from dstc_hw.core.decoder import Selector, sums_before
+from dstc_hw.core.streams import step_layout
 from dstc_hw.engines.decoupled.slots import positions
 from dstc_hw.logic import after_lowest, below, named, split_lowest, union
-from dstc_hw.pipeline import Pipeline
+from dstc_hw.pipeline import Pipeline, StreamBlock
+from dstc_model.config import Config
+from dstc_model.config.queues import walker_stages
 from dstc_model.isa.memory import block_bits, block_steps
 
-from .walker import A0, A1, B, Walker
-from .words import packed, packing_moves, popcount, spread, total
+from .shared import A0, A1, B, block_layout, hold_values, offer, payload, read_pads
 
-_RUNS = "head", "tail", "b"
+_RUN_BOUNDS = "head_begins", "head_ends", "tail_begins", "tail_ends", "b_begins", "b_ends"
 """A step's values are three runs. A's window has its head in the `first` of A0 and A1, and its
-tail in the other."""
+tail in the other. B's piece is the third."""
 
 
-class PackingWalker(Walker):
+def _chosen_layout(config: Config) -> data.StructLayout:
+    """One pack, if `found`, with an entry in each array for each of its steps.
+
+    `starts` are the places of its first head, tail and piece of B among the block's values. The
+    other places, with `head_end` for its last head, count modulo twice the tile.
+    """
+    place, bitmaps = range(2 * config.tile), data.ArrayLayout(config.tile, config.pack)
+    return payload(
+        config,
+        found=1,
+        first=1,
+        windows=bitmaps,
+        b_bitmaps=bitmaps,
+        starts=data.ArrayLayout(range(block_bits(config) + 1), 3),
+        head_end=place,
+        **dict.fromkeys(_RUN_BOUNDS, data.ArrayLayout(place, config.pack)),
+    )
+
+
+class PackChooser(StreamBlock):
     """Gives a pack a cycle: as many of a block's steps as the core can take, and one read can hold.
 
     Lists in the pipeline have an entry for each step, first of the block and then of the pack.
     """
 
-    def _find_steps(self, m: Module, p: Pipeline) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(block_layout(config), _chosen_layout(config))
+
+    def elaborate(self, platform: object) -> Module:
+        m, stages = Module(), walker_stages(self._config.pack)
+        p = Pipeline(m, self.i)
         self._locate_runs(m, p)
+        p.check_stages(stages.locate)
         self._choose_packs(m, p)
+        p.check_stages(stages.choose)
         self._take_pack(m, p)
+        p.check_stages(stages.select)
+        p.into(self.o)
+        return m
 
     def _locate_runs(self, m: Module, p: Pipeline) -> None:
         """Each step's bitmaps, and where its runs begin and end among the block's values."""
@@ -66,7 +102,7 @@ class PackingWalker(Walker):
         p.forget("counts", "head_counts", "tail_counts")
 
     def _choose_packs(self, m: Module, p: Pipeline) -> None:
-        """Go through the first steps of the packs. Each is the first that its forerunner leaves."""
+        """A pack starts at the first live step that the previous pack did not take."""
         config = self._config
         pairs = [(a & p.mask, b) for a, b in zip(p.windows, p.b_bitmaps, strict=True)]
         live = named(m, Cat(a.any() & b.any() for a, b in pairs), "live")
@@ -107,7 +143,7 @@ class PackingWalker(Walker):
                 yield Mux(live, total(bitmap[n] for n in positions(config, group, groups)), 0)
 
     def _take_pack(self, m: Module, p: Pipeline) -> None:
-        """Keep only the pack's own steps. Places then count from the start of a read."""
+        """Keep only the pack's own steps."""
         rest, steps = p.members, []
         for _ in range(self._config.pack):
             step, rest = split_lowest(m, rest)
@@ -115,58 +151,80 @@ class PackingWalker(Walker):
         latest = (p.members[::-1] & ~after_lowest(m, p.members[::-1]))[::-1]
         p.register(steps=steps, latest=latest, found=p.members.any())
 
-        bounds = [f"{run}_{bound}" for run in _RUNS for bound in ("begins", "ends")]
         p.register(
             head_end=_chosen(p.latest, p.head_ends),
             **{
                 name: [_chosen(step, getattr(p, name)) for step in p.steps]
-                for name in ("windows", "b_bitmaps", *bounds)
+                for name in ("windows", "b_bitmaps", *_RUN_BOUNDS)
             },
         )
+        p.let(starts=[p.head_begins[0], p.tail_begins[0], p.b_begins[0]])
 
-    def _fetch_values(self, m: Module, p: Pipeline) -> None:
-        """One read of A has all the heads and then all the tails, with other values between them.
 
-        A crossbar puts the wanted ones in order. Those of B are in order, and only close up.
-        """
-        config, tile, bits = self._config, self._config.tile, self._config.dtype.bits
+def _chosen(one_hot: Value, options: Sequence[Any]) -> Value:
+    """The option of the set bit, or 0 if there is none."""
+    return union(Mux(one_hot[n], option, 0) for n, option in enumerate(options))
+
+
+def _reach(m: Module, first: int, limits: list[tuple[Any, Any, int]]) -> Value:
+    """A mask of the steps that a pack from `first` on can take.
+
+    A limit is the most that may lie between one step's beginning and a later one's end. Totals may
+    wrap, but only after a step that no longer fits.
+    """
+    fits: list[Value] = [Const(1)]
+    for last in range(first + 1, len(limits[0][0])):
+        within = (
+            (ends[last] - begins[first])[: len(ends[last])] <= most for begins, ends, most in limits
+        )
+        fits.append(named(m, Cat(within).all(), "fits"))
+    return Value.cast(Cat(Const(0, first), *accumulate(fits, and_)))
+
+
+class PackReader(StreamBlock):
+    """One read of A has all the heads and then all the tails, with other values between them.
+
+    A crossbar puts the wanted ones in order. Those of B are in order, and only close up.
+    """
+
+    values: Any
+    finished: Signal
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        ports = {"values": look_port(config, "value"), "finished": Out(1)}
+        super().__init__(_chosen_layout(config), step_layout(config.inner), **ports)
+
+    def elaborate(self, platform: object) -> Module:
+        m, config, stages = Module(), self._config, walker_stages(self._config.pack)
+        p, tile = Pipeline(m, self.i), config.tile
         self._find_places(m, p)
         places = [p.value[pad] + Mux(p.first == pad, p.head_from, p.tail_from) for pad in (A0, A1)]
-        values = self._read(
-            m,
-            p,
-            "value",
-            [*places, p.value[B] + p.b_begins[0]],
-            moves=packing_moves(m, p.keep),
-            b_moves=packing_moves(m, p.b_keep),
-        )
-        ends = p.final & ~p.last
-        leaves = p.register(
-            values=values,
-            from_a1=below(p.heads, tile) ^ (~p.first).replicate(tile),
-            places=packed(m, Cat(p.places), p.keep, p.moves),
-        )
-        m.d.comb += self.finished.eq(leaves & ends)
-        p.only_if(p.found | p.last)
+        moves = {"moves": packing_moves(m, p.keep), "b_moves": packing_moves(m, p.b_keep)}
+        read_pads(m, p, self.values, [*places, p.value[B] + p.starts[2]], **moves)
+        p.check_stages(stages.read_values)
 
-        from_a1 = named(m, spread(p.from_a1, bits), "from_a1")
-        both, a = named(m, p.values[A0] & ~from_a1 | p.values[A1] & from_a1, "both"), []
+        kept = packed(m, Cat(p.places), p.keep, p.moves)
+        both, b = hold_values(m, config, p, self.values, p.heads, self.finished, places=kept)
+        both, a = named(m, both, "both"), []
         for n in range(tile):
             m.submodules[f"selector_{n}"] = selector = Selector(config)
             place = p.places.word_select(n, exact_log2(tile))
             m.d.comb += [selector.values.eq(both), selector.place.eq(place)]
             a.append(selector.value)
-        b = packed(m, p.values[B], p.b_keep, p.b_moves)
         p.forget("values")
         p.let(a_bitmap=Cat(window & p.mask for window in p.windows), b_bitmap=Cat(p.b_bitmaps))
-        self._offer(m, p, Cat(a), b)
+        offer(m, config, p, Cat(a), packed(m, b, p.b_keep, p.b_moves))
+        p.check_stages(stages.align)
+        p.into(self.o)
+        return m
 
     def _find_places(self, m: Module, p: Pipeline) -> None:
         """Where the reads have the values of the pack's windows, and which of them to `keep`."""
         tile = self._config.tile
         width = exact_log2(tile)
         heads = named(m, (p.head_end - p.head_begins[0])[: width + 1], "heads")
-        head_from, tail_from = p.head_begins[0], named(m, p.tail_begins[0] - heads, "tail_from")
+        head_from, tail_from = p.starts[0], named(m, p.starts[1] - heads, "tail_from")
         begins, lengths = [], []
         for step in range(self._config.pack):
             begins += [p.head_begins[step] - head_from, p.tail_begins[step] - tail_from]
@@ -200,23 +258,3 @@ class PackingWalker(Walker):
         kept = zip(p.windows, p.moves, p.targets[::2], strict=True)
         keep = union((packed(m, p.mask, own, moves) << at)[:tile] for own, moves, at in kept)
         p.register(places=places, keep=keep)
-
-
-def _chosen(one_hot: Value, options: Sequence[Any]) -> Value:
-    """The option of the set bit, or 0 if there is none."""
-    return union(Mux(one_hot[n], option, 0) for n, option in enumerate(options))
-
-
-def _reach(m: Module, first: int, limits: list[tuple[Any, Any, int]]) -> Value:
-    """A mask of the steps that a pack from `first` on can take.
-
-    A limit is the most that may lie between one step's beginning and a later one's end. Totals may
-    wrap, but only after a step that no longer fits.
-    """
-    fits: list[Value] = [Const(1)]
-    for last in range(first + 1, len(limits[0][0])):
-        within = (
-            (ends[last] - begins[first])[: len(ends[last])] <= most for begins, ends, most in limits
-        )
-        fits.append(named(m, Cat(within).all(), "fits"))
-    return Value.cast(Cat(Const(0, first), *accumulate(fits, and_)))

@@ -1,0 +1,51 @@
+"""What each cycle adds to the counters: its steps, its products and its cause."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data
+
+from dstc_hw.core.core import Core
+from dstc_hw.logic import transfer
+from dstc_model.config import Config
+from dstc_model.isa.registers import CAUSES
+
+from .words import popcount, total
+
+
+def events_layout(config: Config) -> data.StructLayout:
+    work = {"steps": config.pack.bit_length(), "products": (config.tile**2).bit_length()}
+    return data.StructLayout({f"{cause}_cycles": 1 for cause in CAUSES} | work)
+
+
+def count_events(m: Module, config: Config, core: Core, busy: Any, events: Any) -> None:
+    """Drive `events` from the core's ports, and from the units that are `busy`."""
+    step, finishing = core.step, Signal()
+    tile, steps, products = config.tile, [], []
+    for number in range(config.pack):
+        counts = [Signal(range(tile + 1), name=f"{side}_count") for side in "ab"]
+        bitmaps = [step.p[side].bitmap.word_select(number, tile) for side in "ab"]
+        for count, bitmap in zip(counts, bitmaps, strict=True):
+            m.d.sync += count.eq(Mux(transfer(step), popcount(m, bitmap), 0))
+        # Only a pack's first step is sure to be there.
+        steps.append(transfer(step) & (bitmaps[0].any() if number else ~step.p.last))
+        products.append(counts[0] * counts[1])
+    with m.If(transfer(step) & step.p.last):
+        m.d.sync += finishing.eq(1)
+    with m.Elif(transfer(core.d) & core.d.p.last):
+        m.d.sync += finishing.eq(0)
+    m.d.comb += [events.steps.eq(total(steps)), events.products.eq(total(products))]
+
+    first_that_holds = (
+        ("active", core.active),
+        ("store", core.d.valid & ~core.d.ready),
+        ("load", core.c.ready & ~core.c.valid),
+        ("core", step.valid | finishing),
+        ("skip", busy.product),
+        ("load", busy.load),
+        ("store", busy.store),
+        ("fetch", 1),
+    )
+    for number, (cause, condition) in enumerate(first_that_holds):
+        with (m.Elif if number else m.If)(condition):
+            m.d.comb += events[f"{cause}_cycles"].eq(1)

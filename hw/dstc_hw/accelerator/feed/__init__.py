@@ -1,0 +1,1 @@
+"""From the scratchpads to the core's steps."""

@@ -1,0 +1,1 @@
+"""From the core's sums to memory."""
