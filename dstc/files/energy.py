@@ -12,7 +12,7 @@ from dstc_synth.energy.events import EVENTS
 from dstc_synth.energy.table import DEFAULT_TABLE, MEMORIES, Blocks, EnergyTable
 
 from .output import StrPath
-from .reading import parsing, without_repeats
+from .reading import naming, read_json
 
 VERSION = 1
 MAX_BYTES = 1 << 24
@@ -37,20 +37,12 @@ def table_text(table: EnergyTable) -> str:
 
 
 def _read(path: Path) -> EnergyTable:
-    with parsing(path, "an energy table in JSON", limit=MAX_BYTES):
-        stored = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
-    try:
+    stored = read_json(path, "an energy table", MAX_BYTES, VERSION, f"start from {DEFAULT_TABLE}")
+    with naming(path):
         return _table(stored, path.name)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _table(stored: Any, name: str) -> EnergyTable:
-    version = stored.get("version") if isinstance(stored, dict) else None
-    if type(version) is not int or version < 1:
-        raise InputError(f'has no whole number from 1 as "version"; start from {DEFAULT_TABLE}')
-    if version > VERSION:
-        raise InputError(f"is of version {version}, and this dstc reads {VERSION}; upgrade dstc")
     _object(stored, "the table", _KEYS)
     if not (isinstance(stored.get("cores"), list) and stored["cores"]):
         raise InputError('has no "cores"; give a list, each with its "config" and its "blocks"')

@@ -15,7 +15,7 @@ from dstc_model.operands import CONVERSIONS
 from dstc_model.workloads import Array, Conv, Gemm, Workload
 
 from .output import StrPath, replacing
-from .reading import parsing, read_archive
+from .reading import check_version, naming, parsing, read_archive
 
 VERSION = 2
 """It adds the labels to version 1."""
@@ -102,16 +102,11 @@ def _opened(path: StrPath, *only: str) -> Iterator[dict[str, Array]]:
     with parsing(Path(path), "a layer file"):
         stored = read_archive(Path(path), only)
     arrays = {key.lower(): value for key, value in stored.items()}
-    try:
-        if (version := arrays.get("version", np.array(1))).tolist() not in range(1, VERSION + 1):
-            raise InputError(
-                f"is of version {version}, and this dstc reads {VERSION}; upgrade dstc"
-            )
+    check_version(path, arrays.get("version", np.array(1)).tolist(), VERSION)
+    with naming(path):
         if len(arrays) < len(stored):
             raise InputError("has two keys that differ only in case; remove one")
         yield arrays
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _kind(arrays: dict[str, Array]) -> type[Workload]:

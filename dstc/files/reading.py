@@ -1,5 +1,6 @@
 """What all readers share: the limit on size, and one line for a file that cannot be parsed."""
 
+import json
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -13,6 +14,8 @@ import numpy as np
 
 from dstc_model.errors import InputError
 from dstc_model.workloads import MAX_DIMENSION, Array, dimensions
+
+from .output import StrPath
 
 MAX_FILE_BYTES = 1 << 32
 """Of a file's content, unpacked."""
@@ -66,7 +69,34 @@ def brief(error: Exception) -> str:
     return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
 
 
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+@contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """Put the file's name before what is found wrong with its content."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_json(path: Path, kind: str, limit: int, newest: int, remedy: str) -> dict[str, Any]:
+    """An object whose "version" is from 1 to `newest`. `remedy` is for a file that has none."""
+    with parsing(path, f"{kind} in JSON", limit=limit):
+        stored = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    version = stored.get("version") if isinstance(stored, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f'{path}: has no whole number from 1 as "version"; {remedy}')
+    check_version(path, version, newest)
+    return dict(stored)
+
+
+def check_version(path: StrPath, version: Any, newest: int) -> None:
+    if version not in range(1, newest + 1):
+        raise InputError(
+            f"{path}: is of version {version}, and this dstc reads {newest}; upgrade dstc"
+        )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A JSON object."""
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")

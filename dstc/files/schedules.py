@@ -15,7 +15,7 @@ from dstc_model.schedule.strips import NOBODY
 from dstc_model.workloads import MAX_DIMENSION
 
 from .output import StrPath, replacing
-from .reading import check_size, parsing, without_repeats
+from .reading import naming, read_json
 
 VERSION = 2
 """Version 1 has no fold and no overlay."""
@@ -70,22 +70,14 @@ def write_schedule(path: StrPath, saved: SavedSchedule) -> None:
 
 def read_schedule(path: StrPath) -> SavedSchedule:
     """Only the file's form is checked here. A `Plan` checks its meaning."""
-    path = Path(path)
-    with parsing(path, "a schedule file in JSON"):
-        check_size(path, path.stat().st_size, MAX_BYTES)
-        stored = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
-    try:
+    remedy = "give a file from `dstc tune`"
+    stored = read_json(Path(path), "a schedule file", MAX_BYTES, VERSION, remedy)
+    del stored["version"]
+    with naming(path):
         return _schedule(stored)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _schedule(stored: Any) -> SavedSchedule:
-    version = stored.pop("version", None) if isinstance(stored, dict) else None
-    if type(version) is not int or version < 1:
-        raise InputError('has no whole number from 1 as "version"; give a file from `dstc tune`')
-    if version > VERSION:
-        raise InputError(f"is of version {version}, and this dstc reads {VERSION}; upgrade dstc")
     if unknown := sorted(stored.keys() - _KEYS.keys()):
         raise InputError(f"has the unknown key {unknown[0][:40]!r}; use {', '.join(_KEYS)}")
     fields = {key: value for key, value in stored.items() if value is not None}
