@@ -33,8 +33,8 @@ def area(
     `gate_equivalents`. With a `target`, xilinx or ecp5, there are FPGA resources instead.
     """
     config = Config.of(**hardware)
-    family = None if target is None else choose(fpga.Target, target, "target")
-    if place_and_route and family is not fpga.Target.ECP5:
+    family = None if target is None else choose(fpga.FpgaFamily, target, "target")
+    if place_and_route and family is not fpga.FpgaFamily.ECP5:
         raise InputError("only an ECP5 can be placed and routed; add the target ecp5")
     if family and clock_gating:
         raise InputError("an FPGA has clock enables, not clock gates; leave clock gating out")
@@ -52,7 +52,7 @@ def area(
     return {"hardware": config.options(), **figures}
 
 
-def _on_fpga(config: Config, target: fpga.Target, place_and_route: bool) -> dict[str, Any]:
+def _on_fpga(config: Config, target: fpga.FpgaFamily, place_and_route: bool) -> dict[str, Any]:
     verilog, top = top_verilog(config), module_name(config)
     clock = {"clock_mhz": round(fpga.routed_clock_mhz(verilog, top), 1)} if place_and_route else {}
     blocks = sorted(fpga.resources(verilog, top, target).items(), key=lambda row: -row[1]["luts"])

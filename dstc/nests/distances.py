@@ -7,7 +7,7 @@ from dstc_model.polyhedral.affine import coordinates
 from dstc_model.polyhedral.dependence import Dependence
 from dstc_model.polyhedral.limits import budget
 
-from .reader import Program
+from .reader import ParsedNest
 from .tree import loops_in
 
 
@@ -21,7 +21,7 @@ def nearest(nest: Nest, dependence: Dependence) -> isl.Map:
     return pairs.subtract(later.apply_range(pairs) if flows else pairs.apply_range(later))
 
 
-def distance(nest: Program, dependence: Dependence) -> list[int | None]:
+def distance(nest: ParsedNest, dependence: Dependence) -> list[int | None]:
     """Sink minus source of the nearest pairs, in each loop around both; None if it varies."""
     ends = {dependence.source.name, dependence.sink.name}
     shared = sum(ends <= set(loop.times) for loop in loops_in(nest.body))

@@ -4,7 +4,7 @@ import ast
 import re
 
 from dstc_model.polyhedral.affine import SHAPE, Scope, evaluate, sizes_in
-from dstc_model.polyhedral.limits import Refusal
+from dstc_model.polyhedral.limits import AnalysisError
 
 from .accesses import MODULES, reads
 from .conditions import integer
@@ -41,7 +41,7 @@ class Frame:
 
         if len(code) > MAX_LINES:
             cause = f"is past the limit of {MAX_LINES} lines outside the loops; use fewer"
-            raise Refusal.of(code[MAX_LINES], cause)
+            raise AnalysisError.of(code[MAX_LINES], cause)
         sizes = _sizes(code)
         for position, node in enumerate(code):
             values = _values(node)

@@ -9,16 +9,16 @@ from itertools import count
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import Schedule, parse_schedule
 from dstc_model.polyhedral.affine import parse_expression, substitute
-from dstc_model.polyhedral.limits import Refusal, shorten
+from dstc_model.polyhedral.limits import AnalysisError, shorten
 
 from . import FORMS
-from .reader import Program
+from .reader import ParsedNest
 from .tree import Body, Loop, loops_in, order_of, statements_in
 
 MAX_TRANSFORMATIONS = 32
 
 
-def transform(nest: Program, steps: Sequence[str]) -> Schedule:
+def transform(nest: ParsedNest, steps: Sequence[str]) -> Schedule:
     """The nest's own order after steps such as `skew j by i`, or `shift i by 1 in S1`."""
     if len(steps) > MAX_TRANSFORMATIONS:
         raise InputError(f"{nest.name}: over {MAX_TRANSFORMATIONS} transformations; use fewer")
@@ -26,7 +26,7 @@ def transform(nest: Program, steps: Sequence[str]) -> Schedule:
     for step in steps:
         try:
             body = _apply(body, step)
-        except Refusal as refusal:
+        except AnalysisError as refusal:
             raise InputError(f"{nest.name}: {shorten(step)!r}: {refusal}") from None
     return parse_schedule(nest, order_of(body))
 
@@ -43,7 +43,7 @@ def _apply(body: Body, step: str) -> Body:
     verb, *names = _words(command) or [""]
     chosen = set(_words(where.upper()) or statements_in(body))
     if unknown := chosen - set(statements_in(body)):
-        raise Refusal(f"there is no {min(unknown)}; use {', '.join(statements_in(body))}")
+        raise AnalysisError(f"there is no {min(unknown)}; use {', '.join(statements_in(body))}")
     loops = [loop.name for loop in loops_in(body)]
     repeated = len(set(names)) < len(names)
 
@@ -67,14 +67,16 @@ def _apply(body: Body, step: str) -> Body:
         case "parallel", [_], False:
             result = each(lambda loop, _: (replace(loop, parallel=True),))
         case _:
-            raise Refusal(f"is not a transformation; write one like: {FORMS}")
+            raise AnalysisError(f"is not a transformation; write one like: {FORMS}")
     if unknown := set(names) - {loop.name for loop in loops_in(body) if chosen & set(loop.times)}:
         known = ", ".join(dict.fromkeys(loops)) or "none"
-        raise Refusal(f"there is no such loop as {min(unknown)}; the loops are: {known}")
+        raise AnalysisError(f"there is no such loop as {min(unknown)}; the loops are: {known}")
     if result == body and verb.lower() == "fuse":
-        raise Refusal("no two such loops stand side by side; fuse the loops around them first")
+        raise AnalysisError(
+            "no two such loops stand side by side; fuse the loops around them first"
+        )
     if result == body and verb.lower() in ("interchange", "tile"):
-        raise Refusal("these loops do not stand one inside the other; name loops of one nest")
+        raise AnalysisError("these loops do not stand one inside the other; name loops of one nest")
     return result
 
 
@@ -136,7 +138,9 @@ def _band(loop: Loop, names: Sequence[str]) -> list[Loop]:
                 band.append(only)
             case _:
                 name = band[-1].name
-                raise Refusal(f"{name} holds more than one loop or statement; `distribute {name}`")
+                raise AnalysisError(
+                    f"{name} holds more than one loop or statement; `distribute {name}`"
+                )
     return band
 
 
@@ -155,7 +159,9 @@ def _tile_sizes(names: Sequence[str], amount: str) -> dict[str, int]:
     sizes = _words(amount.lower().replace("x", " "))
     sizes *= len(names) if len(sizes) == 1 else 1
     if len(sizes) != len(names) or not all(re.fullmatch(r"[1-9][0-9]{0,8}", s) for s in sizes):
-        raise Refusal("has no valid tile size; give one positive integer, or one for each loop")
+        raise AnalysisError(
+            "has no valid tile size; give one positive integer, or one for each loop"
+        )
     return dict(zip(names, map(int, sizes), strict=True))
 
 

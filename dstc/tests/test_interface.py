@@ -17,7 +17,7 @@ from dstc.cli import build_parser
 from dstc.running.options import RunOptions
 from dstc_model.config import HardwareOptions
 from dstc_model.config.engines import DENSE, ENGINES
-from dstc_synth.area.fpga import Target
+from dstc_synth.area.fpga import FpgaFamily
 
 HEAVY = {"numpy", "scipy", "numba", "islpy", "amaranth", "matplotlib"}
 HARDWARE = {"amaranth", "dstc_hw", "dstc_verif"}
@@ -78,7 +78,7 @@ def test_the_signatures_hold_every_option():
     for function in dstc.gemm, dstc.conv, dstc.run:
         assert inspect.signature(function).parameters.keys() > RunOptions.__annotations__.keys()
     assert list(options.HARDWARE) == list(HardwareOptions.__annotations__)
-    assert list(options.AREA["target"].choices) == list(Target)
+    assert list(options.AREA["target"].choices) == list(FpgaFamily)
     assert "window: steps in flight (default: 10)" in dstc.gemm.__doc__
 
 

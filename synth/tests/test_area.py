@@ -159,7 +159,7 @@ def test_a_scratchpad_is_listed_in_bits():
     assert (marked.scratchpad_bits, marked.flip_flops) == (128, 0)
 
 
-@pytest.mark.parametrize("target", fpga.Target)
+@pytest.mark.parametrize("target", fpga.FpgaFamily)
 def test_a_lane_takes_one_dsp_and_distributed_ram(target):
     blocks = fpga.resources(export(Lane(Config.of(preset="fpga")), "top"), "top", target)
     bank = blocks["bank"]
@@ -168,7 +168,7 @@ def test_a_lane_takes_one_dsp_and_distributed_ram(target):
     assert bank["flip_flops"] < 32
 
 
-@pytest.mark.parametrize("target", fpga.Target)
+@pytest.mark.parametrize("target", fpga.FpgaFamily)
 def test_a_whole_core_maps_to_each_fpga(target):
     assert dstc.area(target=target, array="2x2", tile=4, window=2)["dsps"] == 4
 

@@ -15,7 +15,7 @@ from .schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Instance:
+class StatementInstance:
     statement: str
     indices: dict[str, int]
     time: tuple[int, ...]
@@ -30,8 +30,8 @@ class Violation:
 
     dependence: Dependence
     pairs: isl.Map
-    source: Instance
-    sink: Instance
+    source: StatementInstance
+    sink: StatementInstance
     subscripts: tuple[int, ...]
     sizes: dict[str, int]
     at_once: bool  # rather than in the wrong order
@@ -95,7 +95,7 @@ def _witness(schedule: Schedule, dependence: Dependence, broken: isl.Map) -> Vio
         indices = {index: next(values) for index in statement.scope.indices}
         value_of = (sizes | indices).__getitem__
         time = tuple(evaluate(e.expression, value_of) for e in schedule.levels[statement.name])
-        ends.append(Instance(statement.name, indices, time))
+        ends.append(StatementInstance(statement.name, indices, time))
     source, sink = ends
     known = sizes | source.indices
     cell = tuple(evaluate(each, known.__getitem__) for each in dependence.source_access.subscripts)

@@ -18,14 +18,14 @@ _PLACE = "--85k --speed 8 --package CABGA381 --out-of-context --seed 1 --timing-
 _CAPACITY = {"luts": 83640, "flip_flops": 83640, "dsps": 156, "block_rams": 208}
 
 
-class Target(StrEnum):
+class FpgaFamily(StrEnum):
     XILINX = "xilinx"
     ECP5 = "ecp5"
 
 
 _SYNTHESIS = {
-    Target.XILINX: "synth_xilinx -noiopad -noclkbuf",
-    Target.ECP5: "synth_ecp5 -noflatten -nowidelut",  # wide LUTs take far more of them
+    FpgaFamily.XILINX: "synth_xilinx -noiopad -noclkbuf",
+    FpgaFamily.ECP5: "synth_ecp5 -noflatten -nowidelut",  # wide LUTs take far more of them
 }
 RESOURCES = {
     "luts": r"LUT\d|INV|SRLC?\d+E|CCU2C",
@@ -37,7 +37,7 @@ RESOURCES = {
 _LUTS_IN = {"CCU2C": 2}
 
 
-def resources(verilog: str, top: str, target: Target) -> dict[str, dict[str, int]]:
+def resources(verilog: str, top: str, target: FpgaFamily) -> dict[str, dict[str, int]]:
     """For each module, its `instances` and what they all use, without their children."""
     modules = json.loads((_synthesise(verilog, top, target) / "stat.json").read_text())["modules"]
     cells = {name.lstrip("\\"): facts["num_cells_by_type"] for name, facts in modules.items()}
@@ -64,14 +64,14 @@ def routed_clock_mhz(verilog: str, top: str) -> float:
     """The fastest clock of the design once placed and routed on DEVICE."""
     if not find_program(NEXTPNR):
         raise ToolError(f"{NEXTPNR} was not found; run `pip install {NEXTPNR}`")
-    blocks = resources(verilog, top, Target.ECP5).values()
+    blocks = resources(verilog, top, FpgaFamily.ECP5).values()
     for resource, capacity in _CAPACITY.items():
         if (needed := sum(block[resource] for block in blocks)) > capacity:
             raise InputError(
                 f"the design needs {needed} {resource}, and the largest ECP5 has {capacity}; "
                 "use a smaller one, such as the preset fpga"
             )
-    mapped = {"mapped.il": _synthesise(verilog, top, Target.ECP5) / "mapped.il"}
+    mapped = {"mapped.il": _synthesise(verilog, top, FpgaFamily.ECP5) / "mapped.il"}
     script = "read_rtlil mapped.il; flatten -noscopeinfo; opt_clean -purge; write_json in.json"
     flat = {"in.json": run_cached("fpga", "yosys", ["-q", "-p", script], mapped) / "in.json"}
     folder = run_cached(
@@ -81,7 +81,7 @@ def routed_clock_mhz(verilog: str, top: str) -> float:
     return float(min(clock["achieved"] for clock in clocks.values()))
 
 
-def _synthesise(verilog: str, top: str, target: Target) -> Path:
+def _synthesise(verilog: str, top: str, target: FpgaFamily) -> Path:
     script = (
         f"read_verilog design.v; {_SYNTHESIS[target]} -top {top}; "
         "tee -q -o stat.json stat -json; write_rtlil mapped.il"

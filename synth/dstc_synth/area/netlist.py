@@ -28,7 +28,7 @@ class Placed(NamedTuple):
 
 
 @dataclass
-class Instance:
+class BlockInstance:
     block: Block
     inputs: list[int]
     outputs: list[int]
@@ -45,7 +45,7 @@ class Netlist:
         self.top, self.library = top, library
         placed, nets = _flatten(blocks, top)
         self.instances = [
-            Instance(
+            BlockInstance(
                 block,
                 inputs=[nets[base + net] for net in block.logic_inputs],
                 outputs=[nets[base + net] for net in block.logic_outputs],

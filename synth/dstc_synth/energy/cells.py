@@ -19,13 +19,13 @@ _OPERATORS = {ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: op
 
 
 @dataclass
-class _Group:
+class _LibertyGroup:
     kind: str
     name: str
     facts: dict[str, str] = field(default_factory=dict)
-    groups: list["_Group"] = field(default_factory=list)
+    groups: list["_LibertyGroup"] = field(default_factory=list)
 
-    def every(self, kind: str) -> list["_Group"]:
+    def every(self, kind: str) -> list["_LibertyGroup"]:
         return [each for each in self.groups if each.kind == kind]
 
 
@@ -89,7 +89,7 @@ class CellPower:
         facts = self._cells[cell].every("ff")[0].facts
         return facts["clocked_on"], facts["next_state"]
 
-    def _look_up(self, table: _Group, load_pf: float) -> float:
+    def _look_up(self, table: _LibertyGroup, load_pf: float) -> float:
         facts = self._templates.get(table.name, {}) | table.facts
         axes = [n for n in "12" if f"index_{n}" in facts]
         values = _numbers(facts["values"]).reshape(
@@ -123,15 +123,15 @@ def _numbers(text: str) -> Any:
     return np.array(re.findall(r"[-+.\deE]+", text), float)
 
 
-def _parse(text: str) -> _Group:
+def _parse(text: str) -> _LibertyGroup:
     """Of a library that `load_library` has checked."""
-    path = [_Group("", "")]
+    path = [_LibertyGroup("", "")]
     for match in _STATEMENT.finditer(text):
         name, value, arguments, opens = match.groups()
         if not name:
             path.pop()
         elif opens:
-            path[-1].groups.append(group := _Group(name, arguments.strip('" ')))
+            path[-1].groups.append(group := _LibertyGroup(name, arguments.strip('" ')))
             path.append(group)
         else:
             path[-1].facts[name] = (value or arguments or "").strip()
