@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dstc_synth.export.kit import constraints
 from dstc_synth.export.macros import ram_name
-from dstc_synth.export.ports import Port
+from dstc_synth.export.ports import VerilogPort
 
 from .liberty import LOAD_FF
 from .mapping import MappedLogic
@@ -48,7 +48,7 @@ def timing_files(
         inputs |= {f"ram{number}_{pin}": nets for pin, nets in ram.outputs.items()}
         outputs |= {f"ram{number}_{pin}": nets for pin, nets in ram.inputs.items() if pin != "clk"}
     ports = [
-        Port(name, direction, len(nets))
+        VerilogPort(name, direction, len(nets))
         for direction, pins in (("input", inputs), ("output", outputs))
         for name, nets in pins.items()
     ]
@@ -81,7 +81,7 @@ def _rams(netlist: Netlist) -> Iterator[str]:
         yield f"  {ram_name(netlist.top)} #({settings}) ram{number} ({', '.join(pins)});"
 
 
-def _module(top: str, ports: list[Port], inputs: _Pins, outputs: _Pins, body: str) -> str:
+def _module(top: str, ports: list[VerilogPort], inputs: _Pins, outputs: _Pins, body: str) -> str:
     names: dict[str, str] = {}
     for port, nets in (inputs | outputs).items():
         for place, net in enumerate(nets):

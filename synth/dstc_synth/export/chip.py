@@ -14,8 +14,8 @@ from .circuit import (
     REGISTER,
     Bits,
     Circuit,
-    Instance,
     Memory,
+    ModuleInstance,
     Node,
     sole_run,
 )
@@ -38,7 +38,7 @@ def for_a_chip(circuit: Circuit, ram: str) -> None:
             circuit.instances.append(_macro(circuit, memory, ram))
 
 
-def _macro(circuit: Circuit, memory: Memory, ram: str) -> Instance:
+def _macro(circuit: Circuit, memory: Memory, ram: str) -> ModuleInstance:
     ((word, data, read_enable),), (first, *_) = memory.reads, memory.writes
     assert data, "a scratchpad's read port is registered"
     assert all((w.address, len(w.data)) == (first.address, len(first.data)) for w in memory.writes)
@@ -54,7 +54,7 @@ def _macro(circuit: Circuit, memory: Memory, ram: str) -> Instance:
     }
     sizes = memory.width, memory.depth, len(inputs["read_address"]), len(memory.writes)
     parameters = dict(zip(RAM_PARAMETERS, sizes, strict=True))
-    return Instance(ram, memory.name, inputs, {"read_data": data}, parameters)
+    return ModuleInstance(ram, memory.name, inputs, {"read_data": data}, parameters)
 
 
 def gate_clocks(circuit: Circuit, gated_modules: set[str]) -> None:

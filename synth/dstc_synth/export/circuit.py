@@ -68,7 +68,7 @@ def value_of(bits: Bits) -> int | None:
     return sum(value << index for index, (_, value) in enumerate(bits))
 
 
-class Run(NamedTuple):
+class BitRun(NamedTuple):
     """Neighbouring bits of a node, or one bit `times` over. Of CONSTANT, `start` is the value."""
 
     node: Node
@@ -77,11 +77,11 @@ class Run(NamedTuple):
     times: int = 1
 
 
-def runs(bits: Bits) -> Iterator[Run]:
+def runs(bits: Bits) -> Iterator[BitRun]:
     for node, group in groupby(bits, key=lambda bit: bit[0]):
         places = [place for _, place in group]
         if node is CONSTANT:
-            yield Run(node, sum(value << n for n, value in enumerate(places)), len(places))
+            yield BitRun(node, sum(value << n for n, value in enumerate(places)), len(places))
             continue
         first = 0
         while first < len(places):
@@ -89,15 +89,15 @@ def runs(bits: Bits) -> Iterator[Run]:
             step = 0 if places[end : end + 1] == [start] else 1
             while end < len(places) and places[end] == start + step * (end - first):
                 end += 1
-            yield Run(node, start, end - first) if step else Run(node, start, 1, end - first)
+            yield BitRun(node, start, end - first) if step else BitRun(node, start, 1, end - first)
             first = end
 
 
-def sole_run(bits: Bits) -> Run | None:
+def sole_run(bits: Bits) -> BitRun | None:
     """The run, if these bits are one plain slice of one node."""
     node, start = bits[0]
     plain = node is not CONSTANT and bits == node.bits[start : start + len(bits)]
-    return Run(node, start, len(bits)) if plain else None
+    return BitRun(node, start, len(bits)) if plain else None
 
 
 class Write(NamedTuple):
@@ -129,7 +129,7 @@ class Memory:
 
 
 @dataclass
-class Instance:
+class ModuleInstance:
     module: str
     name: str
     inputs: dict[str, Bits]
@@ -143,7 +143,7 @@ class Circuit:
     outputs: dict[str, Bits] = field(default_factory=dict)
     registers: list[Node] = field(default_factory=list)
     memories: list[Memory] = field(default_factory=list)
-    instances: list[Instance] = field(default_factory=list)
+    instances: list[ModuleInstance] = field(default_factory=list)
     _made: dict[tuple[str, tuple[Bits, ...]], Node] = field(default_factory=dict)
 
     def make(self, operator: str, width: int, *operands: Bits) -> Bits:

@@ -17,10 +17,10 @@ from .circuit import (
     LOW,
     READ,
     REGISTER,
+    BitRun,
     Bits,
     Circuit,
     Node,
-    Run,
     runs,
 )
 
@@ -100,7 +100,7 @@ class Expressions:
             return parts[0]
         return Text("{" + ", ".join(part.flat for part in reversed(parts)) + "}")
 
-    def _of_run(self, run: Run) -> Text:
+    def _of_run(self, run: BitRun) -> Text:
         node, start, width, times = run
         if node is CONSTANT:
             return Text(literal(start, width))

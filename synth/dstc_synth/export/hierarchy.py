@@ -21,7 +21,7 @@ from .chip import for_a_chip, gate_clocks
 from .flavour import Flavour
 from .lowering import lower
 from .macros import TEST_ENABLE, clock_gate_name, macros, ram_name
-from .names import Scope, identifier
+from .names import NameTable, identifier
 from .writer import LINE_LENGTH, write_module
 
 _PLACEHOLDER = "unnamed_module"
@@ -149,13 +149,13 @@ def _declared_ports(origin: Any) -> dict[str, Any]:
     members = origin.signature.flatten(origin) if isinstance(origin, wiring.Component) else ()
     ports = {"_".join(map(str, path)): Value.cast(port) for path, _, port in members}
     wires = {label: port for label, port in ports.items() if len(port) and hasattr(port, "init")}
-    return dict(zip(map(Scope().claim, wires), wires.values(), strict=True))
+    return dict(zip(map(NameTable().claim, wires), wires.values(), strict=True))
 
 
 def _other_ports(design: Any, fragment: Any, declared: dict[str, Any]) -> dict[str, Any]:
     """Whatever else crosses the boundary, such as clock and reset."""
     known = {id(signal) for signal in declared.values()}
-    others, scope = {}, Scope(declared)
+    others, scope = {}, NameTable(declared)
     for signal in design.fragments[fragment].used_signals:
         if design.signal_lca[signal] is not fragment and id(signal) not in known and len(signal):
             others[scope.claim(signal.name)] = signal

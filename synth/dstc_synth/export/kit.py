@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from .macros import TEST_ENABLE
-from .ports import Port
+from .ports import VerilogPort
 
 USUAL_PERIOD_NS = 10
 _OUTSIDE_SHARE = 0.2
@@ -77,7 +77,7 @@ targets:
 """
 
 
-def kit(top: str, description: str, ports: Sequence[Port]) -> dict[str, str]:
+def kit(top: str, description: str, ports: Sequence[VerilogPort]) -> dict[str, str]:
     """The files, by name."""
     return {
         f"{top}.f": f"{top}.v\n",
@@ -86,7 +86,9 @@ def kit(top: str, description: str, ports: Sequence[Port]) -> dict[str, str]:
     }
 
 
-def constraints(top: str, ports: Sequence[Port], period_ns: float, outside_share: float) -> str:
+def constraints(
+    top: str, ports: Sequence[VerilogPort], period_ns: float, outside_share: float
+) -> str:
     names = [
         name + "[*]" * (width > 1)
         for name, direction, width in ports

@@ -24,8 +24,8 @@ from .circuit import (
     Bit,
     Bits,
     Circuit,
-    Instance,
     Memory,
+    ModuleInstance,
     Node,
     Read,
     Write,
@@ -197,7 +197,7 @@ class _Lowering:
 
     def _instance(self, base: int, cell: Any) -> None:
         outputs = {port: self._node(DRIVEN, base + a, n) for port, (a, n) in cell.ports_o.items()}
-        instance = Instance(cell.type, cell.name, {}, outputs)
+        instance = ModuleInstance(cell.type, cell.name, {}, outputs)
         self.circuit.instances.append(instance)
         self._later.append(
             lambda: instance.inputs.update((p, self._bits(v)) for p, v in cell.ports_i.items())

@@ -36,7 +36,7 @@ def identifier(name: str) -> str:
     return f"{plain}_" if plain in RESERVED else plain
 
 
-class Scope:
+class NameTable:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._last_number = dict.fromkeys(taken, 1)
 

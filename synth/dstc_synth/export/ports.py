@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 
-class Port(NamedTuple):
+class VerilogPort(NamedTuple):
     name: str
     direction: str
     width: int
@@ -14,7 +14,7 @@ class Port(NamedTuple):
         return f"{self.direction} {f'[{self.width - 1}:0] ' * (self.width > 1)}{self.name}"
 
 
-def ports_of(verilog: str, module: str) -> list[Port]:
+def ports_of(verilog: str, module: str) -> list[VerilogPort]:
     header = verilog.partition(f"\nmodule {module}(")[2].partition(");")[0]
     found = re.findall(r"(input|output) (?:reg )?(?:\[(\d+):0\] )?(\w+)", header)
-    return [Port(name, direction, int(top or 0) + 1) for direction, top, name in found]
+    return [VerilogPort(name, direction, int(top or 0) + 1) for direction, top, name in found]

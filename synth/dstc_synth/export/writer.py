@@ -14,14 +14,14 @@ from .circuit import (
     REGISTER,
     Bits,
     Circuit,
-    Instance,
     Memory,
+    ModuleInstance,
     Node,
     value_of,
 )
 from .expressions import Expressions, Text, literal
 from .macros import TEST_ENABLE
-from .names import Scope
+from .names import NameTable
 
 LINE_LENGTH = 100
 LEAST_CASES = 4
@@ -42,14 +42,14 @@ def write_module(circuit: Circuit, name: str, ports: Sequence[str], gate: str) -
 class _Writer:
     def __init__(self, circuit: Circuit, gate: str) -> None:
         self._circuit, self._gate = circuit, gate
-        self._scope = Scope([*circuit.inputs, *circuit.outputs])
+        self._scope = NameTable([*circuit.inputs, *circuit.outputs])
         self._names = {node: port for port, node in circuit.inputs.items()}
         self._ports = {}
         """The output ports that are a node's own name."""
         for port, bits in circuit.outputs.items():
             if (node := bits[0][0]).name == port and node.bits == bits:
                 self._names[node] = self._ports[node] = port
-        parts: list[Instance | Memory] = [*circuit.instances, *circuit.memories]
+        parts: list[ModuleInstance | Memory] = [*circuit.instances, *circuit.memories]
         self._labels = {id(part): self._scope.claim(part.name) for part in parts}
         memories = {r.word: self._labels[id(m)] for m in circuit.memories for r in m.reads}
         self._text = Expressions(circuit, memories, self._wire, self._spill)
@@ -164,7 +164,7 @@ class _Writer:
         value = self._text.of_bits(bits).code
         return [] if value == port else _statement(f"assign {port} = {value};")
 
-    def _instance(self, instance: Instance) -> list[str]:
+    def _instance(self, instance: ModuleInstance) -> list[str]:
         pins = {port: self._text.of_bits(bits).flat for port, bits in instance.inputs.items()}
         pins |= {port: self._names[node] for port, node in instance.outputs.items()}
         lines = [line for p, v in pins.items() for line in _statement(f".{p}({v}),", 1)]

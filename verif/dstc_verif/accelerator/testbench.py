@@ -9,7 +9,7 @@ from dstc_model.config import Config
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.registers import COUNTER_OFFSETS, MAGIC, REGISTERS, pack
 from dstc_model.workloads import Gemm
-from dstc_synth.export.ports import Port
+from dstc_synth.export.ports import VerilogPort
 from dstc_verif.sim.jobs import operand, sums, weights
 from dstc_verif.sim.testbench import render
 
@@ -18,7 +18,7 @@ from .compiled import BASE
 from .jobs import Case
 
 
-def testbench(config: Config, top: str, ports: list[Port]) -> str:
+def testbench(config: Config, top: str, ports: list[VerilogPort]) -> str:
     """It checks all of memory, and the counters, against the golden executor and golden model."""
     before: list[Memory] = []
     jobs, after, products = [], [], 0

@@ -7,7 +7,7 @@ import jinja2
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_synth.export.ports import Port
+from dstc_synth.export.ports import VerilogPort
 
 from . import jobs
 from .exchanges import exchanges
@@ -16,7 +16,7 @@ from .payloads import Payload, beat_payloads, step_payloads
 _JOBS = "dense", "one_lane_behind", "special_values", "two_four", "one_element"
 
 
-def testbench(config: Config, top: str, ports: list[Port]) -> str:
+def testbench(config: Config, top: str, ports: list[VerilogPort]) -> str:
     """It checks every bit of D, and the cycle count, against the golden and cycle models."""
     gemms = jobs.directed_gemms(np.random.default_rng(0), config)
     vectors: dict[str, list[Payload]] = {"step": [], "c": [], "d": []}
