@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dstc_model.polyhedral.affine import SHAPE, Scope, evaluate
-from dstc_model.polyhedral.limits import AnalysisError
+from dstc_model.polyhedral.limits import NestError
 from dstc_model.polyhedral.nest import Access
 
 # Functions that touch nothing, by their number of arguments: NumPy writes to one more.
@@ -60,7 +60,7 @@ def _same_cells(a: Access, b: Access, scope: Scope) -> bool:
 
 def _access(node: ast.expr, scope: Scope) -> Access:
     if isinstance(node, ast.Tuple | ast.List):
-        raise AnalysisError.of(
+        raise NestError.of(
             node, "is not one cell; give each a value of its own, as in `x, y = y, x`"
         )
     base, subscripts = node, list[ast.expr]()
@@ -68,12 +68,10 @@ def _access(node: ast.expr, scope: Scope) -> Access:
         subscripts[:0] = base.slice.elts if isinstance(base.slice, ast.Tuple) else [base.slice]
         base = base.value
     if not isinstance(base, ast.Name):
-        raise AnalysisError.of(node, "is not a cell of a named array; write `A[i, j]` or `A[i][j]`")
+        raise NestError.of(node, "is not a cell of a named array; write `A[i, j]` or `A[i][j]`")
     for subscript in subscripts:
         if isinstance(value := evaluate(subscript, scope.variable), int) and value < 0:
-            raise AnalysisError.of(
-                node, "counts from the end; count from the start, as in `A[N - 1]`"
-            )
+            raise NestError.of(node, "counts from the end; count from the start, as in `A[N - 1]`")
     return Access(ast.unparse(node), base.id, tuple(subscripts))
 
 
@@ -91,7 +89,7 @@ def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
             return
         case ast.Call(function, operands, keywords):
             if keywords or not _is_pure(function, len(operands)):
-                raise AnalysisError.of(
+                raise NestError.of(
                     node,
                     "may read or write anything; write it out with operators, "
                     "or with functions such as min, max, abs and math.sqrt",
@@ -101,7 +99,7 @@ def _cells(node: ast.expr, scope: Scope) -> Iterator[ast.expr]:
         case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp():
             operands = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         case _:
-            raise AnalysisError.of(node, "is not arithmetic on cells; write it out with loops")
+            raise NestError.of(node, "is not arithmetic on cells; write it out with loops")
     for operand in operands:
         yield from _cells(operand, scope)
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import islpy as isl
 
 from dstc_model.polyhedral.affine import Scope
-from dstc_model.polyhedral.limits import AnalysisError
+from dstc_model.polyhedral.limits import NestError
 from dstc_model.polyhedral.nest import Access
 
 from .syntax import valued
@@ -55,7 +55,7 @@ def integer(node: ast.expr, scope: Scope, integers: set[str]) -> isl.PwAff | Non
         return None
     try:
         return scope.value(node)
-    except AnalysisError:
+    except NestError:
         return None
 
 

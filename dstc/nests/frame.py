@@ -4,7 +4,7 @@ import ast
 import re
 
 from dstc_model.polyhedral.affine import SHAPE, Scope, evaluate, sizes_in
-from dstc_model.polyhedral.limits import AnalysisError
+from dstc_model.polyhedral.limits import NestError
 
 from .accesses import MODULES, reads
 from .conditions import integer
@@ -41,7 +41,7 @@ class Frame:
 
         if len(code) > MAX_LINES:
             cause = f"is past the limit of {MAX_LINES} lines outside the loops; use fewer"
-            raise AnalysisError.of(code[MAX_LINES], cause)
+            raise NestError.of(code[MAX_LINES], cause)
         sizes = _sizes(code)
         for position, node in enumerate(code):
             values = _values(node)
@@ -91,9 +91,7 @@ class Frame:
             if valued(value) <= self.integers | {"min", "max", "abs"}:
                 self.integers.add(name)
             if isinstance(number := evaluate(folded, scope.variable), int):
-                self.constants[name] = str(
-                    number
-                )  # so that it may be a step, a factor or a divisor
+                self.constants[name] = str(number)  # so it may be a step, a factor or a divisor
             self.context &= scope.variable(name).eq_set(function)
             for shape in filter(SHAPE.fullmatch, sizes_in(function)):
                 self.context &= scope.variable(shape).nonneg_set()

@@ -11,7 +11,7 @@ import islpy as isl
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import CheckedSchedule, emit
 from dstc_model.polyhedral.affine import Scope, evaluate, parse, sizes_in
-from dstc_model.polyhedral.limits import AnalysisError, budget
+from dstc_model.polyhedral.limits import NestError, budget
 from dstc_model.polyhedral.nest import Access, Nest, Statement
 
 from .accesses import accesses, reads
@@ -48,7 +48,7 @@ def parse_nest(source: str, name: str = "<nest>") -> ParsedNest:
     try:
         with budget(name):
             return _read(parse(textwrap.dedent(source)), name)
-    except AnalysisError as refusal:
+    except NestError as refusal:
         place = f"{name}:{refusal.line}" if refusal.line else name
         raise InputError(f"{place}: {refusal}") from None
     except RecursionError:  # each `continue` nests the rest of its loop
@@ -80,14 +80,10 @@ def _read(module: ast.Module, name: str) -> ParsedNest:
     reader = _Reader(frame, words)
     body = reader.block(frame.loops, _Place(Scope(), Scope().everywhere, frame.integers))
     if not reader.statements:
-        raise AnalysisError(
-            "holds no assignment; write loops such as `for i in range(N): A[i] = 0`"
-        )
+        raise NestError("holds no assignment; write loops such as `for i in range(N): A[i] = 0`")
     for node in frame.closing:
         if stale := (mentioned(node) - assigned(node)) & reader.indices:
-            raise AnalysisError.of(
-                node, f"uses `{min(stale)}` after its loop; write its value instead"
-            )
+            raise NestError.of(node, f"uses `{min(stale)}` after its loop; write its value instead")
 
     sizes, context = reader.sizes(), frame.context.params()
     for position, size in reversed([*enumerate(sizes_in(context))]):
@@ -144,19 +140,19 @@ class _Reader:
                     body.append(self.statement(node, place))
                 case _:
                     remedy = "use `for` over `range`, `if` and assignments"
-                    raise AnalysisError.of(node, f"is not affine; {remedy}")
+                    raise NestError.of(node, f"is not affine; {remedy}")
         return tuple(body)
 
     def loop(self, node: ast.For, place: _Place) -> Body:
         index, limits, backwards = _range(node)
         outer = place.scope
         if index in outer.indices:
-            raise AnalysisError.of(node, "reuses the index of a loop around it; rename one")
+            raise NestError.of(node, "reuses the index of a loop around it; rename one")
         if len(outer.indices) == MAX_LOOP_DEPTH:
-            raise AnalysisError.of(node, f"is more than {MAX_LOOP_DEPTH} loops deep; use fewer")
+            raise NestError.of(node, f"is more than {MAX_LOOP_DEPTH} loops deep; use fewer")
         step = evaluate(limits[2], outer.variable) if len(limits) == 3 else 1
         if not isinstance(step, int) or not step:
-            raise AnalysisError.of(limits[2], "is not affine as a step; use a non-zero integer")
+            raise NestError.of(limits[2], "is not affine as a step; use a non-zero integer")
         self.note(index, "a loop index", node.lineno)
         self.indices.add(index)
 
@@ -215,9 +211,7 @@ class _Reader:
 
     def statement(self, node: ast.stmt, place: _Place) -> str:
         if len(self.statements) == MAX_STATEMENTS:
-            raise AnalysisError.of(
-                node, f"is past the limit of {MAX_STATEMENTS} statements; use fewer"
-            )
+            raise NestError.of(node, f"is past the limit of {MAX_STATEMENTS} statements; use fewer")
         scope, domain, text = place.scope, place.domain, ast.unparse(node)
         touched = accesses(node, scope) if isinstance(node, ast.Assign | ast.AugAssign) else []
         self.note_cells(touched, scope, node.lineno)
@@ -243,9 +237,7 @@ class _Reader:
         known, known_line = self.roles.setdefault(name, (role, line))
         if known != role:
             where = f" on line {known_line}" if known_line else ""
-            raise AnalysisError(
-                f"`{name}` is {role} here but {known}{where}; give it one role", line
-            )
+            raise NestError(f"`{name}` is {role} here but {known}{where}; give it one role", line)
 
     def note_cells(self, touched: list[Access], scope: Scope, line: int) -> None:
         for access in touched:
@@ -264,7 +256,7 @@ class _Reader:
             scalars = {a.array for a in statement.accesses if a.writes and not a.subscripts}
             for size, line in self.size_lines.items():
                 for scalar in scalars & mentioned(ast.parse(size)):
-                    raise AnalysisError(
+                    raise NestError(
                         f"`{size}` is not affine, since line {self.lines[statement.name]} assigns "
                         f"to `{scalar}`; write its value in its place, or drop that line",
                         line,
@@ -286,9 +278,7 @@ def _range(loop: ast.For) -> tuple[str, list[ast.expr], bool]:
             ):
                 return loop.target.id, limits, backwards
             case _:
-                raise AnalysisError.of(
-                    loop, "is not affine; write `for i in range(...)`, with no else"
-                )
+                raise NestError.of(loop, "is not affine; write `for i in range(...)`, with no else")
 
 
 def _undoes(tested: set[str], code: list[ast.stmt]) -> bool:

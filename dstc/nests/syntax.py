@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar, cast
 
 from dstc_model.polyhedral.affine import SHAPE, parse_expression
-from dstc_model.polyhedral.limits import AnalysisError
+from dstc_model.polyhedral.limits import NestError
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -75,7 +75,7 @@ def plain(code: list[ast.stmt]) -> list[ast.stmt]:
     items = targets - assigned(*(part.target for part in _parts(code) if isinstance(part, ast.For)))
     for part in _parts(code):
         if isinstance(part, ast.Name) and part.id in items:
-            raise AnalysisError.of(part, "is an item of `enumerate` and more; give it one role")
+            raise NestError.of(part, "is an item of `enumerate` and more; give it one role")
     return code
 
 

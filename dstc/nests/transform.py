@@ -9,7 +9,7 @@ from itertools import count
 from dstc_model.errors import InputError
 from dstc_model.polyhedral import Schedule, parse_schedule
 from dstc_model.polyhedral.affine import parse_expression, substitute
-from dstc_model.polyhedral.limits import AnalysisError, shorten
+from dstc_model.polyhedral.limits import NestError, shorten
 
 from . import FORMS
 from .reader import ParsedNest
@@ -26,7 +26,7 @@ def transform(nest: ParsedNest, steps: Sequence[str]) -> Schedule:
     for step in steps:
         try:
             body = _apply(body, step)
-        except AnalysisError as refusal:
+        except NestError as refusal:
             raise InputError(f"{nest.name}: {shorten(step)!r}: {refusal}") from None
     return parse_schedule(nest, order_of(body))
 
@@ -43,7 +43,7 @@ def _apply(body: Body, step: str) -> Body:
     verb, *names = _words(command) or [""]
     chosen = set(_words(where.upper()) or statements_in(body))
     if unknown := chosen - set(statements_in(body)):
-        raise AnalysisError(f"there is no {min(unknown)}; use {', '.join(statements_in(body))}")
+        raise NestError(f"there is no {min(unknown)}; use {', '.join(statements_in(body))}")
     loops = [loop.name for loop in loops_in(body)]
     repeated = len(set(names)) < len(names)
 
@@ -67,16 +67,14 @@ def _apply(body: Body, step: str) -> Body:
         case "parallel", [_], False:
             result = each(lambda loop, _: (replace(loop, parallel=True),))
         case _:
-            raise AnalysisError(f"is not a transformation; write one like: {FORMS}")
+            raise NestError(f"is not a transformation; write one like: {FORMS}")
     if unknown := set(names) - {loop.name for loop in loops_in(body) if chosen & set(loop.times)}:
         known = ", ".join(dict.fromkeys(loops)) or "none"
-        raise AnalysisError(f"there is no such loop as {min(unknown)}; the loops are: {known}")
+        raise NestError(f"there is no such loop as {min(unknown)}; the loops are: {known}")
     if result == body and verb.lower() == "fuse":
-        raise AnalysisError(
-            "no two such loops stand side by side; fuse the loops around them first"
-        )
+        raise NestError("no two such loops stand side by side; fuse the loops around them first")
     if result == body and verb.lower() in ("interchange", "tile"):
-        raise AnalysisError("these loops do not stand one inside the other; name loops of one nest")
+        raise NestError("these loops do not stand one inside the other; name loops of one nest")
     return result
 
 
@@ -138,7 +136,7 @@ def _band(loop: Loop, names: Sequence[str]) -> list[Loop]:
                 band.append(only)
             case _:
                 name = band[-1].name
-                raise AnalysisError(
+                raise NestError(
                     f"{name} holds more than one loop or statement; `distribute {name}`"
                 )
     return band
@@ -159,9 +157,7 @@ def _tile_sizes(names: Sequence[str], amount: str) -> dict[str, int]:
     sizes = _words(amount.lower().replace("x", " "))
     sizes *= len(names) if len(sizes) == 1 else 1
     if len(sizes) != len(names) or not all(re.fullmatch(r"[1-9][0-9]{0,8}", s) for s in sizes):
-        raise AnalysisError(
-            "has no valid tile size; give one positive integer, or one for each loop"
-        )
+        raise NestError("has no valid tile size; give one positive integer, or one for each loop")
     return dict(zip(names, map(int, sizes), strict=True))
 
 

@@ -73,7 +73,8 @@ def small_blocks():
 
     def visit(fragment):
         """Whether it is small. Around a large block, nothing needs converting to know."""
-        small = False not in [visit(child) for child, _, _ in fragment.subfragments]
+        children = [visit(child) for child, _, _ in fragment.subfragments]
+        small = all(children)
         for block in fragment.origins or ():
             kind = type(block)
             if small and isinstance(block, wiring.Component) and "dstc" in kind.__module__:

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import islpy as isl
 
-from .limits import CONTEXT, MAX_CHARACTERS, MAX_CONSTANT, MAX_SYNTAX_DEPTH, AnalysisError
+from .limits import CONTEXT, MAX_CHARACTERS, MAX_CONSTANT, MAX_SYNTAX_DEPTH, NestError
 
 SHAPE = re.compile(r"len\(\w+(\[0])*\)|\w+\.(shape\[-?\d+]|size)")  # each is the name of a size
 
@@ -17,13 +17,13 @@ SHAPE = re.compile(r"len\(\w+(\[0])*\)|\w+\.(shape\[-?\d+]|size)")  # each is th
 def parse(text: str) -> ast.Module:
     """The syntax tree of `text`, shallow enough to recurse over."""
     if len(text) > MAX_CHARACTERS:
-        raise AnalysisError(f"is longer than {MAX_CHARACTERS:,} characters; keep only the loops")
-    too_deep = AnalysisError(f"is nested more than {MAX_SYNTAX_DEPTH} deep; split the expression")
+        raise NestError(f"is longer than {MAX_CHARACTERS:,} characters; keep only the loops")
+    too_deep = NestError(f"is nested more than {MAX_SYNTAX_DEPTH} deep; split the expression")
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError) as error:
         line = getattr(error, "lineno", None)
-        raise AnalysisError(f"{error.args[0]}; write it as plain Python", line) from None
+        raise NestError(f"{error.args[0]}; write it as plain Python", line) from None
     except (RecursionError, MemoryError):
         raise too_deep from None
     level: list[ast.AST] = [tree]
@@ -38,7 +38,7 @@ def parse_expression(text: str) -> ast.expr:
     match parse(text.strip()).body:
         case [ast.Expr(value)]:
             return value
-    raise AnalysisError("is not an expression; write one such as `i + 1`")
+    raise NestError("is not an expression; write one such as `i + 1`")
 
 
 def substitute(text: str, values: Mapping[str, str]) -> str:
@@ -56,7 +56,7 @@ def evaluate(node: ast.expr, variable: Callable[[str], Any]) -> Any:
     match node:
         case ast.Constant(int(value)) if not isinstance(value, bool):
             if value > MAX_CONSTANT:
-                raise AnalysisError(f"a number is beyond {MAX_CONSTANT:,}; use a size", node.lineno)
+                raise NestError(f"a number is beyond {MAX_CONSTANT:,}; use a size", node.lineno)
             return value
         case ast.UnaryOp(ast.UAdd() | ast.USub() as sign, operand):
             return evaluate(operand, variable) * (-1 if isinstance(sign, ast.USub) else 1)
@@ -78,9 +78,7 @@ def evaluate(node: ast.expr, variable: Callable[[str], Any]) -> Any:
         case _ if isinstance(node, ast.Name) or SHAPE.fullmatch(ast.unparse(node)):
             return variable(ast.unparse(node))
     allowed = "+, -, min, max and abs, and *, // or % by a non-zero integer"
-    raise AnalysisError.of(
-        node, f"is not affine; use integers, loop indices and sizes with {allowed}"
-    )
+    raise NestError.of(node, f"is not affine; use integers, loop indices and sizes with {allowed}")
 
 
 def _larger(a: Any, b: Any) -> Any:

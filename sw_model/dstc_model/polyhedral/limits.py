@@ -17,7 +17,7 @@ MAX_OPERATIONS = 10_000_000  # isl's own count: allocations and simplex pivots
 CONTEXT = isl.Context()
 
 
-class AnalysisError(Exception):
+class NestError(Exception):
     """Text that cannot be analysed. The caller knows where it came from, and says so."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
@@ -25,7 +25,7 @@ class AnalysisError(Exception):
         self.line = line
 
     @classmethod
-    def of(cls, node: ast.expr | ast.stmt, cause: str) -> "AnalysisError":
+    def of(cls, node: ast.expr | ast.stmt, cause: str) -> "NestError":
         return cls(f"`{shorten(ast.unparse(node).splitlines()[0])}` {cause}", node.lineno)
 
 

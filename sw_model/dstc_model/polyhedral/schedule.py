@@ -9,7 +9,7 @@ import islpy as isl
 from dstc_model.errors import InputError
 
 from .affine import parse_expression, sizes_in
-from .limits import MAX_TIME_LENGTH, AnalysisError, budget, shorten
+from .limits import MAX_TIME_LENGTH, NestError, budget, shorten
 from .nest import Nest, Statement
 
 
@@ -56,14 +56,12 @@ def parse_schedule(nest: Nest, times: Sequence[str]) -> Schedule:
         name = label.strip().upper() if colon or len(statements) > 1 else "S0"
         try:
             if name not in statements:
-                raise AnalysisError(
-                    f"names no statement; start with one of {', '.join(statements)}"
-                )
+                raise NestError(f"names no statement; start with one of {', '.join(statements)}")
             if name in levels:
-                raise AnalysisError(f"is a second time for {name}; give one")
+                raise NestError(f"is a second time for {name}; give one")
             with budget(nest.name):
                 levels[name] = _levels(nest, statements[name], time)
-        except AnalysisError as refusal:
+        except NestError as refusal:
             raise InputError(f"{nest.name}: schedule {shorten(text)!r}: {refusal}") from None
     if missing := ", ".join(name for name in statements if name not in levels):
         cause = f"the schedule has no time for {missing}"
@@ -79,7 +77,7 @@ def _levels(nest: Nest, statement: Statement, text: str) -> tuple[Level, ...]:
     time = parse_expression(text)
     entries = time.elts if isinstance(time, ast.Tuple | ast.List) else [time]
     if not 1 <= len(entries) <= MAX_TIME_LENGTH:
-        raise AnalysisError(f"has {len(entries)} entries; give 1 to {MAX_TIME_LENGTH}")
+        raise NestError(f"has {len(entries)} entries; give 1 to {MAX_TIME_LENGTH}")
     levels = []
     for entry in entries:
         match entry:
@@ -91,7 +89,7 @@ def _levels(nest: Nest, statement: Statement, text: str) -> tuple[Level, ...]:
         for name in sizes_in(function):
             if name not in nest.sizes:
                 known = ", ".join(statement.scope.indices + nest.sizes) or "integers"
-                raise AnalysisError(
+                raise NestError(
                     f"`{name}` is no size, nor an index of {statement.name}; use {known}"
                 )
         levels.append(Level(ast.unparse(entry), expression, function, parallel))
