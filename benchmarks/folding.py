@@ -116,7 +116,7 @@ def squared(path: Path) -> Work:
 
 def bound(least_bytes: float, run: dstc.Run, plain: dstc.Run) -> float:
     """The slowest of a step a cycle, every multiplier busy, and the bus."""
-    config, (m, n, k) = run.config, run.mnk
+    config, (m, n, k) = run.config, run.mnk or (0, 0, 0)
     steps = run.groups * -(-m // config.tile) * -(-n // config.tile) * k - plain.dropped_steps
     bus = least_bytes / (config.bus / 8) if run.traffic else 0
     return max(steps, run.useful_macs / config.multipliers, bus)

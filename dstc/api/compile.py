@@ -29,24 +29,21 @@ def compile(
     The result is what `--json` prints. `input` is as for `run`.
     """
     require("onnx", f"{model}: an ONNX model")
-    from dstc.networks.compiled.building import build
+    from dstc.networks.compiled.building import compile_file
     from dstc.networks.compiled.folder import write_compiled
-    from dstc.networks.compiled.running import drift_on
 
     pruning = None if prune is None else parse_pruning(prune)
     check_folder(output)
     check_apart((model, input), compiled=output)
-    compiled, graph, sample = build(
-        Path(model), without_tensors(input), hardware, pruning, tune_weights
-    )
-    drift = None if sample is None else drift_on(compiled, graph, sample)
+    given = without_tensors(input)
+    compiled, drift = compile_file(Path(model), given, hardware, pruning, tune_weights)
     files = write_compiled(Path(output), compiled)
     return {
         "name": compiled.name,
         "config": compiled.config.options(),
         "memory_bytes": compiled.memory_bytes,
-        "parts": [part.summary() for part in compiled.parts],
-        "host_nodes": [asdict(node) for node in compiled.host_nodes],
+        "parts": [compiled.summary(number) for number in range(len(compiled.parts))],
+        "host_nodes": [asdict(node) for node in compiled.host.nodes],
         "drift": drift and asdict(drift),
         "notes": list(compiled.notes),
         "files": list(map(str, files)),

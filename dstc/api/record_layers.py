@@ -22,7 +22,7 @@ from dstc_model.operands import CONVERSIONS, as_array
 from dstc_model.workloads import Conv, Gemm, Workload
 
 if TYPE_CHECKING:
-    from dstc.frontends.torch.dispatch import Product
+    from dstc.frontends.torch.dispatch import TorchProduct
 
 _ROLES = {"a": "input", "x": "input", "b": "weights", "w": "weights", "c": "bias", "bias": "bias"}
 
@@ -73,7 +73,7 @@ def record_layers(
     folder, files, found = make_folder(folder), Recording(), set[str]()
     flushed = Counter[str]()
 
-    def take(name: str, inside: list[str], product: "Product") -> None:
+    def take(name: str, inside: list[str], product: "TorchProduct") -> None:
         if wanted is not None and wanted.isdisjoint(inside):
             return
         found.update(inside)
@@ -130,7 +130,7 @@ def _wanted(model: Any, only: Collection[str] | None) -> set[str] | None:
     return wanted
 
 
-def _workload(name: str, product: "Product", dtype: DType, flushed: Counter[str]) -> Workload:
+def _workload(name: str, product: "TorchProduct", dtype: DType, flushed: Counter[str]) -> Workload:
     """Nearly every layer has tiny values, so they are counted for one warning."""
     fields = {key: value for key, value in product.fields.items() if value is not None}
     with warnings.catch_warnings(action="ignore", category=DstcWarning):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from dstc.files.output import StrPath
-from dstc.networks.kinds import COMPILED, kind_of, run_file
+from dstc.networks.kinds import run_file
 from dstc.networks.result import NetworkRun
 from dstc.networks.topologies import Density
 from dstc.reports.destinations import Destinations
@@ -12,7 +12,6 @@ from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc.running.saving import check_files
 from dstc.studies.single import counting_backend, study_of
-from dstc_model.errors import InputError
 
 from .options import RUN, documented
 
@@ -36,10 +35,6 @@ def run(
     """
     destinations = Destinations([file], report=report, csv=csv)
     check_files((file, input), options, output=output, report=report, csv=csv)
-    if (report or csv) and kind_of(file) == COMPILED:
-        raise InputError(
-            f"{file}: {COMPILED} has no figures by layer; leave out --report and --csv"
-        )
     if report or csv:
         counting_backend(options.get("backend"), "--report" if report else "--csv")
     result = run_file(Path(file), input, output, density, options)

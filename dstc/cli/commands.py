@@ -76,13 +76,9 @@ def run(**given: Any) -> Answer:
 
 
 def _ran(result: "dstc.Run | dstc.NetworkRun") -> Answer:
-    from dstc.networks.result import CompiledRun
-    from dstc.reports.compiled import compiled_run_table
     from dstc.reports.networks import network_table
     from dstc.reports.tables import run_table
 
-    if isinstance(result, CompiledRun):
-        return Answer(result.to_json(), compiled_run_table(result))
     text = run_table(result) if isinstance(result, dstc.Run) else network_table(result)
     return Answer(result.to_json(), text)
 

@@ -13,7 +13,8 @@ class Ledger:
         self.layers: list[Run] = []
         self.notes = Notes()
 
-    def add(self, run: Run) -> None:
+    def add(self, run: Run, about: str | None = None) -> None:
+        """Its notes are about the layer, unless `about` names something else."""
         self.layers.append(replace(run, output=np.empty(0, run.config.dtype.sum)))
         for note in run.notes:
-            self.notes.add(run.name, note)
+            self.notes.add(about or run.name, note)

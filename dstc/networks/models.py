@@ -1,4 +1,4 @@
-"""Running an ONNX model: its products on the core, the rest on the host."""
+"""Running an ONNX model: compiled on the accelerator, or else product by product."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,21 +8,26 @@ from typing import Any
 import numpy as np
 from onnx.defs import onnx_opset_version
 
-from dstc.files.arrays import check_array_destination, write_array
+from dstc.files.arrays import check_array_destination
 from dstc.files.output import StrPath
 from dstc.frontends.onnx.baseline import baseline
 from dstc.frontends.onnx.counting import multiplies
-from dstc.frontends.onnx.graph import Graph, load_graph
+from dstc.frontends.onnx.graph import OnnxGraph, Values, load_graph
 from dstc.frontends.onnx.inputs import bind, load_inputs
-from dstc.running.options import RunOptions
+from dstc.running.options import RunOptions, hardware_of
 from dstc.running.progress import progress_bar
 from dstc.running.result import Run
+from dstc.running.runner import Runner
+from dstc_model.config import Top
 from dstc_model.errors import DstcWarning, InputError
 
+from .compiled.building import build, design_for
+from .compiled.model import CompiledModel
+from .compiled.running import run_parts
 from .layerwise.cores import Cores
-from .layerwise.walk import Walk
+from .layerwise.walk import LayerWalk
 from .ledger import Ledger
-from .result import Drift, NetworkRun
+from .result import Drift, NetworkRun, write_output
 
 
 def run_model(path: Path, given: Any, output: StrPath | None, options: RunOptions) -> NetworkRun:
@@ -38,9 +43,16 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
             raise InputError(f"{path}: its first output is not an array of numbers; leave out -o")
         check_array_destination(output, expected.shape, sparse=False)
 
-    walk, products = Walk(graph, cores, ledger), sum(map(multiplies, graph.nodes))
-    with progress_bar(path.name, products, options.get("progress", False), "layers done") as bar:
-        outputs = walk.outputs(inputs, bar.update)
+    compiled = _compiled(graph, inputs, options, cores, ledger)
+    products = sum(map(multiplies, compiled.host.graph.nodes if compiled else graph.nodes))
+    shown = options.get("progress", False) and products > 0
+    with progress_bar(path.name, products, shown, "layers done") as bar:
+        walk = LayerWalk(graph, cores, ledger, bar.update)
+        if compiled:
+            runner = Runner(compiled.config, **options)
+            outputs = run_parts(compiled, inputs, runner, walk.run, ledger)
+        else:
+            outputs = walk.run(graph.nodes, inputs, graph.outputs)
 
     for dtype, count in (+cores.flushed).items():
         message = f"{path}: {count:,} value(s) of its operands round to zero in {dtype.operand}"
@@ -48,12 +60,9 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
     for caveat in _caveats(graph, refusal, ledger.layers):
         ledger.notes.add(path.name, caveat)
     first = outputs[graph.outputs[0]]
-    if output is not None:
-        # NumPy's files have no name for bfloat16 and its kin, which FP32 holds exactly.
-        write_array(output, first if first.dtype.isbuiltin == 1 else first.astype(np.float32))
-    return NetworkRun(
+    run = NetworkRun(
         name=path.stem,
-        config=ledger.layers[0].config if ledger.layers else cores.asked.config,
+        config=(compiled or next(iter(ledger.layers), cores.asked)).config,
         backend=str(cores.asked.backend),
         layers=ledger.layers,
         notes=tuple(ledger.notes),
@@ -61,9 +70,22 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
         host_nodes=walk.host_nodes,
         drift=Drift.of(first, expected, independent=not refusal) if numeric else None,
     )
+    write_output(output, run, path)
+    return run
 
 
-def _caveats(graph: Graph, refusal: str | None, layers: list[Run]) -> Iterator[str]:
+def _compiled(
+    graph: OnnxGraph, inputs: Values, options: RunOptions, cores: Cores, ledger: Ledger
+) -> CompiledModel | None:
+    """The program that a user would ship, unless the model must run layer by layer."""
+    if cores.asked.config.top is Top.CORE or options.get("tune") is True or options.get("emit"):
+        return None
+    config, tuned = design_for(graph, hardware_of(options)), options.get("tune") == "weights"
+    model = build(graph, inputs, config, cores.asked.pruning, tuned, ledger.notes)
+    return model if model.parts else None
+
+
+def _caveats(graph: OnnxGraph, refusal: str | None, layers: list[Run]) -> Iterator[str]:
     """What to know before trusting the output error."""
     if refusal:
         yield (

@@ -2,29 +2,19 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
-from math import prod
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from dstc.running.options import BackendName
-from dstc.running.result import ACCELERATOR_BREAKDOWN, LAYER_KEYS, TRAFFIC, Figures, Run
+from dstc.files.arrays import write_array
+from dstc.files.output import StrPath
+from dstc.frontends.parts import HostNode
+from dstc.running.result import LAYER_KEYS, Figures, Run
 from dstc_model.config import Config
+from dstc_model.errors import InputError
 from dstc_model.workloads import Array
-from dstc_synth.energy.events import Variety, accelerator_events, with_shares
-from dstc_synth.energy.table import Basis, EnergyTable
-
-
-@dataclass(frozen=True)
-class HostNode:
-    """A node that the host computed. It adds nothing to the cycles."""
-
-    name: str
-    operator: str
-    reason: str | None
-    """Why a node that multiplies matrices was not on the core; None for any other node."""
-    macs: int | None = 0
-    """Its multiply-adds, zeros included; None if they could not be counted."""
+from dstc_synth.energy.table import Basis
 
 
 @dataclass(frozen=True)
@@ -80,6 +70,11 @@ class NetworkRun(Figures):
         return bool(self.layers) and all(layer.verified for layer in self.layers)
 
     @property
+    def compiled(self) -> bool:
+        """Whether its layers ran as a compiled program, but for any that say otherwise."""
+        return any(layer.compiled for layer in self.layers)
+
+    @property
     def cycles(self) -> int:
         return sum(layer.cycles for layer in self.layers)
 
@@ -123,7 +118,7 @@ class NetworkRun(Figures):
     def host_share(self) -> float | None:
         """The host's share of the multiply-adds that could be counted, zeros included."""
         host = sum(node.macs or 0 for node in self.host_nodes)
-        core = sum(layer.groups * prod(layer.mnk) for layer in self.layers)
+        core = sum(layer.dense_macs for layer in self.layers)
         return host / (host + core) if self.host_nodes and host + core else None
 
     def to_json(self) -> dict[str, Any]:
@@ -136,65 +131,12 @@ class NetworkRun(Figures):
         }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CompiledRun(NetworkRun):
-    """The counters cover a whole program, so there are no `layers` and no dropped steps."""
-
-    counters: dict[str, int] = field(repr=False)
-    memory_latency: int
-    products: int
-    dense_products: int
-    """Both are the model's own, without those that move or pool its activations."""
-    energy_table: EnergyTable = field(repr=False)
-
-    @property
-    def verified(self) -> bool:
-        return self.backend == BackendName.RTL
-
-    @property
-    def cycles(self) -> int:
-        return self.counters.get("cycles", 0)
-
-    @property
-    def dense_cycles(self) -> float:
-        return self.dense_products / self.config.multipliers
-
-    @property
-    def useful_macs(self) -> int:
-        return self.products
-
-    @property
-    def dropped_steps(self) -> Any:
-        return None
-
-    @property
-    def breakdown(self) -> dict[str, int]:
-        causes = ACCELERATOR_BREAKDOWN.items() if self.counters else ()
-        return {name: self.counters[f"{cause}_cycles"] for cause, name in causes}
-
-    @property
-    def traffic(self) -> dict[str, int]:
-        return {name: self.counters[name] for name in TRAFFIC if self.counters}
-
-    @property
-    def energy(self) -> dict[str, float]:
-        if not self.counters:
-            return {}
-        events = accelerator_events(self.config, self.counters)
-        return self.energy_table.energy(self.config, with_shares(self.config, events, Variety()))
-
-    @property
-    def energy_basis(self) -> Basis | None:
-        return self.energy_table.basis(self.config) if self.counters else None
-
-    @property
-    def latency(self) -> int:
-        return self.memory_latency
-
-    @property
-    def host_share(self) -> float | None:
-        host = sum(node.macs or 0 for node in self.host_nodes)
-        return host / (host + self.dense_products or 1) if self.host_nodes else None
+def write_output(destination: StrPath | None, run: NetworkRun, source: Path) -> None:
+    if destination is not None:
+        if not isinstance(first := run.output, np.ndarray):
+            raise InputError(f"{source}: its first output is not an array; leave out -o")
+        # NumPy's files have no name for bfloat16 and its kin, which FP32 holds exactly.
+        write_array(destination, first if first.dtype.isbuiltin == 1 else first.astype(np.float32))
 
 
 def totals(counts: list[dict[str, int]]) -> dict[str, int]:

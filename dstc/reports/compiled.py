@@ -1,16 +1,12 @@
-"""A compiled model, and its run, as plain text."""
+"""A compiled model as plain text."""
 
 from typing import Any
 
-import numpy as np
-
-from dstc.networks.result import CompiledRun, Drift
-from dstc.studies.result import Verdict
+from dstc.networks.result import Drift
 from dstc_model.config import Config
 from dstc_model.workloads import dimensions
 
-from .networks import drift_text, model_facts
-from .tables import counts
+from .networks import drift_text
 from .text import plain_table
 
 
@@ -29,11 +25,3 @@ def compilation_table(facts: dict[str, Any]) -> str:
     if facts["drift"]:
         rows.append(("output", drift_text(Drift(**facts["drift"]))))
     return plain_table(rows + [("note", note) for note in facts["notes"]])
-
-
-def compiled_run_table(run: CompiledRun) -> str:
-    rows = [("model", run.name), ("design", str(run.config)), ("match", Verdict.of(run).value)]
-    if isinstance(run.output, np.ndarray) and run.output.size and run.output.squeeze().ndim == 1:
-        rows.append(("top class", str(run.output.argmax())))
-    rows += [*(counts(run) if run.cycles else ()), *model_facts(run)]
-    return plain_table(rows + [("note", note) for note in run.notes])

@@ -2,24 +2,31 @@
 
 from collections import Counter
 
-from dstc.networks.result import Drift, HostNode, NetworkRun
+import numpy as np
+
+from dstc.frontends.parts import HostNode
+from dstc.networks.result import Drift, NetworkRun
 from dstc.running.result import Run
 from dstc.studies.result import Design, Verdict
+from dstc_model.config import Top
 
 from .energy import energy_cell, energy_facts
 from .groups import Key, groupings, parts_of
-from .tables import sizes
-from .text import plain_table, ruled_table, share
+from .tables import counts, sizes
+from .text import plain_table, ruled_table, share, times
 
 MAX_LISTED_LAYERS = 24
 """Of a network that has blocks."""
+MAX_NAME = 60
 
 
 def network_table(network: NetworkRun) -> str:
     facts = [("design", each) for each in dict.fromkeys(str(run.config) for run in network.layers)]
     facts += [("match", Verdict.of(network).value), *model_facts(network)]
-    facts += energy_facts([network])
+    facts += counts(network) if network.compiled and network.cycles else energy_facts([network])
     sections = [plain_table(facts + [("note", note) for note in network.notes])]
+    if network.compiled:
+        return "\n\n".join([*sections, _layer_table(network)])
     keys = groupings([layer.name for layer in network.layers]) if network.cycles else {}
     sections += (_group_table(network, title, key) for title, key in keys.items())
     if "block" in keys and len(network.layers) > MAX_LISTED_LAYERS:
@@ -29,9 +36,24 @@ def network_table(network: NetworkRun) -> str:
     return "\n\n".join(sections)
 
 
+def method(network: NetworkRun) -> list[tuple[str, str]]:
+    """On the accelerator, whether the figures are those of a program that a user could ship."""
+    if network.compiled:
+        alone = sum(not layer.compiled for layer in network.layers)
+        rest = f", and {alone:,} product(s) that cannot be compiled, each simulated alone"
+        return [("run", "the compiled program" + rest * bool(alone))]
+    if network.config.top is Top.ACCELERATOR and len(network.layers) > 1:
+        return [("run", "layer by layer, each simulated alone; this is no compiled program")]
+    return []
+
+
 def model_facts(network: NetworkRun) -> list[tuple[str, str]]:
     """What a speedup leaves out: how far the output moved, and what the host did."""
-    facts = [("output", drift_text(network.drift))] if network.drift else []
+    facts = method(network)
+    if network.drift:
+        facts.append(("output", drift_text(network.drift)))
+    elif isinstance(y := network.output, np.ndarray) and y.size and y.squeeze().ndim == 1:
+        facts.append(("top class", str(y.argmax())))
     if network.host_nodes:
         facts.append(("on the host", _host_text(network)))
     if others := [node for node in network.host_nodes if not node.reason]:
@@ -54,24 +76,39 @@ def _group_table(network: NetworkRun, title: str, key: Key) -> str:
 
 
 def _layer_table(network: NetworkRun) -> str:
+    columns = _profile_columns if network.compiled else speed_columns
     rows = [
         {
-            "layer": layer.name,
+            "layer": _shortened(layer.name) + " (alone)" * (network.compiled > layer.compiled),
             "M x N x K": sizes(layer),
-            "densities": " x ".join(f"{density:.2f}" for density in layer.densities),
-            **(speed_columns(layer) if network.cycles else {}),
+            "densities": " x ".join(f"{each:.2f}" for each in layer.densities if each is not None),
+            **(columns(layer) if network.cycles else {}),
         }
         for layer in network.layers
     ]
     if network.cycles:
-        rows.append(dict.fromkeys(rows[0], "") | {"layer": "total"} | speed_columns(network))
+        rows.append(dict.fromkeys(rows[0], "") | {"layer": "total"} | columns(network))
     return ruled_table(rows, "layer", "M x N x K")
+
+
+def _shortened(name: str) -> str:
+    """Converters join the names of all that they fuse. JSON and CSV have them whole."""
+    return name if len(name) <= MAX_NAME else name[: MAX_NAME - 3] + "..."
+
+
+def _profile_columns(run: Run | NetworkRun) -> dict[str, str]:
+    return {
+        "cycles": f"{run.cycles:,}",
+        "speedup": times(run.speedup),
+        **{cause.split("_")[-1]: f"{n / run.cycles:.0%}" for cause, n in run.breakdown.items()},
+        **{way.replace("_", " "): f"{count:,}" for way, count in run.traffic.items()},
+    }
 
 
 def speed_columns(result: Run | NetworkRun | Design) -> dict[str, str]:
     return {
         "cycles": f"{result.cycles:,}",
-        "speedup": f"{result.speedup:.2f}x",
+        "speedup": times(result.speedup),
         "utilisation": f"{result.utilization:.1%}",
         "dropped steps": f"{result.dropped_steps:,}",
         "energy": energy_cell(result),

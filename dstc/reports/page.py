@@ -14,20 +14,21 @@ from dstc.running.result import Run
 from dstc.studies.result import Setting, Study
 from dstc_model.config import Config
 from dstc_model.config.engines import Lanes
-from dstc_model.workloads import Array, dimensions
+from dstc_model.workloads import Array
 
 from .energy import energy_cell, energy_facts, largest_blocks
 from .front import front
 from .groups import Key, gather, groupings, parts_of
 from .networks import model_facts
 from .studies import design_rows, labels
-from .text import filled, printable, share
+from .tables import sizes
+from .text import filled, printable, share, times
 
 _PALEST = 0.12
 """The shade of a block with next to nothing in it, which must not look empty."""
 
 
-class _Group(NamedTuple):
+class _LayerGroup(NamedTuple):
     name: str
     totals: list[tuple[NetworkRun, float]]
     """On each design, with its share of the network's cycles."""
@@ -39,7 +40,7 @@ class _Section(NamedTuple):
     setting: Setting
     layers: list[list[Run]]
     """Each layer's runs on all designs."""
-    groups: dict[str, list[_Group]]
+    groups: dict[str, list[_LayerGroup]]
     """By block and by operator, where either helps."""
 
 
@@ -52,7 +53,8 @@ def page(study: Study, title: str) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "dimensions": dimensions,
+        "sizes": sizes,
+        "times": times,
         "energy": energy_cell,
         "largest_blocks": largest_blocks,
         "flags": _flags,
@@ -69,7 +71,11 @@ def page(study: Study, title: str) -> str:
         title=title,
         match=study.verdict.value,
         designs=filled(design_rows(study.designs)),
-        facts=[fact for run in runs for fact in model_facts(run)] + energy_facts(runs),
+        facts=[
+            *dict.fromkeys(fact for run in runs for fact in model_facts(run)),
+            *energy_facts(runs),
+        ],
+        marked=any(run.compiled for run in runs),
         front=_front(study),
         sections=_sections(study),
         causes=list(dict.fromkeys(cause for run in runs for cause in run.breakdown)),
@@ -97,14 +103,14 @@ def _sections(study: Study) -> list[_Section]:
     return sections
 
 
-def _groups(networks: list[NetworkRun], layers: list[list[Run]], key: Key) -> list[_Group]:
+def _groups(networks: list[NetworkRun], layers: list[list[Run]], key: Key) -> list[_LayerGroup]:
     totals = defaultdict(list)
     for network in networks:
         cycles = network.cycles
         for name, part in parts_of(network, key).items():
             totals[name].append((part, part.cycles / cycles))
     members = gather(layers, lambda runs: key(runs[0].name))
-    return [_Group(name, totals[name], members[name]) for name in members]
+    return [_LayerGroup(name, totals[name], members[name]) for name in members]
 
 
 def _flags(config: Config) -> str:

@@ -17,7 +17,7 @@ COLUMNS = (
     *("utilization", "dropped_steps"),
     *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
-    *("latency", "estimated", "energy_pj", "energy_scaled"),
+    *("latency", "estimated", "energy_pj", "energy_scaled", "compiled"),
 )
 
 
@@ -50,7 +50,7 @@ def _layer(layer: Run, cost: Cost) -> dict[str, Any]:
     figures = {key: value for key, value in layer.to_json().items() if key != "notes"}
     return figures | {
         "layer": layer.name,
-        **dict(zip("mnk", layer.mnk, strict=True)),
+        **dict(zip("mnk", layer.mnk or (), strict=False)),
         **dict(zip(("density_a", "density_b"), layer.densities, strict=True)),
         **layer.config.options(),
         **layer.breakdown,

@@ -7,7 +7,7 @@ from dstc.studies.result import Design, Study
 from dstc_model.config import Config
 
 from .energy import energy_facts
-from .networks import speed_columns
+from .networks import method, speed_columns
 from .text import figure, plain_table, ruled_table
 
 
@@ -19,6 +19,7 @@ def study_table(study: Study) -> str:
         ("workloads", ", ".join(workloads) + mean),
         ("hardware", _shared([point.config for point in study.points])),
         ("match", study.verdict.value),
+        *dict.fromkeys(f for point in study.points if point.run for f in method(point.run)),
         *energy_facts(point.run for point in study.points if point.run),
         ("resumed", f"{study.resumed} of {len(study.points)} points" if study.resumed else ""),
         *(("note", note) for note in study.notes),

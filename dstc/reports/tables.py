@@ -25,9 +25,12 @@ def counts(run: Run | NetworkRun) -> list[tuple[str, str]]:
     spent = (f"{n / run.cycles:.1%} {what.replace('_', ' ')}" for what, n in run.breakdown.items())
     return [
         ("cycles", f"{'about ' * run.estimated}{run.cycles:,} ({', '.join(spent)})"),
-        ("speedup", f"{run.speedup:.2f}x an ideal dense array ({run.dense_cycles:,.0f} cycles)"),
+        (
+            "speedup",
+            f"{run.speedup or 0:.2f}x an ideal dense array ({run.dense_cycles:,.0f} cycles)",
+        ),
         ("utilisation", f"{run.utilization:.1%} ({run.useful_macs:,} products)"),
-        *([] if run.dropped_steps is None else [("dropped steps", f"{run.dropped_steps:,}")]),
+        ("dropped steps", f"{run.dropped_steps:,}"),
         *((what.replace("_", " "), f"{count:,}") for what, count in run.traffic.items()),
         *([("memory latency", f"{run.latency:,} cycles")] if run.latency else []),
         ("energy", f"{energy_cell(run)} ({largest_blocks(run)})"),
@@ -36,4 +39,4 @@ def counts(run: Run | NetworkRun) -> list[tuple[str, str]]:
 
 
 def sizes(run: Run) -> str:
-    return dimensions(run.mnk) + (f", {run.groups} groups" if run.groups > 1 else "")
+    return dimensions(run.mnk) + f", {run.groups} groups" * (run.groups > 1) if run.mnk else ""

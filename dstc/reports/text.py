@@ -27,6 +27,10 @@ def figure(value: float | None, style: str) -> str:
     return format(value, style) if value else ""
 
 
+def times(ratio: float | None) -> str:
+    return f"{ratio:,.2f}x" if ratio else ""
+
+
 def share(value: float) -> str:
     """A little must not look like nothing."""
     return "<0.1%" if 0 < value < 0.001 else f"{value:.1%}"

@@ -1,22 +1,21 @@
-"""What every back end is, and those that need no hardware."""
+"""What a back end gives, and the bare core's back ends that need no hardware."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self, TextIO
 
 import numpy as np
 
-from dstc_model.compiler import compile_workload
+from dstc_model.config import Config
 from dstc_model.encoding import answers
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import Part, WorkList
 from dstc_model.golden.model import evaluate
 from dstc_model.isa.registers import CAUSES
 from dstc_model.schedule.plan import Plan
-from dstc_model.timing.accelerator import estimate
 from dstc_model.timing.core.cycles import Counts, count
-from dstc_model.timing.totals import Totals
+from dstc_model.timing.totals import Section
 from dstc_model.workloads import Indices, Matrix, Workload
 from dstc_synth.energy.events import CoreEvents, accelerator_events
 
@@ -70,20 +69,19 @@ class Result:
         )
 
     @classmethod
-    def of_accelerator(
-        cls, plan: Plan, output: Matrix, counters: dict[str, int], totals: Totals
-    ) -> Self:
-        # A convolution's grid can have more tiles than its lowered matrix.
-        steps = plan.steps * max(plan.tiles, totals.tiles) // plan.tiles
+    def of_accelerator(cls, config: Config, output: Matrix, section: Section, steps: int) -> Self:
+        """`steps` is how many there are with none dropped."""
+        if "cycles" not in (counters := section.counters):
+            return cls(output)
         return cls(
             output=output,
             cycles=counters["cycles"],
             useful_macs=counters["products"],
-            dropped_steps=steps - counters["steps"],
+            dropped_steps=max(steps - counters["steps"], 0),
             breakdown={ACCELERATOR_BREAKDOWN[each]: counters[f"{each}_cycles"] for each in CAUSES},
-            lane_products=totals.lane_products,
+            lane_products=section.lane_products,
             traffic={name: counters[name] for name in TRAFFIC},
-            events=accelerator_events(plan.config, counters),
+            events=accelerator_events(config, counters),
         )
 
 
@@ -103,11 +101,3 @@ def core_model(workload: Workload, plan: Plan, watch: Watch) -> Result:
         watch.progress(part.progress)
 
     return Result.of_core(plan, work, output, count(work, answer))
-
-
-def accelerator_model(workload: Workload, plan: Plan, watch: Watch, latency: int) -> Result:
-    job = compile_workload(workload, plan)
-    memory = job.image.copy()
-    totals = estimate(plan.config, memory, job.launch, latency, watch.progress)
-    result = Result.of_accelerator(plan, job.output(memory), totals.counters, totals)
-    return replace(result, notes=(ESTIMATED,))

@@ -1,7 +1,7 @@
 """The options of a run. The command line reads these, so nothing here imports a heavy library."""
 
 from enum import StrEnum
-from typing import TextIO
+from typing import TextIO, cast
 
 from dstc.files.output import StrPath
 from dstc_model.config import HardwareOptions
@@ -26,3 +26,9 @@ class RunOptions(HardwareOptions, total=False):
     trace: TextIO | None
     energy_table: StrPath | None
     progress: bool
+
+
+def hardware_of(options: RunOptions) -> HardwareOptions:
+    """Unknown keys stay, so that `Config.of` refuses them."""
+    others = RunOptions.__annotations__.keys() - HardwareOptions.__annotations__.keys()
+    return cast(HardwareOptions, {key: each for key, each in options.items() if key not in others})

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dstc_model.workloads import Gemm, Matrix, Workload
+from dstc_model.workloads import Array, Gemm, Matrix, Workload
 
 SIDE = 64
 FULL = 255
@@ -19,8 +19,11 @@ def patterns(workload: Workload) -> tuple[Pattern, Pattern]:
     """Of A and B; or of X, with a row for each plane, and of W, with a row for each filter."""
     if isinstance(workload, Gemm):
         return _pattern(workload.a), _pattern(workload.b)
-    x, w = workload.x, workload.w
-    return _pattern(x.reshape(-1, x[0, 0].size)), _pattern(w.reshape(len(w), -1))
+    return plane_pattern(workload.x), _pattern(workload.w.reshape(len(workload.w), -1))
+
+
+def plane_pattern(x: Array) -> Pattern:
+    return _pattern(x.reshape(-1, x[0, 0].size))
 
 
 def _pattern(matrix: Matrix) -> Pattern:

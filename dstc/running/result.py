@@ -49,7 +49,8 @@ class Figures:
 
     @property
     def speedup(self) -> float | None:
-        return self.dense_cycles / self.cycles if self.cycles else None
+        """None also for an operation with no products, which a dense array does not count."""
+        return self.dense_cycles / self.cycles if self.cycles and self.dense_cycles else None
 
     @property
     def utilization(self) -> float | None:
@@ -75,14 +76,14 @@ class Figures:
         figures = (
             *("name", "engine", "backend", "verified", "cycles", "dense_cycles", "useful_macs"),
             *("speedup", "utilization", "dropped_steps", "breakdown", "traffic", "notes"),
-            *("estimated", "latency", "energy_pj", "energy", "energy_scaled"),
+            *("estimated", "latency", "energy_pj", "energy", "energy_scaled", "compiled"),
         )
         return {key: getattr(self, key) for key in figures} | {"config": self.config.options()}
 
 
 @dataclass(frozen=True, eq=False)
 class Run(Figures):
-    """One product or convolution on one design."""
+    """One product or convolution on one design, or one operation of a compiled program."""
 
     name: str
     output: Matrix = field(repr=False)
@@ -90,9 +91,10 @@ class Run(Figures):
     backend: str
     verified: bool
     """Whether the RTL ran, and `output` is the reference's in every bit. A mismatch raises."""
-    mnk: tuple[int, int, int]
+    mnk: tuple[int, int, int] | None
+    """None for an operation with no weights, such as a pooling."""
     groups: int
-    densities: tuple[float, float]
+    densities: tuple[float, float | None]
     """Of A and B, or of X and W."""
     cycles: int
     useful_macs: int
@@ -109,6 +111,10 @@ class Run(Figures):
     """Of the accelerator's memory, in cycles."""
     events: dict[str, int] = field(default_factory=dict, repr=False)
     energy_table: EnergyTable = field(default_factory=read_energy_table, repr=False)
+    dense_macs: int = field(default=0, repr=False)
+    """The model's own multiply-adds, zeros included."""
+    compiled: bool = False
+    """Whether it is one operation of a compiled program, and did not start from an idle design."""
 
     @cached_property
     def energy(self) -> dict[str, float]:
@@ -121,8 +127,7 @@ class Run(Figures):
     @property
     def dense_cycles(self) -> float:
         """What an ideal dense array with as many multipliers would take."""
-        m, n, k = self.mnk
-        return self.groups * m * n * k / self.config.multipliers
+        return self.dense_macs / self.config.multipliers
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {key: getattr(self, key) for key in LAYER_KEYS}

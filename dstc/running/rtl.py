@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from queue import Empty, SimpleQueue
 
 from dstc.files.output import write_folder
-from dstc_model.compiler import Job, compile_workload
+from dstc_model.compiler import Job
 from dstc_model.encoding.batch import Packets, Timing
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import Part, WorkList
@@ -16,6 +16,7 @@ from dstc_model.isa.executor import Memory
 from dstc_model.isa.trace import trace
 from dstc_model.schedule.plan import Plan
 from dstc_model.timing.core.cycles import Counts, timing
+from dstc_model.timing.totals import Totals
 from dstc_model.workloads import Workload
 from dstc_verif.accelerator.checks import run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
@@ -54,28 +55,30 @@ def core_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
     return Result.of_core(plan, work, output, counts)
 
 
-def accelerator_rtl(workload: Workload, plan: Plan, watch: Watch, latency: int) -> Result:
-    """Its counts are the RTL's own counters."""
-    job = compile_workload(workload, plan)
-    with CompiledAccelerator(plan.config, watch.wave) as accelerator:
-        outcome, report = run_job(accelerator, job, latency=latency, progress=watch.progress)
+def accelerator_rtl(job: Job, latency: int, watch: Watch) -> tuple[Memory, Totals]:
+    """A `Machine`. The cycles are the RTL's own counters; the others must equal the executor's."""
+    with CompiledAccelerator(job.config, watch.wave) as accelerator:
+        (_, memory, totals), report = run_job(
+            accelerator, job, latency=latency, progress=watch.progress, marks=job.program.marks
+        )
+    totals.add_cycles([*report.readings, report.counters])
     if watch.emit:
-        write_folder(watch.emit, job_files(job, outcome.memory))
+        write_folder(watch.emit, job_files(job, memory))
     for line in trace(job.config, job.image, job.launch) if watch.trace else ():
         print(line, file=watch.trace)
-    return Result.of_accelerator(plan, job.output(outcome.memory), report.counters, outcome.totals)
+    return memory, totals
 
 
 def job_files(job: Job, memory_after: Memory) -> dict[str, str | bytes]:
     """What a test bench needs to run a job and check it."""
     facts = {
-        "version": job.version,
+        "version": job.program.version,
         "config": job.config.options(),
         "registers": job.launch._asdict(),
     }
     return {
         "job.json": json.dumps(facts, indent=2) + "\n",
         "image.bin": job.image.tobytes(),
-        "program.s": disassemble(job.program),
-        "expected.bin": memory_after[job.output_region].tobytes(),
+        "program.s": disassemble(job.program.code),
+        "expected.bin": memory_after[job.launch.output_start : job.launch.output_end].tobytes(),
     }

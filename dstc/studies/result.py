@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from dstc.networks.result import CompiledRun, NetworkRun
+from dstc.networks.result import NetworkRun
 from dstc.running.options import BackendName
 from dstc.running.result import Run
 from dstc_model.config import Config
@@ -26,7 +26,7 @@ class Verdict(Enum):
 
     @staticmethod
     def of(run: Run | NetworkRun) -> "Verdict":
-        if isinstance(run, NetworkRun) and not (run.layers or isinstance(run, CompiledRun)):
+        if isinstance(run, NetworkRun) and not run.layers:
             return Verdict.NOTHING_RAN
         if run.backend == BackendName.GOLDEN:
             return Verdict.GOLDEN_ONLY
@@ -147,7 +147,9 @@ class Design:
 
     @property
     def speedup(self) -> float:
-        return geometric_mean(run.dense_cycles / run.cycles for run in self.runs)
+        """0 if a workload has no products, as a lone pooling has none."""
+        ratios = [run.dense_cycles / run.cycles for run in self.runs]
+        return geometric_mean(ratios) if all(ratios) else 0
 
     @property
     def macs_per_cycle(self) -> float:

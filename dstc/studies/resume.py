@@ -7,7 +7,7 @@ from dstc.running.parallel import processors
 from dstc.running.progress import progress_bar
 from dstc_model.errors import InputError
 
-from .store import Store
+from .store import RecordStore
 from .tasks import Record, Task
 from .workers import in_processes, on_cluster
 
@@ -23,7 +23,7 @@ def finish(
         raise InputError("a cluster has its own workers; leave out --jobs or --scheduler")
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs is {jobs}; give 1 or more")
-    store = Store()
+    store = RecordStore()
     records = {task: record for task in tasks if (record := store.load(task))}
     kept, left = list(records), [task for task in tasks if task not in records]
     if scheduler is None:

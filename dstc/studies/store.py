@@ -16,7 +16,7 @@ VERSION = 1
 _PACKAGES = "dstc", "dstc_hw", "dstc_model", "dstc_synth", "dstc_verif"
 
 
-class Store:
+class RecordStore:
     """It reads each file once, so make a new one for each sweep."""
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ from .versions import run_versions, versions
 Record: TypeAlias = dict[str, Any]
 
 _PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps", "latency")
-_COUNTS = ("breakdown", "traffic", "events")
+_COUNTS = ("dense_macs", "compiled", "breakdown", "traffic", "events")
 _TUPLES = ("mnk", "densities", "notes")
 
 
@@ -67,16 +67,16 @@ class Simulation:
         return Point(name, self.config, self.setting, run)
 
     def _unpack(self, layer: Record, table: EnergyTable) -> Run:
-        a, b = (np.array([bytearray.fromhex(row) for row in each]) for each in layer["patterns"])
+        patterns = (np.array([*map(bytearray.fromhex, each)]) for each in layer["patterns"])
         stored: Record = {key: layer[key] for key in _PLAIN + _COUNTS} | {
-            key: tuple(layer[key]) for key in _TUPLES
+            key: None if layer[key] is None else tuple(layer[key]) for key in _TUPLES
         }
         return Run(
             output=np.empty(0, self.config.dtype.sum),
             config=self.config,
             backend=self.backend,
             lane_products=np.array(layer["lane_products"]),
-            patterns=(a, b),
+            patterns=tuple(patterns),
             energy_table=table,
             **stored,
         )

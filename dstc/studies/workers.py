@@ -20,7 +20,7 @@ from dstc.extras import require
 from dstc.files.reading import brief
 from dstc_model.errors import DstcError, DstcWarning, InputError, ToolError
 
-from .store import Store
+from .store import RecordStore
 from .tasks import Record, Task
 
 Finished: TypeAlias = Generator[tuple[Task, Record], None, None]
@@ -33,7 +33,7 @@ def attempt(task: Task, key: str | None = None) -> Record:
     """With the `key` that the task has at home, first check that this machine sees the same."""
     try:
         with _one_at_a_time:
-            if key and Store().key(task) != key:
+            if key and RecordStore().key(task) != key:
                 raise ToolError("the worker has another dstc or other files; give it the same")
             return task.perform()
     except DstcError as error:
@@ -104,7 +104,7 @@ def serve() -> None:
             answers.flush()
 
 
-def on_cluster(tasks: Sequence[Task], scheduler: str, store: Store) -> Finished:
+def on_cluster(tasks: Sequence[Task], scheduler: str, store: RecordStore) -> Finished:
     require("distributed", "--scheduler")
     from distributed import Client, as_completed
 

@@ -9,7 +9,8 @@ import pytest
 import dstc
 from dstc.running import rtl, runner
 from dstc.studies import resume, workers
-from dstc_model.compiler import grid, image
+from dstc_model.compiler import linking
+from dstc_model.compiler.lowering import windows
 from dstc_model.encoding import pieces, worklist
 from dstc_model.encoding.im2col import FeatureMap
 from dstc_model.encoding.sums import Output
@@ -39,7 +40,7 @@ def host_im2col(patch):
 
 
 def hardware_im2col(patch):
-    after(patch, grid, "Tap", lambda tap: tap._replace(offset=tap.offset + 1))
+    after(patch, windows, "PixelWindow", lambda window: window._replace(origin=window.origin ^ 1))
 
 
 def pairing(patch):
@@ -60,7 +61,7 @@ def decoding(patch):
 
 
 def compiler(patch):
-    after(patch, image, "allocate", lambda program: map(transposed, program))
+    after(patch, linking, "allocate", lambda code: ([*map(transposed, each)] for each in code))
 
 
 def transposed(instruction):

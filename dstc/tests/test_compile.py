@@ -11,12 +11,9 @@ import pytest
 from onnx.helper import make_node
 
 import dstc
-from dstc.networks.compiled.folder import read_compiled
-from dstc.networks.compiled.running import compute
-from dstc.running.notes import Notes
+from dstc.running import machines
 from dstc.tests.onnx_models import FAULTS, in_onnxruntime, model_of, whole
 from dstc.tests.random_models import quantise, random_model, sparse_input
-from dstc_model.isa.executor import execute
 from dstc_verif.signoff import ACCELERATOR
 
 FULL = os.environ.get("DSTC_FULL") == "1"
@@ -40,11 +37,7 @@ def compiled(folder, model, sample=None, **options):
 def on_executor(folder, x):
     """It also refuses a program whose result would depend on timing."""
 
-    def machine(program, memory):
-        execute(program.config, memory, program.launch)
-        return {}
-
-    return compute(read_compiled(folder / "out"), {"x": x}, machine, Notes()).outputs["y"]
+    return dstc.run(folder / "out", x, backend="golden").outputs["y"]
 
 
 def error(got, wanted):
@@ -226,14 +219,15 @@ def test_the_model_follows_the_rtl_at_each_latency(folder):
     assert cycles[0] < cycles[1]
 
 
-def test_the_check_can_fail(folder):
-    def machine(program, memory):
-        execute(program.config, memory, program.launch)
-        memory[max(port.address for port in program.ports.values())] ^= 1
-        return {}
+def test_the_check_can_fail(folder, monkeypatch):
+    def spoiled(job, latency, watch, sound=machines.executor):
+        memory, totals = sound(job, latency, watch)
+        memory[max(port.address for port in job.program.outputs.values())] ^= 1
+        return memory, totals
 
+    monkeypatch.setattr(machines, "executor", spoiled)
     with pytest.raises(dstc.DstcError, match="differs from the reference in 1 sum"):
-        compute(read_compiled(folder), {"x": whole(2, 3, 5, 7)}, machine, Notes())
+        dstc.run(folder, whole(2, 3, 5, 7), backend="golden")
 
 
 @pytest.mark.parametrize("name", ["compiled.json", "image.bin", "operations.bin", "host.onnx"])
@@ -255,8 +249,8 @@ def test_an_edited_or_later_index_gets_one_line(folder, cli):
     text = path.read_text()
     path.write_text(text.replace('"tile": 8', '"tile": 16', 1))
     assert cli(*run).refused(path, "was changed")
-    path.write_text(text.replace('"version": 1', '"version": 2'))
-    assert cli(*run).refused(path, "version 2", "upgrade")
+    path.write_text(text.replace('"version": 2', '"version": 3'))
+    assert cli(*run).refused(path, "version 3", "upgrade")
     path.write_text("\ufeff" + text, newline="\r\n")
     assert cli(*run, "--backend", "golden").status == 0
 
@@ -268,7 +262,6 @@ def test_what_a_run_refuses(folder, cli):
     run = "run", folder, "--input", folder.with_name("x.npy")
     assert cli(*run, "--tile", 16).refused(folder, "compiled for", "tile")
     assert cli(*run, "--prune", 0.5).refused(folder, "takes no --prune")
-    assert cli(*run, "--csv", folder.with_name("a.csv")).refused(folder, "--csv")
     assert cli("compare", folder, "--no-area").refused(folder, "dstc run")
     assert cli(*run, "--tile", 8, "--backend", "golden").status == 0
 

@@ -99,7 +99,10 @@ def test_varied_events_follow_the_bits_in_which_non_zeros_differ(dtype, values, 
 def test_variety_goes_with_its_operand_to_the_other_side():
     gemm = Gemm(np.float16([[1, 2 - 2**-10]]), np.float16([[1], [1]]))
     plans = (Plan(gemm, Config.of(), Arrangement(swap=swap)) for swap in (False, True))
-    assert [variety(gemm, plan) for plan in plans] == [(1, 0, 0), (0, 1, 0)]
+    assert [variety(gemm.operands, plan.config.dtype, plan.mapping.swap) for plan in plans] == [
+        (1, 0, 0),
+        (0, 1, 0),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +111,7 @@ def test_variety_goes_with_its_operand_to_the_other_side():
 )
 def test_the_variety_of_signs_is_that_of_the_products(a, b, sign):
     gemm = Gemm(np.float16([a]), np.float16([b]).T)
-    assert variety(gemm, Plan(gemm, Config.of())).sign == sign
+    assert variety(gemm.operands, Config.of().dtype).sign == sign
 
 
 def test_lone_events_follow_the_share_of_zeros():

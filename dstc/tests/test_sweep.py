@@ -13,7 +13,7 @@ from dstc.studies import resume, workers
 from dstc.studies.grid import cross
 from dstc.studies.result import Cost, Setting
 from dstc.studies.sources import sources
-from dstc.studies.store import Store
+from dstc.studies.store import RecordStore
 from dstc.studies.tasks import Simulation
 from dstc.studies.workers import attempt, in_processes
 from dstc_model.config import Config
@@ -72,14 +72,14 @@ def test_processes_give_what_one_run_gives(cli):
 
 
 def test_an_interrupted_sweep_resumes(performed, monkeypatch):
-    save = Store.save
+    save = RecordStore.save
 
     def interrupt(store, task, record):
         save(store, task, record)
         if len(performed) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Store, "save", interrupt)
+    monkeypatch.setattr(RecordStore, "save", interrupt)
     with pytest.raises(KeyboardInterrupt):
         dstc.sweep("8x8x8", window=[2, 3, 4], **QUICK)
     study = dstc.sweep("8x8x8", window=[2, 3, 4], **QUICK)
@@ -107,7 +107,7 @@ def test_a_models_key_covers_the_weights_beside_it(tmp_path):
         (tmp_path / "w.data").unlink(missing_ok=True)
         beside = {"save_as_external_data": True, "location": "w.data", "size_threshold": 0}
         onnx.save(model, tmp_path / "m.onnx", **beside)
-        keys.add(Store().key(simulation(tmp_path / "m.onnx")))
+        keys.add(RecordStore().key(simulation(tmp_path / "m.onnx")))
     assert len(keys) == 2
 
 
@@ -174,7 +174,7 @@ def test_a_scheduler_that_does_not_answer(cli, monkeypatch):
 
 def test_a_worker_that_sees_other_files_refuses(tmp_path):
     task = simulation(layer(tmp_path / "layer.npz"))
-    key = Store().key(task)
+    key = RecordStore().key(task)
     assert "layers" in attempt(task, key)
     layer(tmp_path / "layer.npz", 2.0)
     assert "other files" in attempt(task, key)["error"]

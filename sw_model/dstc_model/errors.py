@@ -25,3 +25,7 @@ class VerificationError(DstcError):
 
 class DstcWarning(UserWarning):
     """The run goes on, but not quite with what the user gave."""
+
+
+class Unsuitable(Exception):
+    """The hardware cannot compute a node. The message completes "left on the host, as ..."."""

@@ -20,6 +20,7 @@ Matrix: TypeAlias = "Array | sparse.coo_array[Any, Any]"
 
 MAX_DIMENSION = 1 << 26
 MAX_DENSE_ELEMENTS = 1 << 31
+MAX_MEMORY_BYTES = 1 << 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +161,15 @@ def for_scipy(values: Array) -> Array:
 
 def dimensions(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape)) or "a scalar"
+
+
+def check_memory(memory_bytes: int) -> None:
+    """Refuse a job that would not fit the accelerator's address space."""
+    if memory_bytes > MAX_MEMORY_BYTES:
+        raise InputError(
+            f"the job's memory would pass {MAX_MEMORY_BYTES >> 30} GiB, which is all of the "
+            "address space that it may take; split the job, or make its input smaller"
+        )
 
 
 def _check_size(mnk: tuple[int, int, int], dense_output: tuple[int, ...]) -> None:

@@ -156,7 +156,7 @@ def test_a_chain_stores_no_tile_for_each_channel_of_a_depthwise_layer():
     x, w, taps = integers(1, 3, 2, 4), integers(12, 3, 1, 1), integers(12, 1, 1, 1, density=1)
     job = compile_chain(x, [Layer(w), Layer(taps, groups=12)], SMALL)
     assert np.array_equal(result(job), np.einsum("nchw,oc->nohw", x, (w * taps)[..., 0, 0]))
-    assert disassemble(job.program).count("STORE") == 2 + 2
+    assert disassemble(job.program.code).count("STORE") == 2 + 2
 
 
 def test_a_feature_map_is_stored_once():
@@ -165,7 +165,7 @@ def test_a_feature_map_is_stored_once():
         job = compiled(
             Conv(x, w, None, (stride, stride), (1, 1, 1, 1)), config=Config.of(top="accelerator")
         )
-        assert job.launch.output_start < 1.3 * x.nbytes
+        assert job.launch.program - job.launch.output_end < 1.3 * x.nbytes
 
 
 def test_the_default_blocking_saves_traffic():
@@ -193,7 +193,7 @@ def test_the_default_blocking_saves_traffic():
 def test_each_kind_of_wait_is_needed(wait, cause):
     layers = [Layer(integers(9, 40, 2, 2)), Layer(integers(3, 9, 1, 1))]
     job = compile_chain(integers(1, 40, 5, 5), layers, SMALL)
-    code = assemble(re.sub(wait, "", disassemble(job.program)))
+    code = assemble(re.sub(wait, "", disassemble(job.program.code)))
     memory = job.image.copy()
     memory[job.launch.program :][: len(code)] = np.frombuffer(code, np.uint8)
     with pytest.raises(Undefined, match=cause):
@@ -203,7 +203,7 @@ def test_each_kind_of_wait_is_needed(wait, cause):
 def test_a_product_may_not_use_what_a_loadif_passed_over():
     x = np.float16([[1, 0, 0, 1]])
     job = compiled(Gemm(x, integers(4, 64, density=1)), Arrangement(fold="rows", parts=8))
-    lines = disassemble(job.program).splitlines()
+    lines = disassemble(job.program.code).splitlines()
     assert [line.split()[0] for line in lines[1:3]] == ["LOAD", "LOADIF"]
     code = assemble("\n".join([lines[0], lines[2], lines[1], *lines[3:]]))
     memory = job.image.copy()

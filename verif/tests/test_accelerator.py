@@ -150,7 +150,7 @@ def test_a_narrow_product_passes_over_weights_either_way_round(accelerator):
         mapping = folded_mapping(gemms[1], config)
         runs = [run(accelerator, each, mapping) for each in gemms]
         dense, half = (report.counters["bytes_read"] for _, report in runs)
-        assert dense - half >= w.nbytes / 2 and runs[0][0].version == 2
+        assert dense - half >= w.nbytes / 2 and runs[0][0].program.version == 2
 
 
 def run_chain(accelerator, x, layers, **options):

@@ -8,7 +8,7 @@ from dstc.running.notes import Notes
 from dstc.running.parallel import processors
 
 from . import runtime
-from .graph import Graph, Values
+from .graph import OnnxGraph, Values
 from .host import Host
 
 
@@ -19,7 +19,7 @@ class Baseline(NamedTuple):
     """Why onnxruntime did not run the file itself, so that the run's own host had to."""
 
 
-def baseline(graph: Graph, inputs: Values) -> Baseline:
+def baseline(graph: OnnxGraph, inputs: Values) -> Baseline:
     first = graph.outputs[0]
     # The file is read afresh, so that it shares nothing with our reading of the graph.
     model = onnx.load(graph.path, format="protobuf", load_external_data=False)
@@ -27,7 +27,7 @@ def baseline(graph: Graph, inputs: Values) -> Baseline:
     try:
         made, _ = runtime.run(model, inputs, [first], processors(), graph.path.absolute().parent)
         return Baseline(made[first], None)
-    except runtime.Refusal as refusal:
+    except runtime.RuntimeRefusal as refusal:
         reason = str(refusal)
     values = graph.weights | inputs
     values |= Host(graph, Notes()).run(graph.nodes, values, graph.outputs)

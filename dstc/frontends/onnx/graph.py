@@ -25,7 +25,7 @@ Values: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class OnnxGraph:
     path: Path
     nodes: list[Node]
     """Each has a name, and comes after those that it reads. The standard domain is ""."""
@@ -50,7 +50,7 @@ class Graph:
         return names
 
 
-def load_graph(path: Path) -> Graph:
+def load_graph(path: Path) -> OnnxGraph:
     with parsing(path, "an ONNX model", DecodeError, onnx.checker.ValidationError):
         # Inlining copies the model, so weights from other files come after it.
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -72,7 +72,9 @@ def load_graph(path: Path) -> Graph:
     outputs = [each.name for each in graph.output]
     nodes = _in_order(path, [deepcopy(node) for node in graph.node], {*weights, *inputs}, outputs)
     opsets = {_domain(each.domain): each.version for each in model.opset_import}
-    return Graph(path, nodes, weights, inputs, outputs, opsets, [*map(deepcopy, model.functions)])
+    return OnnxGraph(
+        path, nodes, weights, inputs, outputs, opsets, [*map(deepcopy, model.functions)]
+    )
 
 
 def operator(node: Node) -> str:

@@ -15,14 +15,14 @@ from dstc.running.notes import Notes
 from dstc_model.errors import InputError
 
 from . import runtime
-from .graph import Graph, Node, Values, reads, writes
+from .graph import Node, OnnxGraph, Values, reads, writes
 from .rewrites import explicitly_padded, rewrites
 
 _OTHER_FLOATS = bfloat16, np.float16, np.float64
 
 
 class Host:
-    def __init__(self, graph: Graph, notes: Notes) -> None:
+    def __init__(self, graph: OnnxGraph, notes: Notes) -> None:
         self._graph = graph
         self._notes = notes
         self._containers: dict[str, onnx.TypeProto] = {}
@@ -36,7 +36,7 @@ class Host:
         feeds = {name: values[name] for name in _needs(nodes)}
         try:
             return self._session(self._model(nodes, feeds, outputs), feeds)
-        except runtime.Refusal as refusal:
+        except runtime.RuntimeRefusal as refusal:
             if len(nodes) == 1:
                 return self._work_around(nodes[0], feeds, outputs, str(refusal))
         early, late = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
@@ -47,12 +47,12 @@ class Host:
     def _work_around(self, node: Node, feeds: Values, outputs: list[str], reason: str) -> Values:
         """Offer onnxruntime the node in FP32 or in other words, and then ask onnx."""
         model = self._model([node], feeds, outputs)
-        with suppress(runtime.Refusal):
+        with suppress(runtime.RuntimeRefusal):
             return self._in_fp32(model, feeds)
         with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # a malformed node
             for rewritten in rewrites(model):
                 for attempt in (self._session, self._in_fp32):
-                    with suppress(runtime.Refusal):
+                    with suppress(runtime.RuntimeRefusal):
                         return attempt(rewritten, feeds)
         try:
             made = _evaluate(node, feeds, self._graph)
@@ -70,7 +70,7 @@ class Host:
         """onnxruntime has few kernels for the other floats. The results get their own types."""
         kinds = {name: x.dtype for name, x in feeds.items() if _holds(x, *_OTHER_FLOATS)}
         if not kinds:
-            raise runtime.Refusal
+            raise runtime.RuntimeRefusal
         wide_feeds = feeds | {name: _rounded(feeds[name], np.float32) for name in kinds}
         outputs = [each.name for each in model.graph.output]
         wide = self._model(model.graph.node, wide_feeds, outputs, model.opset_import)
@@ -123,7 +123,7 @@ def _needs(nodes: Sequence[Node]) -> list[str]:
     return list(needed)
 
 
-def _evaluate(node: Node, feeds: Values, graph: Graph) -> Values:
+def _evaluate(node: Node, feeds: Values, graph: OnnxGraph) -> Values:
     from onnx.reference import ReferenceEvaluator
 
     if runtime.misplaces_padding(node):  # the evaluator takes a pool's SAME_LOWER for SAME_UPPER

@@ -14,7 +14,7 @@ from dstc.running.notes import Notes
 from dstc_model.errors import InputError
 from dstc_model.workloads import Array, dimensions
 
-from .graph import Graph
+from .graph import OnnxGraph
 
 
 def load_inputs(given: Any, notes: Notes) -> dict[str, Array] | list[Array]:
@@ -40,7 +40,7 @@ def load_inputs(given: Any, notes: Notes) -> dict[str, Array] | list[Array]:
     return [] if given is None else [load(given)]
 
 
-def bind(graph: Graph, given: Mapping[str, Array] | Sequence[Array]) -> dict[str, Array]:
+def bind(graph: OnnxGraph, given: Mapping[str, Array] | Sequence[Array]) -> dict[str, Array]:
     """The model's inputs by name, checked against their declared shapes and types."""
     named = given if isinstance(given, Mapping) else dict(zip(graph.inputs, given, strict=False))
     if len(given) != len(graph.inputs) or named.keys() != graph.inputs.keys():
@@ -52,7 +52,7 @@ def bind(graph: Graph, given: Mapping[str, Array] | Sequence[Array]) -> dict[str
     return {name: _fit(graph, name, values) for name, values in named.items()}
 
 
-def _fit(graph: Graph, name: str, values: Array) -> Array:
+def _fit(graph: OnnxGraph, name: str, values: Array) -> Array:
     declared = graph.inputs[name].tensor_type
     refusal = partial("{}: input {!r} {}".format, graph.path, name)
     if declared.elem_type not in helper.get_all_tensor_dtypes():

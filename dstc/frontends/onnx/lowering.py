@@ -7,13 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dstc_model.errors import Unsuitable
 from dstc_model.workloads import Array, Conv, Gemm, Workload
 
 from .einsum import parse_einsum
-
-
-class Unsuitable(Exception):
-    """The core cannot compute a product. The message completes "left on the host, as"."""
 
 
 class Operands(NamedTuple):

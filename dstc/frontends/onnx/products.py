@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dstc_model.errors import Unsuitable
 from dstc_model.workloads import Array
 
 from . import quantised
-from .graph import Graph, Node, Values, attributes, operator
-from .lowering import LOWERINGS, Lowered, Operands, Unsuitable, lower
+from .graph import Node, OnnxGraph, Values, attributes, operator
+from .lowering import LOWERINGS, Lowered, Operands, lower
 
 
 @dataclass(frozen=True)
-class Product:
+class NodeProduct:
     operator: str
     """One of `LOWERINGS`."""
     attributes: dict[str, Any]
@@ -37,7 +38,7 @@ class Product:
         return lower(self.operator, scales, self.attributes)
 
 
-class Form(NamedTuple):
+class ProductForm(NamedTuple):
     """An operator that is one of `LOWERINGS` in substance."""
 
     operator: str
@@ -49,15 +50,19 @@ class Form(NamedTuple):
 
 _WITH_SCALES = "a a_scale a_zero b b_scale b_zero"
 FORMS = {
-    **{name: Form(name, "a b bias") for name in LOWERINGS},
-    "com.microsoft.MatMulNBits": Form("MatMul", "a b b_scale b_zero blocks bias"),
-    "ConvInteger": Form("Conv", "a b a_zero b_zero", np.int32),
-    "MatMulInteger": Form("MatMul", "a b a_zero b_zero", np.int32),
-    "QLinearConv": Form("Conv", f"{_WITH_SCALES} y_scale y_zero whole_bias"),
-    "QLinearMatMul": Form("MatMul", f"{_WITH_SCALES} y_scale y_zero"),
-    "com.microsoft.QGemm": Form("Gemm", f"{_WITH_SCALES} whole_bias y_scale y_zero", np.float32),
-    "com.microsoft.DynamicQuantizeMatMul": Form("MatMul", "a b b_scale b_zero bias", np.float32),
-    "com.microsoft.MatMulIntegerToFloat": Form(
+    **{name: ProductForm(name, "a b bias") for name in LOWERINGS},
+    "com.microsoft.MatMulNBits": ProductForm("MatMul", "a b b_scale b_zero blocks bias"),
+    "ConvInteger": ProductForm("Conv", "a b a_zero b_zero", np.int32),
+    "MatMulInteger": ProductForm("MatMul", "a b a_zero b_zero", np.int32),
+    "QLinearConv": ProductForm("Conv", f"{_WITH_SCALES} y_scale y_zero whole_bias"),
+    "QLinearMatMul": ProductForm("MatMul", f"{_WITH_SCALES} y_scale y_zero"),
+    "com.microsoft.QGemm": ProductForm(
+        "Gemm", f"{_WITH_SCALES} whole_bias y_scale y_zero", np.float32
+    ),
+    "com.microsoft.DynamicQuantizeMatMul": ProductForm(
+        "MatMul", "a b b_scale b_zero bias", np.float32
+    ),
+    "com.microsoft.MatMulIntegerToFloat": ProductForm(
         "MatMul", "a b a_scale b_scale a_zero b_zero bias", np.float32
     ),
 }
@@ -75,7 +80,7 @@ def named_inputs(node: Node, values: Values) -> dict[str, Array]:
     return {role: values[name] for role, name in roles if name}
 
 
-def constant_operands(graph: Graph, node: Node) -> tuple[bool, bool]:
+def constant_operands(graph: OnnxGraph, node: Node) -> tuple[bool, bool]:
     """Whether each operand counts as weights. A convolution's X never does."""
     form = FORMS[operator(node)]
     names = dict(zip(form.inputs.split(), node.input, strict=False))
@@ -83,18 +88,18 @@ def constant_operands(graph: Graph, node: Node) -> tuple[bool, bool]:
     return first and not form.operator.startswith("Conv"), second
 
 
-def also_reads(graph: Graph, node: Node) -> list[str]:
+def also_reads(graph: OnnxGraph, node: Node) -> list[str]:
     """What `readings` needs besides the node's inputs: the integers behind its operands."""
     sources = (quantised.source(graph, name) for name in node.input[:2])
     return [name for source in sources if source for name in source.node.input if name]
 
 
-def readings(graph: Graph, node: Node, values: Values) -> Iterator[Product]:
+def readings(graph: OnnxGraph, node: Node, values: Values) -> Iterator[NodeProduct]:
     """The ways to compute a node, the best first. Only one between DequantizeLinears has two."""
     form, given, settings = FORMS[operator(node)], named_inputs(node, values), attributes(node)
     a, b, bias = given["a"], given["b"], given.get("bias")
     operands = Operands(a, b, bias, constant_operands(graph, node) == (True, False))
-    product = partial(Product, form.operator, settings)
+    product = partial(NodeProduct, form.operator, settings)
     like_a = partial(_cast, a.dtype)
     if node.op_type == "MatMulNBits":
         yield product(operands._replace(second=quantised.unpack(given, settings)), like_a)
@@ -111,8 +116,8 @@ def readings(graph: Graph, node: Node, values: Values) -> Iterator[Product]:
 
 
 def _of_integers(
-    form: Form, given: dict[str, Array], settings: dict[str, Any], operands: Operands
-) -> Product:
+    form: ProductForm, given: dict[str, Array], settings: dict[str, Any], operands: Operands
+) -> NodeProduct:
     if given["a"].dtype == np.float32:
         given = given | quantised.dynamically(given["a"])
     y_zero = given.get("y_zero", np.zeros((), given["a"].dtype))
@@ -133,7 +138,7 @@ def _of_integers(
     finish: Callable[[Array], Array] = partial(_cast, form.output)
     if "y_scale" in given:
         finish = partial(quantised.quantise, scale=given["y_scale"], zero=y_zero)
-    return Product(form.operator, settings, operands, finish, (a.scale, b.scale))
+    return NodeProduct(form.operator, settings, operands, finish, (a.scale, b.scale))
 
 
 def _cast(dtype: Any, values: Array) -> Array:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 import ml_dtypes
 import numpy as np
 
+from dstc_model.errors import Unsuitable
 from dstc_model.workloads import Array
 
-from .graph import Graph, Node, Values, attributes
-from .lowering import Unsuitable
+from .graph import Node, OnnxGraph, Values, attributes
 
 
 class Quantised(NamedTuple):
@@ -32,24 +32,24 @@ class Quantised(NamedTuple):
         return cls(whole, np.ones((), np.float32) if scale is None else along_axis(scale))
 
 
-class Source(NamedTuple):
+class Dequantiser(NamedTuple):
     """The DequantizeLinear that made a value, and the Transposes after it, in order."""
 
     node: Node
     transposes: list[Node]
 
 
-def source(graph: Graph, name: str) -> Source | None:
+def source(graph: OnnxGraph, name: str) -> Dequantiser | None:
     transposes: list[Node] = []
     while (node := graph.makers.get(name)) and node.input and node not in transposes:
         if node.op_type != "Transpose":
-            return Source(node, transposes) if node.op_type == "DequantizeLinear" else None
+            return Dequantiser(node, transposes) if node.op_type == "DequantizeLinear" else None
         transposes.insert(0, node)
         name = node.input[0]
     return None
 
 
-def behind(graph: Graph, name: str, values: Values) -> Quantised | None:
+def behind(graph: OnnxGraph, name: str, values: Values) -> Quantised | None:
     """The small integers that a float value was made from, unless they are scaled by blocks."""
     if not (found := source(graph, name)):
         return None

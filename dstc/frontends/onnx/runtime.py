@@ -32,7 +32,7 @@ _FATAL_ONLY = 4
 _UNKNOWN_TO_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e\w+|u?int[24])\)")
 
 
-class Refusal(Exception):
+class RuntimeRefusal(Exception):
     """onnxruntime cannot load or run a model. The message is its reason."""
 
 
@@ -48,7 +48,7 @@ def run(
     `folder` holds the model's external data.
     """
     if node := next(filter(misplaces_padding, with_inner_nodes(model.graph.node)), None):
-        raise Refusal(f"it cannot pad a dilated {node.op_type} to the same size")
+        raise RuntimeRefusal(f"it cannot pad a dilated {node.op_type} to the same size")
     ort.set_default_logger_severity(_FATAL_ONLY)
     try:
         session = ort.InferenceSession(
@@ -65,7 +65,7 @@ def run(
             given = {name: _to_ort(x) if _is_foreign(x) else x for name, x in feeds.items()}
             results = session.run(list(wanted), given)
     except Exception as error:  # its errors share no other base
-        raise Refusal(_reason(error)) from None
+        raise RuntimeRefusal(_reason(error)) from None
     containers = {name: _parse(text) for name, text in types.items() if text[:6] != "tensor"}
     return dict(zip(wanted, results, strict=True)), containers
 

@@ -21,7 +21,7 @@ _MULTIPLIES = re.compile(r"(mm|conv\dd|convolution|linear|attention|rnn|transfor
 """The names of operators that hide products."""
 
 
-class Product(NamedTuple):
+class TorchProduct(NamedTuple):
     """One run of the core. Its fields are a workload's, with tensors for the arrays."""
 
     fields: dict[str, Any]
@@ -49,7 +49,7 @@ class _Call:
 class Observer(TorchDispatchMode):  # type: ignore[misc]
     """Hands over each product with its name, and the names of the modules that it is inside."""
 
-    def __init__(self, model: Any, take: Callable[[str, list[str], Product], None]) -> None:
+    def __init__(self, model: Any, take: Callable[[str, list[str], TorchProduct], None]) -> None:
         super().__init__()
         self.macs = 0
         """Of the whole model, by PyTorch's own formulas wherever it has one."""
@@ -102,7 +102,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         self._mark_weights(_tensors((args, kwargs)), _tensors(result))
         return result
 
-    def _hand_over(self, products: list[Product]) -> None:
+    def _hand_over(self, products: list[TorchProduct]) -> None:
         name = self._calls[-1].name_next()
         for product in products:
             index = "" if product.part is None else f"[{product.part}]"
@@ -117,7 +117,9 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         else:
             self._weights.difference_update(map(_storage, made))
 
-    def _products(self, operator: str, args: Any, kwargs: Any, result: Any) -> Iterator[Product]:
+    def _products(
+        self, operator: str, args: Any, kwargs: Any, result: Any
+    ) -> Iterator[TorchProduct]:
         match operator:
             case "mm" | "bmm" | "mv" | "dot" if result.numel() and args[0].numel():
                 yield from self._matrices(args[0], args[1], None)
@@ -129,7 +131,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
             case "convolution" if result.numel():
                 yield from _convolution(result, *args)
 
-    def _matrices(self, a: Any, b: Any, c: Any) -> Iterator[Product]:
+    def _matrices(self, a: Any, b: Any, c: Any) -> Iterator[TorchProduct]:
         """Weights on the left are moved to B, and a batch that shares its B is one product."""
         left, right = (_storage(each) in self._weights for each in (a, b))
         a, b = a.to_dense(), b.to_dense()
@@ -143,7 +145,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         for index in range(len(a)):
             fields = {"a": a[index], "b": b[index], "c": None if c is None else c[index]}
             macs = a[index].numel() * b.shape[2]
-            yield Product(fields, macs, left or right, index if len(a) > 1 else None)
+            yield TorchProduct(fields, macs, left or right, index if len(a) > 1 else None)
 
 
 class _Unfused(TorchFunctionMode):  # type: ignore[misc]
@@ -167,12 +169,14 @@ class _Unfused(TorchFunctionMode):  # type: ignore[misc]
             return func(*args, **kwargs or {})
 
 
-def _convolution(result: Any, x: Any, w: Any, bias: Any, *settings: Any) -> Iterator[Product]:
+def _convolution(result: Any, x: Any, w: Any, bias: Any, *settings: Any) -> Iterator[TorchProduct]:
     stride, padding, dilation, transposed, _, groups = settings
     if transposed:  # each pixel times all the taps; the host adds up where they overlap
         for group, pixels in enumerate(x.chunk(groups, 1)):
             a, b = pixels.movedim(1, -1).flatten(0, -2), w.chunk(groups)[group].flatten(1)
-            yield Product({"a": a, "b": b}, len(a) * b.numel(), True, group if groups > 1 else None)
+            yield TorchProduct(
+                {"a": a, "b": b}, len(a) * b.numel(), True, group if groups > 1 else None
+            )
     elif x.ndim <= 4:
         if x.ndim == 3:
             x, w = x[:, :, None], w[:, :, None]
@@ -184,7 +188,7 @@ def _convolution(result: Any, x: Any, w: Any, bias: Any, *settings: Any) -> Iter
             ("dilation", dilation, 2),
         ):
             fields[key] = tuple(values) * (count // len(values))
-        yield Product(fields, result.numel() * w[0].numel(), True)
+        yield TorchProduct(fields, result.numel() * w[0].numel(), True)
 
 
 def _tensors(tree: Any) -> list[Any]:

@@ -2,40 +2,52 @@
 
 import io
 import json
-from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from dstc.files.compiled import HOST, IMAGE, INDEX, OPERATIONS
 from dstc.files.output import write_folder
 from dstc.files.reading import parsing
-from dstc.frontends.onnx.graph import Graph
-from dstc.networks.result import HostNode
-from dstc_model.compiler.whole import Layout, Port, Program
+from dstc.frontends.onnx.graph import OnnxGraph
+from dstc.frontends.onnx.splitting import HostProgram
+from dstc.frontends.parts import HostNode, ModelPart, Tensor
+from dstc_model.compiler import Program
+from dstc_model.compiler.layout import Buffer, Layout
 from dstc_model.config import Config
 from dstc_model.errors import InputError
+from dstc_model.graph.builder import Coding
+from dstc_model.graph.operations import GRAPH
+from dstc_model.graph.schema import INTEGERS, PLAIN, optional, record
 from dstc_model.isa.registers import Launch
-from dstc_model.network import Geometry, Operation, Pooling, Scaling, Term
-from dstc_model.workloads import Array
 
-from .drafts import Coding
-from .model import CompiledModel, Part, Tensor
+from .model import CompiledModel
 from .sources import c_sources
+from .version_1 import migrated_part
 
-VERSION = 1
+VERSION = 2
+_CODING = record(Coding, dict.fromkeys(("scale", "zero", "dtype"), PLAIN))
+_TENSOR = record(
+    Tensor,
+    dict.fromkeys(("name", "dtype", "operation"), PLAIN)
+    | {"shape": INTEGERS, "coding": optional(_CODING)},
+)
+_LAYOUT = record(
+    Layout, dict.fromkeys(("shape", "period", "sides"), INTEGERS) | {"pitch": PLAIN, "tile": PLAIN}
+)
+_HOST_NODE = record(HostNode, dict.fromkeys(("name", "operator", "reason", "macs"), PLAIN))
+_SIDES = "inputs", "outputs"
 _AGAIN = "copy the whole folder again, or compile the model again"
 
 
 def write_compiled(folder: Path, model: CompiledModel) -> list[Path]:
     """The index comes last, so a folder that was cut short is refused."""
-    arrays = _Arrays(bytearray())
-    parts = [_part_json(part, arrays) for part in model.parts]
-    stored = {IMAGE: model.image, OPERATIONS: bytes(arrays.data), HOST: _host_bytes(model.host)}
+    arrays = bytearray()
+    parts = [_part_json(*each, arrays) for each in zip(model.parts, model.programs, strict=True)]
+    stored = {IMAGE: model.image, OPERATIONS: bytes(arrays), HOST: _host_bytes(model.host.graph)}
     index = {
         "version": VERSION,
         "name": model.name,
@@ -43,8 +55,8 @@ def write_compiled(folder: Path, model: CompiledModel) -> list[Path]:
         "memory_bytes": model.memory_bytes,
         "notes": model.notes,
         "parts": parts,
-        "stages": model.stages,
-        "host_nodes": [asdict(node) for node in model.host_nodes],
+        "stages": model.host.stages,
+        "host_nodes": [_HOST_NODE.write(node, arrays) for node in model.host.nodes],
         "files": {name: sha256(data).hexdigest() for name, data in stored.items()},
     }
     text = json.dumps(index | {"sha256": _digest(index)}, indent=1) + "\n"
@@ -56,11 +68,17 @@ def read_compiled(folder: Path) -> CompiledModel:
     stored = {
         name: _read(folder / name, index["files"][name]) for name in (IMAGE, OPERATIONS, HOST)
     }
-    config, image = Config.of(**index["config"]), io.BytesIO(stored[IMAGE])
-    parts = [_part(each, config, image, _Arrays(stored[OPERATIONS])) for each in index["parts"]]
-    host, nodes = _host(folder, stored[HOST]), [HostNode(**each) for each in index["host_nodes"]]
-    notes = tuple(index["notes"])
-    return CompiledModel(index["name"], config, parts, host, index["stages"], nodes, notes)
+    config, whole_image = Config.of(**index["config"]), io.BytesIO(stored[IMAGE])
+    parts, programs = [], []
+    for part in index["parts"]:
+        image = whole_image.read(part["image_bytes"])
+        if index["version"] == 1:
+            part = migrated_part(part, image, stored[OPERATIONS])
+        parts.append(_part(part, stored[OPERATIONS]))
+        programs.append(_program(part, config, image))
+    nodes = [_HOST_NODE.read(each, b"") for each in index["host_nodes"]]
+    host = HostProgram(_host(folder, stored[HOST]), index["stages"], nodes)
+    return CompiledModel(index["name"], config, parts, programs, host, tuple(index["notes"]))
 
 
 def _read_index(path: Path) -> dict[str, Any]:
@@ -90,89 +108,37 @@ def _read(path: Path, digest: str) -> bytes:
     return data
 
 
-class _Arrays:
-    """Arrays one after another, little-endian. The index has the place, type and shape of each."""
-
-    def __init__(self, data: Any) -> None:
-        self.data = data
-
-    def put(self, values: Array | None) -> list[Any] | None:
-        if values is None:
-            return None
-        self.data += values.tobytes()
-        return [len(self.data) - values.nbytes, values.dtype.name, values.shape]
-
-    def get(self, entry: list[Any] | None) -> Any:
-        if entry is None:
-            return None
-        start, dtype, shape = entry
-        return np.frombuffer(self.data, dtype, int(np.prod(shape)), start).reshape(shape).copy()
-
-
-def _part_json(part: Part, arrays: _Arrays) -> dict[str, Any]:
-    def tensor(each: Tensor) -> dict[str, Any]:
-        address, layout = part.program.ports[each.operation]
-        return each._asdict() | {"address": address, "layout": layout._asdict()}
+def _part_json(part: ModelPart, program: Program, arrays: bytearray) -> dict[str, Any]:
+    def tensor(each: Tensor, port: Any) -> dict[str, Any]:
+        place = {"address": port.address, "layout": _LAYOUT.write(port.layout, arrays)}
+        return dict(_TENSOR.write(each, arrays)) | place
 
     return {
-        "registers": part.program.launch._asdict(),
-        "image_bytes": len(part.program.image),
-        "inputs": [*map(tensor, part.inputs)],
-        "outputs": [*map(tensor, part.outputs)],
-        "operations": [_operation_json(each, arrays) for each in part.network],
+        "registers": program.launch._asdict(),
+        "image_bytes": len(program.image),
+        "inputs": [tensor(each, program.inputs[each.operation]) for each in part.inputs],
+        "outputs": [tensor(each, program.outputs[each.operation]) for each in part.outputs],
+        "graph": GRAPH.write(part.graph, arrays),
+        "starts": [*program.starts.values()],
     }
 
 
-def _part(stored: dict[str, Any], config: Config, image: io.BytesIO, arrays: _Arrays) -> Part:
-    ports = {}
-
-    def tensor(fields: dict[str, Any]) -> Tensor:
-        address, layout = fields.pop("address"), Layout(*_tuples([*fields.pop("layout").values()]))
-        ports[fields["operation"]] = Port(address, layout)
-        coding = fields["coding"] and Coding(*fields["coding"])
-        return Tensor(**fields)._replace(shape=tuple(fields["shape"]), coding=coding)
-
-    inputs, outputs = ([*map(tensor, stored[side])] for side in ("inputs", "outputs"))
-    launch = Launch(**stored["registers"])
-    program = Program(config, image.read(stored["image_bytes"]), launch, ports)
-    return Part(
-        [_operation(each, arrays) for each in stored["operations"]], program, inputs, outputs
-    )
+def _part(stored: dict[str, Any], arrays: bytes) -> ModelPart:
+    inputs, outputs = ([_TENSOR.read(each, arrays) for each in stored[s]] for s in _SIDES)
+    return ModelPart(GRAPH.read(stored["graph"], arrays), inputs, outputs)
 
 
-def _operation_json(operation: Operation, arrays: _Arrays) -> dict[str, Any]:
-    pooling, scaling = operation.pooling, operation.scaling
-    return vars(operation) | {
-        "bounds": arrays.put(operation.bounds),
-        "terms": [vars(term) | {"w": arrays.put(term.w)} for term in operation.terms],
-        "bias": arrays.put(operation.bias),
-        "pooling": pooling and vars(pooling) | {"weights": arrays.put(pooling.weights)},
-        "scaling": scaling and [*map(arrays.put, scaling)],
-    }
+def _program(stored: dict[str, Any], config: Config, image: bytes) -> Program:
+    def port(tensor: dict[str, Any]) -> Buffer:
+        layout = _LAYOUT.read(tensor["layout"], b"")
+        return Buffer(config, layout, encoded=False, address=tensor["address"])
+
+    inputs, outputs = ({each["operation"]: port(each) for each in stored[s]} for s in _SIDES)
+    launch, starts = Launch(**stored["registers"]), dict(enumerate(stored["starts"]))
+    return Program(config, image, launch, inputs, dict(outputs), starts)
 
 
-def _operation(stored: dict[str, Any], arrays: _Arrays) -> Operation:
-    def reading(fields: dict[str, Any], array: str) -> dict[str, Any]:
-        geometry = Geometry(*_tuples(fields["geometry"]))
-        return fields | {"geometry": geometry, array: arrays.get(fields[array])}
-
-    pooling, scaling = stored["pooling"], stored["scaling"]
-    return Operation(
-        _tuples(stored["shape"]),
-        arrays.get(stored["bounds"]),
-        tuple(Term(**reading(term, "w")) for term in stored["terms"]),
-        arrays.get(stored["bias"]),
-        pooling and Pooling(**reading(pooling, "weights")),
-        scaling and Scaling(*map(arrays.get, scaling)),
-        stored["zero"],
-    )
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
-
-
-def _host_bytes(host: Graph) -> bytes:
+def _host_bytes(host: OnnxGraph) -> bytes:
     inputs = [onnx.ValueInfoProto(name=name, type=kind) for name, kind in host.inputs.items()]
     outputs = [onnx.ValueInfoProto(name=name) for name in host.outputs]
     weights = [numpy_helper.from_array(values, name) for name, values in host.weights.items()]
@@ -184,9 +150,9 @@ def _host_bytes(host: Graph) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _host(folder: Path, data: bytes) -> Graph:
+def _host(folder: Path, data: bytes) -> OnnxGraph:
     model = onnx.load_from_string(data)
-    return Graph(
+    return OnnxGraph(
         folder,
         nodes=list(model.graph.node),
         weights={each.name: numpy_helper.to_array(each) for each in model.graph.initializer},

@@ -1,96 +1,103 @@
-"""What a compiled folder holds."""
+"""A compiled model, and the order in which its parts and the host's stages take turns."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from dstc.frontends.onnx.graph import Graph
-from dstc.networks.result import HostNode
-from dstc_model.compiler.whole import Program
+from dstc.frontends.onnx.graph import Node, Values, writes
+from dstc.frontends.onnx.host import Host
+from dstc.frontends.onnx.splitting import HostProgram
+from dstc.frontends.parts import ModelPart
+from dstc.running.notes import Notes
+from dstc_model.compiler import Program
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
-from dstc_model.network import Network
-from dstc_model.workloads import Array
+from dstc_model.errors import InputError
+from dstc_model.golden.graph import evaluate_graph
+from dstc_model.graph.operations import outputs_of
+from dstc_model.workloads import Array, dimensions
 
-from .drafts import Coding, decoded
-
-FARTHEST = 1 << 30
-"""An integer input saturates here, far beyond its bounds."""
-
-
-class Tensor(NamedTuple):
-    """A value that the host gives or takes. A sum stands for `scale * (sum - zero)`."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    coding: Coding | None
-    operation: int
-    scale: float
-    zero: int
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @np.errstate(all="ignore")
-    def to_sums(self, values: Array, dtype: DType) -> Array:
-        sums = decoded(values, self.coding) / np.float32(self.scale)
-        if dtype.floating:
-            return sums
-        whole = np.rint(np.clip(np.nan_to_num(sums), -FARTHEST, FARTHEST))
-        return np.asarray(whole.astype(dtype.sum) + self.zero)
-
-    @np.errstate(all="ignore")
-    def from_sums(self, sums: Array) -> Array:
-        real = (sums.reshape(self.shape) - self.zero).astype(np.float32) * np.float32(self.scale)
-        if self.coding:
-            real = np.rint(real / np.float32(self.coding.scale)) + self.coding.zero
-        return np.asarray(real, self.dtype)
-
-
-class Part(NamedTuple):
-    """What runs on the accelerator with no host between."""
-
-    network: Network
-    program: Program
-    inputs: list[Tensor]
-    outputs: list[Tensor]
-
-    def summary(self) -> dict[str, Any]:
-        launch = self.program.launch
-        return {
-            "inputs": [{"name": each.name, "shape": each.shape} for each in self.inputs],
-            "outputs": [{"name": each.name, "shape": each.shape} for each in self.outputs],
-            "operations": len(self.network),
-            "instructions": launch.length,
-            "memory": {
-                "inputs": launch.output_start,
-                "activations": launch.output_end - launch.output_start,
-                "weights": launch.program - launch.output_end,
-                "program": self.program.memory_bytes - launch.program,
-            },
-        }
+RunNodes: TypeAlias = Callable[[Sequence[Node], Values, set[str]], Values]
+"""Gives the wanted tensors that these nodes make of these values."""
+RunPart: TypeAlias = Callable[[int, dict[int, Array]], Mapping[int, Array]]
+"""From a part's number and its inputs' sums, its outputs' sums."""
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledModel:
     name: str
     config: Config
-    parts: list[Part]
-    host: Graph
-    """The model's inputs and outputs, and the nodes that the accelerator does not take."""
-    stages: list[int]
-    """For each of those nodes, how many parts run before it."""
-    host_nodes: list[HostNode]
+    parts: list[ModelPart]
+    """In the hardware's numbers."""
+    programs: list[Program]
+    """One for each part."""
+    host: HostProgram
     notes: tuple[str, ...]
 
     @property
     def memory_bytes(self) -> int:
-        return sum(part.program.memory_bytes for part in self.parts)
+        return sum(program.memory_bytes for program in self.programs)
 
     @property
     def image(self) -> bytes:
-        return b"".join(part.program.image for part in self.parts)
+        return b"".join(program.image for program in self.programs)
+
+    def summary(self, number: int) -> dict[str, Any]:
+        part, program = self.parts[number], self.programs[number]
+        launch = program.launch
+        return {
+            "inputs": [{"name": each.name, "shape": each.shape} for each in part.inputs],
+            "outputs": [{"name": each.name, "shape": each.shape} for each in part.outputs],
+            "operations": len(part.graph),
+            "instructions": launch.length,
+            "memory": {
+                "inputs": launch.output_start,
+                "activations": launch.output_end - launch.output_start,
+                "weights": launch.program - launch.output_end,
+                "program": program.memory_bytes - launch.program,
+            },
+        }
+
+
+def run_stages(
+    host: HostProgram,
+    parts: Sequence[ModelPart],
+    dtype: DType,
+    inputs: Values,
+    run_nodes: RunNodes,
+    run_part: RunPart,
+) -> Values:
+    """The model's outputs. The host's stage 0 comes first, then part 0, stage 1 and so on."""
+    values = host.graph.weights | inputs
+    for stage in range(len(parts) + 1):
+        nodes = [n for n, its in zip(host.graph.nodes, host.stages, strict=True) if its == stage]
+        values |= run_nodes(nodes, values, {name for node in nodes for name in writes(node)})
+        for part in parts[stage : stage + 1]:
+            for name, shape, *_ in part.inputs:
+                if values[name].shape != shape:
+                    raise InputError(
+                        f"{host.graph.path}: {name!r} is {dimensions(values[name].shape)} on this "
+                        f"input, and was compiled as {dimensions(shape)}; run the model's own file"
+                    )
+            values |= part.output_values(run_part(stage, part.input_sums(values, dtype)))
+    return {name: values[name] for name in host.graph.outputs}
+
+
+def evaluate_model(
+    host: HostProgram,
+    parts: Sequence[ModelPart],
+    dtype: DType,
+    inputs: Values,
+    observe: Callable[[int, Array], None] = lambda part, result: None,
+) -> Values:
+    """The model's outputs by the reference alone. `observe` sees each operation's result."""
+
+    def run_part(number: int, sums: dict[int, Array]) -> dict[int, Array]:
+        outputs, wanted = {}, outputs_of(graph := parts[number].graph)
+        for place, evaluated in enumerate(evaluate_graph(graph, sums, dtype)):
+            observe(number, evaluated.result)
+            if place in wanted:
+                outputs[place] = evaluated.result
+        return outputs
+
+    return run_stages(host, parts, dtype, inputs, Host(host.graph, Notes()).run, run_part)

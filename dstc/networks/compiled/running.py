@@ -1,176 +1,77 @@
-"""Running a compiled model: its parts on the accelerator, and the host's stages around them."""
+"""Running a compiled model: its parts through a `Runner`, and the host's stages around them."""
 
 import warnings
-from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any
 
 import numpy as np
 
-from dstc.files.arrays import check_array_destination, write_array
-from dstc.files.energy import read_energy_table
+from dstc.files.arrays import check_array_destination
 from dstc.files.output import StrPath
-from dstc.frontends.onnx.baseline import baseline
-from dstc.frontends.onnx.graph import Graph, Values, writes
+from dstc.frontends.onnx.graph import Values
 from dstc.frontends.onnx.host import Host
 from dstc.frontends.onnx.inputs import bind, load_inputs
-from dstc.networks.result import CompiledRun, Drift
-from dstc.running.backends import ESTIMATED
-from dstc.running.latency import checked_latency
-from dstc.running.notes import Notes
-from dstc.running.options import BackendName, RunOptions
-from dstc.running.progress import progress_bar
-from dstc_model.compiler.whole import Program
-from dstc_model.config import Config, HardwareOptions, choose
-from dstc_model.errors import DstcWarning, InputError, VerificationError
-from dstc_model.golden.network import network_reference
-from dstc_model.golden.reference import Reference
-from dstc_model.isa.executor import Memory
-from dstc_model.isa.registers import FAULTS, Fault
-from dstc_model.timing.accelerator import estimate
-from dstc_model.workloads import Array, dimensions
+from dstc.networks.ledger import Ledger
+from dstc.networks.result import NetworkRun, write_output
+from dstc.running.options import RunOptions, hardware_of
+from dstc.running.runner import Runner
+from dstc_model.compiler import Job
+from dstc_model.config import Config
+from dstc_model.errors import DstcWarning, InputError
+from dstc_model.workloads import Array
 
 from .folder import read_compiled
-from .model import CompiledModel, Part
+from .model import CompiledModel, RunNodes, run_stages
 
-Machine: TypeAlias = Callable[[Program, Memory], dict[str, int]]
-"""Runs a program, changing its memory, and gives the counters."""
-
-
-@dataclass
-class Outcome:
-    outputs: Values = field(default_factory=dict)
-    counters: Counter[str] = field(default_factory=Counter)
-    products: int = 0
-    dense_products: int = 0
+_FOR_A_FOLDER = {"backend", "latency", "energy_table", "progress", "wave", "emit", "trace"}
 
 
 def run_compiled(
     folder: Path, given: Any, output: StrPath | None, options: RunOptions
-) -> CompiledRun:
-    model, notes = read_compiled(folder), Notes()
-    backend = _checked_backend(folder, model.config, options)
-    latency = cast(int, checked_latency(options.get("latency"), model.config))
-    table = read_energy_table(options.get("energy_table"))
-    inputs = bind(model.host, load_inputs(given, notes))
+) -> NetworkRun:
+    model, ledger = read_compiled(folder), Ledger()
+    _check_options(folder, model.config, options)
+    runner, host = Runner(model.config, **options), model.host
+    inputs = bind(host.graph, load_inputs(given, ledger.notes))
     if output is not None:
         shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
-        check_array_destination(output, shapes.get(model.host.outputs[0], (1, 1)), sparse=False)
-    with ExitStack() as stack:
-        title = f"{model.name} on the {backend}"
-        title += " (a design's first run builds it)" * (backend is BackendName.RTL)
-        bar = stack.enter_context(progress_bar(title, 1, options.get("progress", False)))
-        machine = _machine(
-            model, backend, latency, stack, lambda n: bar.update(n / len(model.parts))
-        )
-        outcome = compute(model, inputs, machine, notes)
-    if output is not None:
-        if not isinstance(first := next(iter(outcome.outputs.values())), np.ndarray):
-            raise InputError(f"{folder}: its first output is not an array; leave out -o")
-        write_array(output, first if first.dtype.isbuiltin == 1 else first.astype(np.float32))
-    return CompiledRun(
-        name=model.name,
-        config=model.config,
-        backend=str(backend),
-        layers=[],
-        notes=model.notes + tuple(notes) + (ESTIMATED,) * (backend is BackendName.MODEL),
-        memory_latency=latency,
-        energy_table=table,
-        host_nodes=model.host_nodes,
-        **vars(outcome),
+        check_array_destination(output, shapes.get(host.graph.outputs[0], (1, 1)), sparse=False)
+    outputs = run_parts(model, inputs, runner, Host(host.graph, ledger.notes).run, ledger)
+    notes = *model.notes, *ledger.notes
+    run = NetworkRun(
+        model.name, model.config, str(runner.backend), ledger.layers, notes, outputs, host.nodes
     )
-
-
-def drift_on(model: CompiledModel, graph: Graph, inputs: Values) -> Drift | None:
-    """How far the reference is from the model's own file, which shares nothing with our reading."""
-    expected, refusal = baseline(graph, inputs)
-    if not (isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)):
-        return None
-    outputs = compute(model, inputs, None, Notes()).outputs
-    return Drift.of(outputs[graph.outputs[0]], expected, independent=not refusal)
-
-
-def compute(model: CompiledModel, inputs: Values, machine: Machine | None, notes: Notes) -> Outcome:
-    """With a machine, each part's outputs must be its reference's. Without, they are."""
-    values, outcome, host = model.host.weights | inputs, Outcome(), Host(model.host, notes)
-    for stage in range(len(model.parts) + 1):
-        own = zip(model.host.nodes, model.stages, strict=True)
-        nodes = [node for node, its_stage in own if its_stage == stage]
-        values |= host.run(nodes, values, {name for node in nodes for name in writes(node)})
-        for part in model.parts[stage : stage + 1]:
-            values |= _run_part(model, part, values, machine, outcome)
-    outcome.outputs = {name: values[name] for name in model.host.outputs}
-    return outcome
-
-
-def _run_part(
-    model: CompiledModel, part: Part, values: Values, machine: Machine | None, outcome: Outcome
-) -> Values:
-    dtype, inputs = model.config.dtype, {}
-    for tensor in part.inputs:
-        if (given := values[tensor.name]).shape != tensor.shape:
-            raise InputError(
-                f"{model.host.path}: {tensor.name!r} is {dimensions(given.shape)} on this input, "
-                f"and was compiled as {dimensions(tensor.shape)}; run the model's own file"
-            )
-        shape = part.network[tensor.operation].shape
-        inputs[tensor.operation] = tensor.to_sums(given, dtype).reshape(shape)
-    expected = network_reference(part.network, inputs, dtype)
-    outcome.products += expected.products
-    outcome.dense_products += expected.dense_products
-    sums: dict[int, Array] = expected.outputs
-    if machine:
-        memory = part.program.loaded(inputs)
-        outcome.counters.update(machine(part.program, memory))
-        sums = {number: part.program.output(memory, number) for number in sums}
-    for tensor in part.outputs:
-        own = sums[tensor.operation]
-        if wrong := Reference(expected.outputs[tensor.operation], 0).difference(own):
-            raise VerificationError(
-                f"{model.name}: {tensor.name!r} on {model.config} differs from the reference in "
-                + wrong
-            )
-        if count := np.count_nonzero(~np.isfinite(own)):
-            message = (
-                f"{model.name}: {count:,} value(s) of {tensor.name!r} are not finite; if "
-                f"activations overflow {dtype}, compile with a typical --input, or for bf16"
-            )
-            warnings.warn(message, DstcWarning, stacklevel=2)
-    return {tensor.name: tensor.from_sums(sums[tensor.operation]) for tensor in part.outputs}
-
-
-def _machine(
-    model: CompiledModel,
-    backend: BackendName,
-    latency: int,
-    stack: ExitStack,
-    progress: Callable[[float], object],
-) -> Machine | None:
-    if backend is BackendName.GOLDEN:
-        return None
-    if backend is BackendName.MODEL:
-        return lambda program, memory: (
-            estimate(model.config, memory, program.launch, latency, progress).counters
-        )
-    from dstc_verif.accelerator.compiled import CompiledAccelerator
-
-    accelerator = stack.enter_context(CompiledAccelerator(model.config))
-
-    def run(program: Program, memory: Memory) -> dict[str, int]:
-        report = accelerator.run(memory, program.launch, latency=latency, progress=progress)
-        if report.fault is not Fault.NONE:
-            raise VerificationError(f"{model.name}: the RTL ended with {FAULTS[report.fault]}")
-        return report.counters
-
+    write_output(output, run, folder)
     return run
 
 
-def _checked_backend(folder: Path, config: Config, options: RunOptions) -> BackendName:
-    given: dict[str, Any] = {k: v for k, v in options.items() if v is not None and v is not False}
-    hardware: Any = {k: given.pop(k) for k in HardwareOptions.__annotations__ if k in given}
+def run_parts(
+    model: CompiledModel, inputs: Values, runner: Runner, run_nodes: RunNodes, ledger: Ledger
+) -> Values:
+    """The model's outputs. Each operation's run goes into the ledger."""
+
+    def run_part(number: int, sums: dict[int, Array]) -> dict[int, Array]:
+        part, job = model.parts[number], Job(model.programs[number], sums)
+        name = model.name + f", part {number}" * (len(model.parts) > 1)
+        outputs, runs = runner.run_graph(part.graph, job, name)
+        for run in runs:
+            ledger.add(run, about=name)
+        for tensor in part.outputs:
+            if count := np.count_nonzero(~np.isfinite(outputs[tensor.operation])):
+                message = (
+                    f"{model.name}: {count:,} value(s) of {tensor.name!r} are not finite; if "
+                    f"activations overflow {model.config.dtype}, compile with a typical --input, "
+                    "or for bf16"
+                )
+                warnings.warn(message, DstcWarning, stacklevel=2)
+        return outputs
+
+    return run_stages(model.host, model.parts, model.config.dtype, inputs, run_nodes, run_part)
+
+
+def _check_options(folder: Path, config: Config, options: RunOptions) -> None:
+    given: Any = {k: v for k, v in options.items() if v is not None and v is not False}
+    hardware: Any = hardware_of(given)
     own = {"top": config.top, "dtype": config.dtype} if "preset" in hardware else config.options()
     if (asked := Config.of(**{**own, **hardware})) != config:
         key = next(key for key, value in vars(asked).items() if value != vars(config)[key])
@@ -178,7 +79,6 @@ def _checked_backend(folder: Path, config: Config, options: RunOptions) -> Backe
             f"{folder}: was compiled for {config}, which differs in its {key}; "
             "leave the hardware options out, or compile the model again"
         )
-    if unused := sorted(given.keys() - {"backend", "latency", "energy_table", "progress"}):
+    if unused := sorted(given.keys() - hardware.keys() - _FOR_A_FOLDER):
         flag = unused[0].replace("_", "-")
         raise InputError(f"{folder}: a compiled model takes no --{flag}; leave that option out")
-    return choose(BackendName, given.get("backend", BackendName.RTL), "backend")

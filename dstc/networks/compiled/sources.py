@@ -27,7 +27,7 @@ def c_sources(model: CompiledModel) -> dict[str, str]:
     image = model.image
     facts = {
         "model": model,
-        "bases": [0, *accumulate(part.program.memory_bytes for part in model.parts)],
+        "bases": [0, *accumulate(program.memory_bytes for program in model.programs)],
         "identity": identity(model.config),
         "image_bytes": len(image),
         "checksum": adler32(image),

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from dstc.frontends.onnx.lowering import Unsuitable
-from dstc.frontends.onnx.products import Product
+from dstc.frontends.onnx.products import NodeProduct
 from dstc.networks.ledger import Ledger
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc_model.config.operand_types import DTYPES, DType
+from dstc_model.errors import Unsuitable
 from dstc_model.workloads import Array, Workload
 
-from .jobs import Job, float_job, flushed, integer_job, misfits, outer_scales, pruned
+from .jobs import FittedWorkload, float_job, flushed, integer_job, misfits, outer_scales, pruned
 
 
 class Cores:
@@ -29,7 +29,7 @@ class Cores:
         self._ledger = ledger
         self._runners: dict[DType, Runner] = {}
 
-    def compute(self, product: Product, name: str, has_weights: bool) -> Array:
+    def compute(self, product: NodeProduct, name: str, has_weights: bool) -> Array:
         """The node's output. If this raises `Unsuitable`, nothing has run."""
         floating = product.scales is None
         if not (types := [each for each in self._types if each.floating == floating]):
@@ -51,8 +51,8 @@ class Cores:
         return lowered.assemble(results)
 
     def _float_jobs(
-        self, product: Product, workloads: list[Workload], types: list[DType], has_weights: bool
-    ) -> tuple[DType, list[Job]]:
+        self, product: NodeProduct, workloads: list[Workload], types: list[DType], has_weights: bool
+    ) -> tuple[DType, list[FittedWorkload]]:
         own = product.operands.first.dtype
         dtype = next((each for each in types if each.operand == own), types[0])
         if has_weights and (pruning := self.asked.pruning) is not None:
@@ -62,8 +62,8 @@ class Cores:
         return dtype, jobs
 
     def _integer_jobs(
-        self, product: Product, workloads: list[Workload], types: list[DType], has_weights: bool
-    ) -> tuple[DType, list[Job]]:
+        self, product: NodeProduct, workloads: list[Workload], types: list[DType], has_weights: bool
+    ) -> tuple[DType, list[FittedWorkload]]:
         scales = [outer_scales(each) for each in product.lower_scales().workloads.values()]
         dtype = min(types, key=lambda each: sum(misfits(workload, each) for workload in workloads))
         if has_weights and (pruning := self.asked.pruning) is not None:

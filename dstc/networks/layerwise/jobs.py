@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from dstc.frontends.onnx.lowering import Unsuitable
 from dstc.networks.result import totals
-from dstc.running.patterns import patterns
+from dstc.running.facts import OperandFacts
 from dstc.running.result import Run
 from dstc_model.config.operand_types import DType
-from dstc_model.errors import DstcWarning
+from dstc_model.errors import DstcWarning, Unsuitable
 from dstc_model.operands import as_operand, as_sums, as_weights
 from dstc_model.pruning import Pruning, prune
 from dstc_model.workloads import Array, Gemm, Workload
@@ -21,7 +20,7 @@ from dstc_model.workloads import Array, Gemm, Workload
 Pair = tuple[Array, Array]
 
 
-class Part(NamedTuple):
+class Addend(NamedTuple):
     workload: Workload
     sign: int = 1
     useful: bool = True
@@ -29,11 +28,11 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class FittedWorkload:
     """The workload's result is `bias + scale * (the signed sum of the parts' results)`."""
 
     workload: Workload
-    parts: list[Part]
+    parts: list[Addend]
     scale: Any = None
     """None if the one part has the bias in it, and gives the result as it is."""
 
@@ -52,13 +51,11 @@ class Job:
         """The cycles of all the parts, beside the sizes and the products of the model's own."""
         if len(runs) == 1:
             return runs[0]
-        a, b = (int(np.count_nonzero(each)) / each.size for each in _operands(self.workload))
         useful = (run for part, run in zip(self.parts, runs, strict=True) if part.useful)
         note = "an operand less its zero point exceeds 8 bits; the cycles include the excess"
         return replace(
             runs[0],
-            densities=(a, b),
-            patterns=patterns(self.workload),
+            **OperandFacts.of([self.workload])._asdict(),
             cycles=sum(run.cycles for run in runs),
             useful_macs=sum(run.useful_macs for run in useful),
             dropped_steps=sum(run.dropped_steps for run in runs),
@@ -69,7 +66,7 @@ class Job:
         )
 
 
-def float_job(workload: Workload, dtype: DType) -> Job:
+def float_job(workload: Workload, dtype: DType) -> FittedWorkload:
     """A type of less range than FP16 is made for scaling, so each operand is scaled to fill it."""
     operands, bias, scale = _operands(workload), _bias(workload), None
     if (largest := float(ml_dtypes.finfo(dtype.operand).max)) < float(np.finfo(np.float16).max):
@@ -82,25 +79,25 @@ def float_job(workload: Workload, dtype: DType) -> Job:
         a = np.asarray(as_operand(operands[0], dtype, names[0]))
         b = np.asarray(as_weights(operands[1], dtype, names[1]))
     sums = None if bias is None else np.asarray(as_sums(bias, dtype, "the bias"))
-    return Job(workload, [Part(_with(workload, a, b, sums))], scale)
+    return FittedWorkload(workload, [Addend(_with(workload, a, b, sums))], scale)
 
 
-def flushed(job: Job) -> int:
+def flushed(job: FittedWorkload) -> int:
     """How many of a float job's values rounded to zero."""
     given, rounded = _operands(job.workload), _operands(job.parts[0].workload)
     return int(sum(map(np.count_nonzero, given)) - sum(map(np.count_nonzero, rounded)))
 
 
-def integer_job(workload: Workload, scales: Pair, dtype: DType) -> Job:
+def integer_job(workload: Workload, scales: Pair, dtype: DType) -> FittedWorkload:
     """An operand that does not fit is its clipped self less an excess. Both keep its zeros."""
     a_parts, b_parts = map(_split, _operands(workload), dtype.sides)
     parts = [
-        Part(_with(workload, a, b, None), a_sign * b_sign, a_useful and b_useful)
+        Addend(_with(workload, a, b, None), a_sign * b_sign, a_useful and b_useful)
         for (a, a_sign, a_useful), (b, b_sign, b_useful) in product(a_parts, b_parts)
     ]
     a_scale, b_scale = scales
     b_scale = b_scale if isinstance(workload, Gemm) else b_scale[:, 0]
-    return Job(workload, parts, a_scale.astype(np.float64) * b_scale)
+    return FittedWorkload(workload, parts, a_scale.astype(np.float64) * b_scale)
 
 
 def misfits(workload: Workload, dtype: DType) -> int:

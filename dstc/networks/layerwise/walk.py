@@ -1,38 +1,37 @@
 """One pass over a graph: each product on a core, and the stretches between them on the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 
 from dstc.frontends.onnx.counting import count_macs, multiplies
-from dstc.frontends.onnx.graph import Graph, Node, Values, reads, writes
+from dstc.frontends.onnx.graph import Node, OnnxGraph, Values, reads, writes
 from dstc.frontends.onnx.host import Host
-from dstc.frontends.onnx.lowering import Unsuitable
 from dstc.frontends.onnx.products import also_reads, constant_operands, is_product, readings
+from dstc.frontends.parts import HostNode
 from dstc.networks.ledger import Ledger
-from dstc.networks.result import HostNode
-from dstc_model.errors import InputError
+from dstc_model.errors import InputError, Unsuitable
 
 from .cores import Cores
 
 
-class Walk:
-    def __init__(self, graph: Graph, cores: Cores, ledger: Ledger) -> None:
+class LayerWalk:
+    def __init__(
+        self, graph: OnnxGraph, cores: Cores, ledger: Ledger, product_done: Callable[[], object]
+    ) -> None:
         self.host_nodes: list[HostNode] = []
-        self._graph = graph
-        self._cores = cores
-        self._ledger = ledger
-        self._host = Host(graph, ledger.notes)
+        self._graph, self._cores, self._ledger = graph, cores, ledger
+        self._host, self._product_done = Host(graph, ledger.notes), product_done
 
-    def outputs(self, inputs: Values, product_done: Callable[[], object]) -> Values:
-        graph = self._graph
-        steps = _steps(graph.nodes)
+    def run(self, nodes: Sequence[Node], given: Values, wanted: Collection[str]) -> Values:
+        """What `nodes` make of the given values, as far as it is wanted."""
+        steps = _steps(nodes)
         last_use = {name: index for index, step in enumerate(steps) for name in self._uses(step)}
-        last_use |= dict.fromkeys(graph.outputs, len(steps))
-        values = graph.weights | inputs
+        last_use |= dict.fromkeys(wanted, len(steps))
+        values = self._graph.weights | given
         for index, step in enumerate(steps):
             if multiplies(step[0]):
                 values |= self._multiply(step[0], values)
-                product_done()
+                self._product_done()
             else:
                 made = (name for node in step for name in writes(node))
                 later = {name for name in made if last_use.get(name, index) > index}
@@ -41,7 +40,7 @@ class Walk:
             for name in self._uses(step):
                 if last_use[name] == index:
                     values.pop(name, None)
-        return {name: values[name] for name in graph.outputs}
+        return {name: values[name] for name in wanted}
 
     def _uses(self, step: list[Node]) -> list[str]:
         names = [name for node in step for name in reads(node)]
@@ -75,7 +74,7 @@ class Walk:
         raise obstacle
 
 
-def _steps(nodes: list[Node]) -> list[list[Node]]:
+def _steps(nodes: Sequence[Node]) -> list[list[Node]]:
     """Each node that multiplies matrices alone, and each stretch of the others."""
     steps = []
     for alone, group in groupby(nodes, multiplies):

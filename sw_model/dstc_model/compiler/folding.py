@@ -12,7 +12,7 @@ from dstc_model.schedule.plan import Arrangement
 from dstc_model.schedule.strips import Strips
 from dstc_model.workloads import Gemm, Matrix, Workload
 
-from .gemm import MOST_SIEVED
+from .lowering.matmul import MOST_SIEVED
 
 TILE_CYCLES = 8
 """About the least that it costs to start a tile and to end it."""

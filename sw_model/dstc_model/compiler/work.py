@@ -15,13 +15,11 @@ class Slab:
     address: int
     blocks: int
     size: Size
-    stored: bool = False
-    """Whether the job stores it, so that `address` counts from the start of the output region."""
     sieved: bool = False
     """Whether it comes by a LOADIF, and so serves only the slab of A that comes just before."""
 
 
-class Product(NamedTuple):
+class SlabProduct(NamedTuple):
     """An SPCONV, or without a window an SPWMMA. A slab that it does not read is `None`."""
 
     slabs: tuple[Slab | None, Slab | None, Slab]
@@ -36,8 +34,7 @@ class Fence:
     """What follows may load what has been stored."""
 
 
-Work: TypeAlias = Product | LoadC | Store | StoreClip | Row | Pool | Fence
-"""A store's address counts from the start of the output region."""
+Work: TypeAlias = SlabProduct | LoadC | Store | StoreClip | Row | Pool | Fence
 
 
 def slab_steps(config: Config, pad: Pad, width: int | None = None) -> int:

@@ -13,6 +13,8 @@ from .operand_types import DTYPES, FP16, DType
 from .record import choose
 
 SUM_BITS = 32
+MULTIPLIER_BITS = 24
+"""Of the factor by which a store requantises integer sums."""
 ADD_LATENCY = 3
 """Cycles from reading a sum until the updated sum can be read."""
 BANK_QUEUE = 4

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 from dstc_model.config import Config
+from dstc_model.config.design import MULTIPLIER_BITS
 
 VERSIONS = range(1, 3)
 """Of the instructions, the registers and the formats in memory. Each only adds to the last."""
@@ -14,7 +15,6 @@ INSTRUCTION_BYTES = 16
 OPCODE_BITS = 8
 WORD_BITS = 32
 SLOT_BITS = 7
-MULTIPLIER_BITS = 24
 ANY = 255
 """A count in `WAIT` that is always met."""
 
@@ -212,6 +212,10 @@ def _place(kind: type[Instruction]) -> tuple[Field, ...]:
 
 
 FIELDS = {kind: _place(kind) for kind in KINDS.values()}
+
+
+def field_width(kind: type[Instruction], name: str) -> int:
+    return next(each.width for each in FIELDS[kind] if each.name == name)
 
 
 def _reserved_bits(placed: Iterable[Field]) -> int:

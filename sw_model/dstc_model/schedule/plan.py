@@ -57,6 +57,9 @@ class Plan:
     In its schedule, i and j count slots. All of it speaks of the user's own problem, folded or not.
     """
 
+    made_by: Fold | None = None
+    """The fold whose rewritten workload this plan orders."""
+
     def __init__(
         self, workload: Workload, config: Config, mapping: Arrangement | None = None
     ) -> None:
@@ -91,6 +94,7 @@ class Plan:
                 Arrangement(swap=mapping.swap, rows=self.fold.kept_rows),
             )
             self._folded = _Folded(folded, Plan(folded, config, rest))
+            self._folded.plan.made_by = self.fold
 
     @property
     def steps(self) -> int:

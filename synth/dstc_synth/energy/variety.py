@@ -5,21 +5,21 @@ from statistics import fmean
 import ml_dtypes
 import numpy as np
 
-from dstc_model.schedule.plan import Plan
-from dstc_model.workloads import Array, Workload
+from dstc_model.config.operand_types import DType
+from dstc_model.workloads import Array, Matrix
 
 from .events import Variety
 
 
-def variety(workload: Workload, plan: Plan) -> Variety:
-    dtype = plan.config.dtype
-    stored = (each if isinstance(each, np.ndarray) else each.data for each in workload.operands)
+@np.errstate(all="ignore")
+def variety(operands: tuple[Matrix, Matrix], dtype: DType, swapped: bool = False) -> Variety:
+    stored = (each if isinstance(each, np.ndarray) else each.data for each in operands)
     sides = [
         values[values != 0].astype(side, copy=False)
         for values, side in zip(stored, dtype.sides, strict=True)
     ]
     of_a, of_b = (_of_bits(each, dtype.floating) for each in sides)
-    if plan.mapping.swap:
+    if swapped:
         of_a, of_b = of_b, of_a
     minus_a, minus_b = (_share(each < 0) for each in sides)
     return Variety(of_a, of_b, sign=_of_bit(minus_a + minus_b - 2 * minus_a * minus_b))

@@ -1,5 +1,6 @@
 """Holding the RTL to the golden executor."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,8 @@ class Expected(NamedTuple):
     """Of the whole job only if it has no fault."""
 
 
-def expect(config: Config, image: Memory, launch: Launch) -> Expected:
-    memory, totals = image.copy(), Totals(config, launch)
+def expect(config: Config, image: Memory, launch: Launch, marks: Sequence[int] = ()) -> Expected:
+    memory, totals = image.copy(), Totals(config, launch, marks)
     try:
         for effect in effects(config, memory, launch):
             totals.add(effect)
@@ -51,20 +52,24 @@ def compare(config: Config, expected: Expected, memory: Memory, report: Report) 
 
 
 def run_checked(
-    accelerator: CompiledAccelerator, image: Memory, launch: Launch, **bus: Any
+    accelerator: CompiledAccelerator,
+    image: Memory,
+    launch: Launch,
+    marks: Sequence[int] = (),
+    **bus: Any,
 ) -> tuple[Expected, Report]:
-    memory, expected = image.copy(), expect(accelerator.config, image, launch)
-    report = accelerator.run(memory, launch, **bus)
+    memory, expected = image.copy(), expect(accelerator.config, image, launch, marks)
+    report = accelerator.run(memory, launch, marks=marks, **bus)
     compare(accelerator.config, expected, memory, report)
     return expected._replace(memory=memory), report
 
 
-def run_job(accelerator: CompiledAccelerator, job: Job, **bus: Any) -> tuple[Expected, Report]:
+def run_job(accelerator: CompiledAccelerator, job: Job, **options: Any) -> tuple[Expected, Report]:
     """`run_checked` for the compiler's programs, which must have a result."""
-    outcome, report = run_checked(accelerator, job.image, job.launch, **bus)
+    outcome, report = run_checked(accelerator, job.image, job.launch, **options)
     if outcome.fault is not Fault.NONE:
         ending = (
             "has no defined result" if outcome.fault is None else f"ends with {outcome.fault!r}"
         )
-        raise VerificationError(f"the program compiled for {job.config} {ending}")
+        raise VerificationError(f"the program compiled for {accelerator.config} {ending}")
     return outcome, report

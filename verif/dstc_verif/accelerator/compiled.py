@@ -6,12 +6,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from dstc_model.config import Config
 from dstc_model.config.design import ADD_LATENCY, MEMORY_LATENCY
 from dstc_model.errors import VerificationError
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.memory import SLAB_BLOCKS, block_steps
-from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Fault, Launch, join, pack, unpack
+from dstc_model.isa.registers import (
+    CAUSES,
+    COUNTER_OFFSETS,
+    REGISTERS,
+    Fault,
+    Launch,
+    join,
+    pack,
+    unpack,
+)
 from dstc_synth.export.verilog import module_name, top_verilog
 from dstc_verif.sim.verilate import build_library, wave_flags
 
@@ -20,6 +31,7 @@ CYCLES_AT_ONCE = 20_000
 MOST_QUEUED = 128
 """More instructions than the design can hold, and so run without using the bus."""
 _INTERRUPTED, _RUNNING, _STUCK = range(3)
+_PROFILED = [f"{cause}_cycles" for cause in CAUSES]
 
 
 class _Memory(ctypes.Structure):
@@ -39,6 +51,8 @@ class Report(NamedTuple):
     counters: dict[str, int]
     observed_cycles: int
     """By the driver's own clock, from the write to CONTROL until the interrupt."""
+    readings: Sequence[dict[str, int]] = ()
+    """The counters of cycles, as they stood when POSITION reached each mark."""
 
 
 def build(config: Config, wave: Path | None = None) -> ctypes.CDLL:
@@ -47,7 +61,8 @@ def build(config: Config, wave: Path | None = None) -> ctypes.CDLL:
 
 def build_from(verilog: str, top: str, config: Config, flags: Sequence[str]) -> ctypes.CDLL:
     driver, defines = Path(__file__).with_name("driver.cpp"), {"BUS_BYTES": config.bus // 8}
-    return build_library(verilog, top, driver, defines, flags)
+    public = [(f"{top}_registers", name) for name in ("position", *_PROFILED)]
+    return build_library(verilog, top, driver, defines, flags, public)
 
 
 class CompiledAccelerator:
@@ -58,6 +73,7 @@ class CompiledAccelerator:
     ) -> None:
         self.config, self._library = config, library or build(config, wave)
         self._library.open_accelerator.restype = ctypes.c_void_p
+        self._library.profile.restype = ctypes.c_bool
         self._library.read_register.restype = ctypes.c_uint32
         self._handle = ctypes.c_void_p(self._library.open_accelerator(os.fsencode(wave or "")))
 
@@ -82,6 +98,7 @@ class CompiledAccelerator:
         stall_percent: int = 0,
         seed: int = 1,
         progress: Callable[[float], object] = lambda share: None,
+        marks: Sequence[int] = (),
     ) -> Report:
         """Run a job, changing `memory`. A hang, a stray write or a broken bus rule raises.
 
@@ -94,6 +111,13 @@ class CompiledAccelerator:
         self._write("control", pack("control", acknowledge=1))
         for name, value in {"base": base - origin, "interrupt": 1, **launch._asdict()}.items():
             self._write(name, value)
+        places, readings = np.array(marks, np.int64), np.zeros((len(marks), len(CAUSES)), np.int64)
+        names = (ctypes.c_char_p * len(_PROFILED))(*map(str.encode, _PROFILED))
+        arguments = places.ctypes, len(marks), names, len(names), readings.ctypes
+        if not self._library.profile(self._handle, *arguments):
+            raise VerificationError(
+                f"this build of {self.config} hides its counters from a profile"
+            )
         started = bus.cycles
         self._write("control", pack("control", start=1))
         self._await(launch.length, latency, progress)
@@ -111,7 +135,10 @@ class CompiledAccelerator:
             for name, offset in COUNTER_OFFSETS.items()
         }
         status, position = (self._read(REGISTERS[name].offset) for name in ("status", "position"))
-        return Report(Fault(unpack("status", status)["fault"]), position, counters, observed)
+        sampled = [dict(zip(_PROFILED, row, strict=True)) for row in readings.tolist()]
+        return Report(
+            Fault(unpack("status", status)["fault"]), position, counters, observed, sampled
+        )
 
     def _await(self, length: int, latency: int, progress: Callable[[float], object]) -> None:
         config, issued = self.config, 0

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from dstc_model.config import Config
+from dstc_model.config.design import MULTIPLIER_BITS
 from dstc_model.config.operand_types import DType
 from dstc_model.encoding.pieces import bits_of
 from dstc_model.isa.activation import unbounded
@@ -15,7 +16,6 @@ from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import (
     INSTRUCTION_BYTES,
     KINDS,
-    MULTIPLIER_BITS,
     RESERVED_BITS,
     VERSIONS,
     Instruction,

@@ -2,8 +2,10 @@
 // `compiled.py` declares the same struct.
 #include <deque>
 #include <random>
+#include <vector>
 
 #include "harness.h"
+#include "verilated_syms.h"
 
 struct Memory {
     uint8_t* bytes;
@@ -18,6 +20,25 @@ struct Burst {
     bool failed;
 };
 
+// Copies the counters in the very cycle in which POSITION reaches each mark. Reading them over
+// AXI4-Lite would take many cycles, in which they run on.
+struct Profiler {
+    const uint32_t* position = nullptr;
+    std::vector<const uint64_t*> counters;
+    const int64_t *mark = nullptr, *end = nullptr;
+    int64_t* readings = nullptr;
+    uint32_t before = 0;
+
+    void sample() {
+        if (mark == end) return;
+        if (*position == *mark && before + 1 == *position) {
+            for (const uint64_t* counter : counters) *readings++ = *counter;
+            mark++;
+        }
+        before = *position;
+    }
+};
+
 enum Outcome { INTERRUPTED, RUNNING, STUCK };
 constexpr int DECERR = 3;
 
@@ -28,6 +49,14 @@ struct System : Harness {
     std::minstd_rand random;
     std::deque<Burst> reads, writes, responses;
     int64_t quiet = 0;
+    Profiler profiler;
+
+    // A signal that the build has made public.
+    void* peek(const char* name) {
+        for (const auto& [_, scope] : *context.scopeNameMap())
+            if (const VerilatedVar* signal = scope->varFind(name)) return signal->datap();
+        return nullptr;
+    }
 
     bool willing() { return !memory->stall_percent || int(random() % 100) >= memory->stall_percent; }
     bool due(const std::deque<Burst>& bursts) {
@@ -94,6 +123,7 @@ struct System : Harness {
         if (top.m_axi_awvalid && top.m_axi_awready)
             writes.push_back(accept(top.m_axi_awaddr, top.m_axi_awlen));
         tick();
+        profiler.sample();
         if (read) {
             top.m_axi_rvalid = 0;
             reads.front().address += BUS_BYTES;
@@ -128,6 +158,17 @@ EXPORT void attach_memory(System* system, Memory* memory) {
     system->memory = memory;
     system->random.seed(memory->seed);
     system->quiet = 0;
+}
+
+// `readings` gets a row for each mark, with a column for each name. False if a signal is missing.
+EXPORT bool profile(System* system, const int64_t* marks, int count, const char** names, int columns,
+                    int64_t* readings) {
+    Profiler& profiler = system->profiler = {nullptr, {}, marks, marks + count, readings};
+    if (!count) return true;
+    bool found = (profiler.position = static_cast<uint32_t*>(system->peek("position")));
+    for (int n = 0; n < columns; n++)
+        found &= bool(profiler.counters.emplace_back(static_cast<uint64_t*>(system->peek(names[n]))));
+    return found;
 }
 
 EXPORT void write_register(System* system, uint32_t offset, uint32_t value) {

@@ -172,8 +172,8 @@ def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
                 victim[:] = random.integers(256, size=INSTRUCTION_BYTES)
             case "cut":
                 launch = launch._replace(length=int(random.integers(launch.length)) + 1)
-            case "operand" if launch.output_start:
-                line = random.integers(launch.output_start // LINE_BYTES)
+            case "operand" if launch.program > launch.output_end:
+                line = random.integers(launch.output_end, launch.program) // LINE_BYTES
                 _flip(image[line * LINE_BYTES :], random.integers(96))
             case _:
                 _flip(victim, random.integers(8 * INSTRUCTION_BYTES))

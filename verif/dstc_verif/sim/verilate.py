@@ -27,13 +27,22 @@ def wave_flags(wave: Path | None) -> list[str]:
 
 
 def build_library(
-    verilog: str, top: str, driver: Path, defines: Mapping[str, int], flags: Sequence[str] = ()
+    verilog: str,
+    top: str,
+    driver: Path,
+    defines: Mapping[str, int],
+    flags: Sequence[str] = (),
+    public: Sequence[tuple[str, str]] = (),
 ) -> ctypes.CDLL:
-    """The driver sees the model as `Vtop`, and may include `harness.h`. Builds are cached."""
+    """The driver sees the model as `Vtop`, and may include `harness.h`. Builds are cached.
+
+    `public` has the module and the name of each inner signal that the driver may read.
+    """
+    readable = "".join(f'public_flat_rd -module "{m}" -var "{name}"\n' for m, name in public)
     # As flags, the defines would keep ccache from sharing Verilator's runtime among designs.
     prelude = "".join(f"#define {name} {value}\n" for name, value in defines.items())
     sources = {
-        "shared.vlt": _shared_modules(verilog),
+        "shared.vlt": _shared_modules(verilog) + readable,
         "top.v": verilog,
         "driver.cpp": prelude + driver.read_text(),
         "harness.h": _HEADER.read_text(),

@@ -5,7 +5,7 @@ That goes cycle by cycle through queues like the hardware's, into the core's exa
 handshakes are simplified, so the cycles are estimates. The other counts are exact.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from dstc_model.config import Config
 from dstc_model.config.design import MEMORY_LATENCY
@@ -22,16 +22,20 @@ def estimate(
     launch: Launch,
     latency: int = MEMORY_LATENCY,
     progress: Callable[[float], object] = lambda share: None,
+    marks: Sequence[int] = (),
 ) -> Totals:
     """Run a job, changing `memory`, and give all the counters. Raises as the executor does."""
-    dispatcher, totals, reported = Scoreboard(config, launch, latency), Totals(config, launch), 0
+    scoreboard, totals = Scoreboard(config, launch, latency), Totals(config, launch, marks)
+    readings: list[dict[str, int]] = []
+    reported, marked = 0, set(marks)
     for position, effect in enumerate(effects(config, memory, launch), 1):
         totals.add(effect)
-        dispatcher.issue(effect)
+        scoreboard.issue(effect)
+        if position in marked:
+            readings.append(scoreboard.counters)
         if effect.tile:
             progress((position - reported) / launch.length)
             reported = position
-    spent = dispatcher.finish()
-    totals.counters |= {f"{cause}_cycles": count for cause, count in spent.items()}
-    totals.counters["cycles"] = sum(spent.values())
+    scoreboard.finish()
+    totals.add_cycles([*readings, scoreboard.counters])
     return totals

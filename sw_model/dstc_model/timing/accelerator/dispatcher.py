@@ -69,10 +69,14 @@ class Scoreboard:
             case _:
                 assert_never(instruction)
 
-    def finish(self) -> dict[str, int]:
-        """Run until all is at rest, and return the cycles by their causes."""
+    def finish(self) -> None:
+        """Run until all is at rest."""
         self._run(PAST_THE_END, allowed=(0, 0, 1))
-        return dict(zip(CAUSES, self._tables["causes"].tolist(), strict=True))
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """The cycles so far, by their causes."""
+        return {f"{c}_cycles": int(n) for c, n in zip(CAUSES, self._tables["causes"], strict=True)}
 
     def _run(self, queues: int, item: Item = NOTHING, allowed: Item = _ANY) -> None:
         issue(self._state, self._engine, int(queues), item, allowed)

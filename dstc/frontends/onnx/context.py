@@ -7,36 +7,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dstc.frontends.onnx import quantised
-from dstc.frontends.onnx.graph import Graph, Node, Values, attributes
-from dstc.frontends.onnx.lowering import Unsuitable
-from dstc_model.pruning import Pruning
+from dstc_model.errors import Unsuitable
+from dstc_model.graph.builder import Coding, GraphBuilder, View
 from dstc_model.workloads import Array
 
-from .drafts import Coding, Drafts, View
+from . import quantised
+from .graph import Node, OnnxGraph, Values, attributes
 
 
-class Weights(NamedTuple):
+class RealWeights(NamedTuple):
     real: Array
     steps: Array | None
     """Of each weight, if they are quantised."""
 
 
 @dataclass(frozen=True)
-class Site:
+class NodeContext:
     """Operands go by roles, as `a` and `b`. One with an `a_scale` is dequantised first."""
 
-    graph: Graph
+    graph: OnnxGraph
     node: Node
     names: dict[str, str]
     values: Values
     constants: set[str]
     """Of any other value, only the shape and the type have a meaning."""
-    drafts: Drafts
+    builder: GraphBuilder
     view_of: Callable[[str, Coding | None], View]
     evaluate: Callable[[], Array]
     """The node's first output on the host. Only its shape has a meaning."""
-    pruning: Pruning | None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -53,7 +51,7 @@ class Site:
             raise Unsuitable(f"{self.names[role]!r} depends on the model's input")
         return self.values[self.names[role]]
 
-    def weights(self, role: str, axis: int = -1) -> Weights:
+    def weights(self, role: str, axis: int = -1) -> RealWeights:
         stored = self.constant(role)
         if f"{role}_scale" in self.names:
             scale, zero = (self.constant(f"{role}_{each}") for each in ("scale", "zero"))
@@ -61,9 +59,9 @@ class Site:
         else:
             found = quantised.behind(self.graph, self.names[role], self.values)
         if not found:
-            return Weights(stored.astype(np.float64), None)
+            return RealWeights(stored.astype(np.float64), None)
         steps = np.broadcast_to(found.scale.astype(np.float64), stored.shape)
-        return Weights(found.whole * steps, steps)
+        return RealWeights(found.whole * steps, steps)
 
     def view(self, role: str, may_be_coded: bool = False) -> View:
         if self.is_constant(role):
@@ -86,7 +84,7 @@ class Site:
         if "y_scale" not in self.names:
             return view
         coding = self._coding("y", None)
-        view = self.drafts.clipped(view, *coding.bounds, coding.scale)
+        view = self.builder.clipped(view, *coding.bounds, coding.scale)
         return view._replace(dtype=np.dtype(coding.dtype), coding=coding)
 
     def _coding(self, role: str, dtype: np.dtype[Any] | None) -> Coding:

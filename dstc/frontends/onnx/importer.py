@@ -11,17 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from dstc.frontends.onnx.graph import Graph, Node, Values, operator, reads, writes
-from dstc.frontends.onnx.host import Host
-from dstc.frontends.onnx.lowering import Unsuitable
 from dstc.running.notes import Notes
-from dstc_model.errors import InputError
-from dstc_model.pruning import Pruning
-from dstc_model.workloads import Array
+from dstc_model.errors import InputError, Unsuitable
+from dstc_model.graph.builder import Coding, Feed, GraphBuilder, View
 
-from .drafts import Coding, Draft, Drafts, View, as_map, decoded
+from .context import NodeContext
+from .graph import Node, OnnxGraph, Values, operator, reads, writes
+from .host import Host
 from .operators import OPERATORS
-from .sites import Site
 
 _FLOATS = "float16", "bfloat16", "float32", "float64"
 _MEASURING = "Shape", "Size"
@@ -34,26 +31,20 @@ _FIRST_SIZE = {
 """The input from which on an operator takes sizes or axes."""
 
 
-class Reading:
-    """Unless `sampled`, the inputs are zeros, and the host computes only what it must."""
+class GraphImporter:
+    """The accelerator's tensors are taken to be zeros, as only their shapes count here."""
 
     def __init__(
-        self,
-        graph: Graph,
-        inputs: Values,
-        sampled: bool,
-        drafts: Drafts,
-        pruning: Pruning | None,
-        refused: dict[str, str],
+        self, graph: OnnxGraph, inputs: Values, builder: GraphBuilder, refused: dict[str, str]
     ) -> None:
-        self.graph, self.drafts, self.values = graph, drafts, graph.weights | inputs
+        self.graph, self.builder, self.values = graph, builder, graph.weights | inputs
         self.constants = set(graph.weights)
         self.views: dict[str, View] = {}
         self.stages = Counter[str]()
         """The first in which the host can make each value itself."""
         self.reasons = dict(refused)
         """Why a value has no view."""
-        self.sampled, self._pruning, self._host = sampled, pruning, Host(graph, Notes())
+        self._host = Host(graph, Notes())
         readers = (node for node in graph.nodes if node.op_type not in _MEASURING)
         self._readers = Counter([*graph.outputs, *(x for node in readers for x in reads(node))])
         for node in graph.nodes:
@@ -68,12 +59,7 @@ class Reading:
                 ) from None
 
     def made_by_accelerator(self, name: str) -> bool:
-        return name in self.views and not self.drafts[self.views[name].draft].given
-
-    def sample(self, name: str) -> Array:
-        """A value in real numbers."""
-        coding = self.views[name].coding if name in self.views else None
-        return decoded(self.values[name], coding)
+        return name in self.views and self.views[name].operation not in self.builder.feeds
 
     def _read(self, node: Node) -> None:
         variables = [name for name in reads(node) if name not in self.constants]
@@ -95,49 +81,49 @@ class Reading:
             self._evaluate(node)
             return
         self.views[name] = view._replace(alone=view.alone and self._readers[name] == 1)
-        if self.sampled:
-            self._evaluate(node)
-        else:
-            self.values[name] = np.zeros(view.shape, view.dtype)
+        self.values[name] = np.zeros(view.shape, view.dtype)
 
     def _view(self, node: Node, part: int) -> View:
-        name, drafts = node.output[0], self.drafts
+        name, builder = node.output[0], self.builder
         if name in self.reasons:
             raise Unsuitable(self.reasons[name])
         if not (known := OPERATORS.get(operator(node))):
             raise Unsuitable(f"the accelerator has no {node.op_type}")
         if any(self._readers[each] for each in writes(node)[1:]):
             raise Unsuitable("more than its first output is used")
-        names, first_new = known.names(node), len(drafts)
-        helpers = partial(self._view_in, part), partial(self._evaluate, node), self._pruning
-        site = Site(self.graph, node, names, self.values, self.constants, drafts, *helpers)
-        view = site.output(known.read(site))
-        if view.draft >= first_new:
-            drafts[view.draft] = replace(drafts[view.draft], makes=name)
+        helpers = partial(self._view_in, part), partial(self._evaluate, node)
+        names = known.names(node)
+        context = NodeContext(
+            self.graph, node, names, self.values, self.constants, builder, *helpers
+        )
+        view = context.output(known.read(context))
+        if not builder[view].name:  # what is fused into a layer keeps that layer's name
+            builder.graph[view.operation] = replace(builder[view], name=node.name)
         return view
 
     def _view_in(self, part: int, name: str, coding: Coding | None) -> View:
         """What comes from the host, or through it from an earlier part, is an input here."""
+        builder = self.builder
         if view := self.views.get(name):
-            if (draft := self.drafts[view.draft]).part == part:
+            if builder.parts[view.operation] == part:
                 return view
-            given = draft.given or (name, view.coding)
-            bare = replace(draft, part=part, terms=(), pooling=None, bias=0.0, given=given)
-            return self.drafts.add(bare, view)
+            feed = builder.feeds.get(view.operation, Feed(name, view.coding, part))
+            return builder.input(feed._replace(part=part), builder[view], view)
         values = self.values[name]
         if not (isinstance(values, np.ndarray) and values.size):
             raise Unsuitable("its input is empty, or no tensor")
         if not coding and values.dtype.name not in _FLOATS:
             raise Unsuitable(f"it computes with {values.dtype} values")
-        draft = Draft(as_map(values.shape), part, given=(name, coding), makes=name)
-        if coding and self.drafts.integer:
-            draft = replace(draft, bounds=coding.bounds, step=coding.scale)
         view = View(0, values.shape, values.dtype, coding, self._readers[name] == 1)
-        return self.drafts.add(draft, view)
+        return builder.from_host(Feed(name, coding, part), view)
 
     def _part(self, name: str) -> int:
         """The first that can read this value."""
-        return self.drafts[self.views[name].draft].part if name in self.views else self.stages[name]
+        return (
+            self.builder.parts[self.views[name].operation]
+            if name in self.views
+            else self.stages[name]
+        )
 
     def _may_change_shape(self, node: Node, variables: list[str]) -> bool:
         """Whether the shape of its output may follow from the values that it reads."""

@@ -1,0 +1,77 @@
+"""What a front end gives: a graph for each part of a model, and the nodes left to the host."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from dstc_model.config.operand_types import DType
+from dstc_model.graph.builder import Coding
+from dstc_model.graph.operations import Graph
+from dstc_model.workloads import Array
+
+FARTHEST = 1 << 30
+"""An integer input saturates here, far beyond its bounds."""
+
+
+@dataclass(frozen=True)
+class HostNode:
+    """A node that the host computed. It adds nothing to the cycles."""
+
+    name: str
+    operator: str
+    reason: str | None
+    """Why a node that multiplies matrices was not on the core; None for any other node."""
+    macs: int | None = 0
+    """Its multiply-adds, zeros included; None if they could not be counted."""
+
+
+class Tensor(NamedTuple):
+    """A tensor of the model that the host gives to an operation, or takes from one."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    coding: Coding | None
+    operation: int
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+class ModelPart(NamedTuple):
+    """What runs on the accelerator with no host between."""
+
+    graph: Graph
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+    @np.errstate(all="ignore")
+    def input_sums(self, values: Mapping[str, Array], dtype: DType) -> dict[int, Array]:
+        """From the model's tensors by name, the sums of each `Input`."""
+        inputs = {}
+        for name, _, _, coding, number in self.inputs:
+            operation, real = self.graph[number], values[name].astype(np.float32)
+            if coding:
+                real = (real - coding.zero) * np.float32(coding.scale)
+            sums = real.reshape(operation.shape) / np.float32(operation.scale)
+            if not dtype.floating:
+                whole = np.rint(np.clip(np.nan_to_num(sums), -FARTHEST, FARTHEST))
+                sums = whole.astype(dtype.sum) + operation.zero
+            inputs[number] = sums
+        return inputs
+
+    @np.errstate(all="ignore")
+    def output_values(self, sums: Mapping[int, Array]) -> dict[str, Array]:
+        """From the sums of each output, the model's tensors by name."""
+        values = {}
+        for name, shape, dtype, coding, number in self.outputs:
+            operation = self.graph[number]
+            real = (sums[number] - operation.zero).astype(np.float32) * np.float32(operation.scale)
+            if coding:
+                real = np.rint(real / np.float32(coding.scale)) + coding.zero
+            values[name] = np.asarray(real.reshape(shape), dtype)
+        return values

@@ -1,0 +1,118 @@
+"""A matrix product as SPWMMAs. A tile stays in the core while its slabs pass, however long K is."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from dstc_model.compiler.emitter import Emitter
+from dstc_model.compiler.layout import Buffer, Form
+from dstc_model.compiler.work import SlabProduct, slab_steps
+from dstc_model.encoding.batch import Packets
+from dstc_model.encoding.sums import Output, Tiles
+from dstc_model.encoding.worklist import WorkList
+from dstc_model.graph.operations import Constant, MatMul
+from dstc_model.isa.executor import Memory
+from dstc_model.isa.instructions import Pad, Store
+from dstc_model.isa.memory import LINE_BYTES, block_steps, store_lines
+from dstc_model.schedule.plan import Plan
+from dstc_model.workloads import Gemm, Matrix
+
+from .base import Lowering
+from .overlay import Overlay
+
+TILES_AT_ONCE = 1024
+MOST_SIEVED = 4
+"""With more fibres than this on the narrow side, few of its steps are empty."""
+
+
+class ProductTiles:
+    """The region that holds the tiles of D which get a product, in the order of their stores."""
+
+    def __init__(self, gemm: Gemm, plan: Plan) -> None:
+        self.gemm, self.plan, self.work, self.address = gemm, plan, WorkList(gemm, plan), 0
+        self.tiles, steps = self.work.candidates(
+            *self.work.operands[0], only_met=gemm.sparse_output
+        )
+        self.overlay = Overlay(gemm, plan, self.tiles, steps) if plan.mapping.overlay else None
+        self.tile_bytes = LINE_BYTES * store_lines(plan.config, encode=False)
+        self.size = self.tile_bytes * len(self.overlay.stacks if self.overlay else steps)
+
+    def read(self, memory: Memory) -> Matrix:
+        config, region = self.plan.config, memory[self.address :][: self.size]
+        if self.overlay:
+            return self.overlay.output(region.view(config.dtype.sum))
+        stored = region.view(np.uint32).reshape(-1, config.tile, config.tile)
+        output = Output(self.gemm, self.plan)
+        for part, some in _in_parts(self.tiles):
+            every_beat = np.ones((len(some[0]), config.beats), np.bool_)
+            output.store(some, Packets.of(stored[part], config, every_beat))
+        return output.finished()
+
+
+class MatMulLowering(Lowering[MatMul]):
+    def reads(self) -> dict[int, Form]:
+        return {}
+
+    def writes(self, wanted: Collection[Form]) -> ProductTiles:
+        gemm = Gemm(*(cast(Constant, source).values for source in self.sources))
+        return ProductTiles(gemm, self.settings.plan or Plan(gemm, self.config))
+
+    def emit(self, emitter: Emitter, buffers: Mapping[int, Buffer], target: ProductTiles) -> None:
+        config, products = self.config, self._products(emitter, target)
+        addresses = iter(range(target.address, target.address + target.size, target.tile_bytes))
+        if target.overlay:
+            for stack in target.overlay.stacks:
+                for row, column in target.tiles.T[stack].tolist():
+                    emitter.add(*products(row, column))
+                emitter.add(Store(address=next(addresses)))
+            return
+        for _, some in _in_parts(target.tiles):
+            packets = target.work.initial.load(some)
+            starts = np.zeros((len(some[0]), config.tile, config.tile), np.uint32)
+            starts[packets.coordinates(config)] = packets.sums
+            for row, column, start in zip(*some, starts, strict=True):
+                emitter.start_tile(start)
+                emitter.add(*products(row, column), Store(address=next(addresses)))
+
+    def _products(
+        self, emitter: Emitter, target: ProductTiles
+    ) -> Callable[[int, int], Iterator[SlabProduct]]:
+        """Encode both operands, and return a function from a tile's two strips to its work.
+
+        If a fold made this product, its narrow side goes into A0 and A1, and the wide one into B.
+        """
+        config, fold, ((a, b),) = self.config, target.plan.made_by, target.work.operands
+        if fold and not fold.narrow_rows and config.dtype.holds_both:
+            fold = None  # each scratchpad reads its values as its own type, so the sides must stay
+        width = fold.narrow.length if fold else config.tile
+        exchanged = fold is not None and not fold.narrow_rows
+        sieved = fold is not None and width <= MOST_SIEVED
+        b_depth = slab_steps(config, Pad.B)
+        a_depth = min(slab_steps(config, Pad.A0, width), b_depth)
+        b_depth = a_depth if sieved else b_depth
+        a_slabs = emitter.slabs(b if exchanged else a, a_depth)
+        b_slabs = emitter.slabs(a if exchanged else b, b_depth)
+        in_order = (slab for strip in a_slabs for slab in strip.values())
+        is_odd = {slab: n % 2 for n, slab in enumerate(in_order)}
+
+        def products(row: int, column: int) -> Iterator[SlabProduct]:
+            a_strip, b_strip = (column, row) if exchanged else (row, column)
+            for number, a_slab in a_slabs[a_strip].items():
+                b_number, offset = divmod(number * a_depth, b_depth)
+                b_slab, skip = b_slabs[b_strip].get(b_number), offset // block_steps(config)
+                if b_slab and a_slab.blocks & b_slab.blocks >> skip:
+                    odd = is_odd[a_slab]
+                    if sieved:  # a copy is another slab, so that both are loaded for this product
+                        a_slab, b_slab = replace(a_slab), replace(b_slab, sieved=True)
+                    slabs = (None, a_slab, b_slab) if odd else (a_slab, None, b_slab)
+                    yield SlabProduct(slabs, skip, target.plan.mapping.swap != exchanged)
+
+        return products
+
+
+def _in_parts(tiles: Tiles) -> Iterator[tuple[slice, Tiles]]:
+    for start in range(0, len(tiles[0]), TILES_AT_ONCE):
+        part = slice(start, start + TILES_AT_ONCE)
+        yield part, tiles[:, part]

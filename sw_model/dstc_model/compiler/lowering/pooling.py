@@ -1,0 +1,75 @@
+"""Pooling as products in which k is a pixel: B picks, and weighs, the pixels of each output."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import TypeVar
+
+import numpy as np
+
+from dstc_model.compiler.emitter import Emitter
+from dstc_model.compiler.layout import OUTSIDE, PIXELS, Buffer, Form, Pixels
+from dstc_model.compiler.work import SlabProduct
+from dstc_model.graph.operations import AveragePool, MaxPool
+from dstc_model.isa.instructions import Pool
+from dstc_model.workloads import Array, Indices
+
+from .base import Lowering
+
+_Pool = TypeVar("_Pool", MaxPool, AveragePool)
+
+
+class _PoolLowering(Lowering[_Pool]):
+    """A tile is the largest of one or more *rounds*, each a weighted sum of pixels."""
+
+    @abstractmethod
+    def rounds(self, taps: Indices, outputs: Pixels) -> tuple[Indices, Array]:
+        """The positions that are added up, by round, tap, word and output; and their weights."""
+
+    def reads(self) -> dict[int, Form]:
+        return {0: PIXELS}
+
+    def emit(self, emitter: Emitter, buffers: Mapping[int, Buffer], target: Buffer) -> None:
+        source, zero, layout = buffers[0], self.sources[0].zero, target.layout
+        for down, across in np.ndindex(layout.period):
+            first_strip = int(layout.first_row(down, across)) // layout.tile
+            outputs = layout.pixels((down, across))
+            taps = [each for _, each in source.layout.taps(self.operation.geometry, outputs)]
+            rounds, weights = self.rounds(np.array(taps), outputs)
+            for word in range(layout.words):
+                placed = emitter.weights(_selections(rounds[:, :, word], weights[word]))
+                turns = [list(each) for _, each in groupby(placed, lambda each: each[0][0])] or [[]]
+                offsets = -zero * (rounds[0, :, word] != OUTSIDE).sum(axis=0) * weights[word]
+                for strip, run in enumerate(source.runs(range(layout.shape[1]))):
+                    for number, turn in enumerate(turns):
+                        emitter.add(*[Pool()] * (number > 0))
+                        emitter.start_tile(offsets.astype(self.config.dtype.sum), target.by_pixel)
+                        for (_, source_word), (b, skip) in turn:
+                            a = source.slab(run, source_word)
+                            slabs = (None, a, b) if source_word % 2 else (a, None, b)
+                            emitter.add(SlabProduct(slabs, skip, target.by_pixel))
+                    emitter.end_tile(self.operation, target, first_strip + strip, word)
+
+
+class AveragePoolLowering(_PoolLowering[AveragePool]):
+    def rounds(self, taps: Indices, outputs: Pixels) -> tuple[Indices, Array]:
+        return taps[None], self.operation.weights[outputs.y, outputs.x]
+
+
+class MaxPoolLowering(_PoolLowering[MaxPool]):
+    def rounds(self, taps: Indices, outputs: Pixels) -> tuple[Indices, Array]:
+        # Padding would count as zero, so a tap that is in it sees another tap's pixel again.
+        rounds = np.where(taps == OUTSIDE, taps.max(axis=0), taps)[:, None]
+        return rounds, np.ones(outputs.y.shape, self.config.dtype.weight)
+
+
+def _selections(rounds: Indices, weights: Array) -> Iterator[tuple[tuple[int, int], Array]]:
+    """A square for each round, and each word of the source that it reads."""
+    tile = len(weights)
+    for number, positions in enumerate(rounds):
+        tap, output = np.nonzero(positions != OUTSIDE)
+        word, step = np.divmod(positions[tap, output], tile)
+        words, rank = np.unique(word, return_inverse=True)
+        squares = np.zeros((len(words), tile, tile), weights.dtype)
+        squares[rank, step, output] = weights[output]
+        yield from zip(((number, each) for each in words.tolist()), squares, strict=True)

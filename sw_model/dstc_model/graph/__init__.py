@@ -1,0 +1,1 @@
+"""A network as a list of operations: what front ends make, and what the compiler takes."""
