@@ -1,5 +1,6 @@
 """The Verilog writer against Amaranth's own simulator, on random circuits."""
 
+import ast
 import operator
 import os
 import re
@@ -18,6 +19,7 @@ from dstc_model.errors import InputError
 from dstc_synth import tools
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import export
+from dstc_synth.tools.cache import source_files
 
 FULL = bool(os.environ.get("DSTC_FULL"))
 BINARY = [
@@ -158,7 +160,8 @@ class Counter(wiring.Component):
 
     def elaborate(self, platform):
         m = Module()
-        count, full = Signal(8), Signal()
+        count = Signal(8)
+        full = Signal()
         m.d.comb += [full.eq(count >= self._limit), self.total.eq(count)]
         with m.If(self.command.go & ~full):
             m.d.sync += count.eq(count + self.command.step)
@@ -197,6 +200,22 @@ def test_what_cannot_be_written_is_refused():
     for build, cause in (falling, "a falling edge"), (dividing, "a division"):
         with pytest.raises(InputError, match=cause):
             export(Wrapper(build), "top")
+
+
+def test_amaranth_can_name_every_signal_of_the_hardware():
+    """It finds no name for `a` in `a, b = Signal(), Signal()`, and the Verilog would have none."""
+    nameless = []
+    for path in source_files("dstc_hw"):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        assignments = (node for node in nodes if isinstance(node, ast.Assign | ast.AnnAssign))
+        assigned = {node.value for node in assignments}
+        nameless += [
+            f"{path.name}:{call.lineno}"
+            for call in nodes
+            if isinstance(call, ast.Call) and ast.unparse(call.func) in ("Signal", "Signal.like")
+            if call not in assigned and "name" not in (each.arg for each in call.keywords)
+        ]
+    assert not nameless
 
 
 @pytest.mark.parametrize("top", ["core", "accelerator"][: 1 + FULL])

@@ -64,7 +64,9 @@ class Accelerator(wiring.Component):
     def _start_and_stop(
         self, m: Module, registers: Registers, master: Master, datapath: Datapath, stopped: Signal
     ) -> None:
-        command, status, abandoned = registers.command, registers.status, Signal()
+        command = registers.command
+        status = registers.status
+        abandoned = Signal()
         with m.If(command.acknowledge):
             m.d.sync += status.done.eq(0)
         with m.If(~status.busy):

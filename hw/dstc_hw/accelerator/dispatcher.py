@@ -68,7 +68,10 @@ class Dispatcher(wiring.Component):
         p.register()
         p.register(fault=self._check(m, p.word, p.error))
         p.check_stages(DISPATCH_STAGES)
-        issue, in_tile, with_c, pooling = Signal(), Signal(), Signal(), Signal()
+        issue = Signal()
+        in_tile = Signal()
+        with_c = Signal()
+        pooling = Signal()
         valid, opcode = p.end(issue), p.word[: isa.OPCODE_BITS]
 
         unfinished = {}
@@ -114,7 +117,8 @@ class Dispatcher(wiring.Component):
 
     def _check(self, m: Module, word: Value, read_error: Value) -> Signal:
         """The faults that show in an instruction alone. Later assignments win."""
-        config, fault = self._config, Signal(range(len(Fault)))
+        config = self._config
+        fault = Signal(range(len(Fault)))
 
         def refuse(condition: Any, cause: Fault) -> None:
             with m.If(condition):

@@ -20,7 +20,8 @@ def events_layout(config: Config) -> data.StructLayout:
 
 def count_events(m: Module, config: Config, core: Core, busy: Any, events: Any) -> None:
     """Drive `events` from the core's ports, and from the units that are `busy`."""
-    step, finishing = core.step, Signal()
+    step = core.step
+    finishing = Signal()
     tile, steps, products = config.tile, [], []
     for number in range(config.pack):
         counts = [Signal(range(tile + 1), name=f"{side}_count") for side in "ab"]

@@ -38,8 +38,10 @@ class Fetcher(wiring.Component):
         m = Module()
         span, out = self.memory.span, self.instruction
         line = queued(m, "lines", self.memory.line, FETCH_QUEUE)
-        address, left = Signal(SPAN["address"].shape), Signal(len(self.launch.length))
-        room, started = Signal(range(FETCH_QUEUE + 1), init=FETCH_QUEUE), Signal(name="started")
+        address = Signal(SPAN["address"].shape)
+        left = Signal(len(self.launch.length))
+        room = Signal(range(FETCH_QUEUE + 1), init=FETCH_QUEUE)
+        started = Signal(name="started")
         lines = Mux(left < FETCH_LINES, left[: exact_log2(FETCH_LINES)], FETCH_LINES)
         m.d.comb += [span.p.address.eq(address), span.p.lines.eq(lines)]
         m.d.comb += span.valid.eq((left != 0) & (room >= FETCH_LINES))

@@ -98,7 +98,9 @@ class DBuffer(wiring.Component):
         config, d = self._config, self.d
         write, read = ram(m, "beats", len(d.p.sums.as_value()), config.beats)
         beat, row = _locate(config, self.group)
-        written, was_written, read_row = Signal(config.beats), Signal(), Signal(len(row))
+        written = Signal(config.beats)
+        was_written = Signal()
+        read_row = Signal(len(row))
         m.d.comb += [
             d.ready.eq(~self.full),
             write.en.eq(transfer(d)),

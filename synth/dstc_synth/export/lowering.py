@@ -33,7 +33,6 @@ from .circuit import (
     sole_run,
     value_of,
 )
-from .source_names import source_names
 
 Nets: TypeAlias = tuple[int, ...]
 _CELL_SHIFT = 16
@@ -380,8 +379,9 @@ def _labels(design: Any, netlist: Any) -> Iterator[tuple[Any, str, bool]]:
     ]
     ports = {id(signal) for signal, _, _ in (*own, *children)}
     yield from (port for port in own if port[2])
-    for signal, name in source_names([s for s in netlist.signal_fields if id(s) not in ports]):
-        yield signal, name, True
+    for signal in sorted(netlist.signal_fields, key=lambda signal: signal.duid):
+        if id(signal) not in ports and signal.name and not signal.name.startswith("$"):
+            yield signal, signal.name, True
     yield from (port for port in own if not port[2])
     yield from sorted(children, key=lambda port: not port[2])
 

@@ -153,8 +153,11 @@ class Master(wiring.Component):
         ]
         self._request(m, "ar", data.View(SPAN, Mux(fetch.valid, fetch.p, load.p)), asked.valid)
 
-        line, beat = Signal(LINE_BITS, reset_less=True), Signal(range(self._beats))
-        full, error, fetched = Signal(), Signal(), Signal()
+        line = Signal(LINE_BITS, reset_less=True)
+        beat = Signal(range(self._beats))
+        full = Signal()
+        error = Signal()
+        fetched = Signal()
         for port, own in (self.fetch.line, fetched), (self.load.line, ~fetched):
             m.d.comb += [port.valid.eq(full & own), port.p.data.eq(line), port.p.error.eq(error)]
         # Fetch asks only for what it has room for.
@@ -175,7 +178,8 @@ class Master(wiring.Component):
 
     def _write(self, m: Module, burst: stream.Interface) -> None:
         axi, lines = self.axi, self.store.line
-        wanted, open_bursts = Signal(range(BURST_LINES + 1)), Signal(range(OPEN_BURSTS + 1))
+        wanted = Signal(range(BURST_LINES + 1))
+        open_bursts = Signal(range(OPEN_BURSTS + 1))
         m.d.comb += [
             burst.ready.eq(
                 ~axi.awvalid & (wanted == 0) & (open_bursts < OPEN_BURSTS) & ~self.flush
@@ -189,8 +193,10 @@ class Master(wiring.Component):
         with m.If(transfer(burst)):
             m.d.sync += wanted.eq(burst.p.lines)
 
-        line, beat = Signal(LINE_BITS, reset_less=True), Signal(range(self._beats))
-        last_line, real = Signal(), Signal()
+        line = Signal(LINE_BITS, reset_less=True)
+        beat = Signal(range(self._beats))
+        last_line = Signal()
+        real = Signal()
         last_beat = beat == self._beats - 1
         m.d.comb += [
             axi.wdata.eq(line),

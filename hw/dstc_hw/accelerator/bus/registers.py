@@ -88,7 +88,8 @@ class Registers(wiring.Component):
 
     def _write(self, m: Module, job: dict[str, Any], interrupt: Any) -> None:
         """Address and data are taken together, a cycle after both are offered."""
-        axi, writes = self.axi, Signal()
+        axi = self.axi
+        writes = Signal()
         m.d.sync += writes.eq(axi.awvalid & axi.wvalid & ~writes & ~axi.bvalid)
         m.d.sync += axi.bvalid.eq(writes | axi.bvalid & ~axi.bready)
         m.d.comb += [axi.awready.eq(writes), axi.wready.eq(writes)]

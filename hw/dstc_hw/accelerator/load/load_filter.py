@@ -142,7 +142,8 @@ class LoadFilter(wiring.Component):
     def _join_runs(self, m: Module, p: Pipeline) -> None:
         """Blocks whose lines touch are read together, and no line is read twice."""
         run = self.run
-        first, end = Signal.like(run.p.first), Signal.like(run.p.first)
+        first = Signal.like(run.p.first)
+        end = Signal.like(run.p.first)
         gap = p.wanted & (p.start > end)
         m.d.comb += [
             run.p.first.eq(first),

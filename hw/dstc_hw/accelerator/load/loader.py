@@ -135,8 +135,10 @@ class Loader(wiring.Component):
     ) -> Signal:
         """Check a slab, and name it. Return how many runs it may come to, as it is passed on."""
         config, load, header = self._config, loads.p, headers.p.header
-        rows, lines = Signal(range(SLAB_BLOCKS + 1)), Signal(len(header.count) + 1)
-        fault, promised = Signal(FAULT), Signal(room.shape())
+        rows = Signal(range(SLAB_BLOCKS + 1))
+        lines = Signal(len(header.count) + 1)
+        fault = Signal(FAULT)
+        promised = Signal(room.shape())
         bitmap_lines = divided_up(rows, LINE_BITS // block_bits(config))
         m.d.comb += [
             self.fill.slot.addr.eq(load.slot),
@@ -224,7 +226,8 @@ class Loader(wiring.Component):
         """Hand each line to the one who asked for it, and end each load."""
         line = staged(m, "arrival", wiring.flipped(self.memory.line), ARRIVAL_STAGES)
         purpose, fill = purposes.p, self.fill.line
-        done, unread = Signal.like(purpose.lines), Signal()
+        done = Signal.like(purpose.lines)
+        unread = Signal()
         part = Signal(exact_log2(LINE_BITS // len(self.c.p)))
         m.d.comb += [
             header.p.header.eq(line.p.data),
@@ -246,7 +249,8 @@ class Loader(wiring.Component):
                 m.d.comb += [self.c.valid.eq(1), line.ready.eq(part.all())]
                 m.d.sync += [part.eq(part + 1), unread.eq(unread | line.p.error)]
 
-        ended, fault = Signal(), Signal(FAULT)
+        ended = Signal()
+        fault = Signal(FAULT)
         m.d.sync += [done.eq(done + transfer(line)), ended.eq(0)]
         with m.If(purposes.valid & (done + transfer(line) == purpose.lines)):
             m.d.comb += purposes.ready.eq(1)

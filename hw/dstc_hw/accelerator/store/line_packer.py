@@ -37,7 +37,8 @@ class LinePacker(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         run, unit_bits = self.i.p, exact_log2(self._unit)
-        units, ending = Signal(exact_log2(2 * LINE_BITS) - unit_bits), Signal()
+        units = Signal(exact_log2(2 * LINE_BITS) - unit_bits)
+        ending = Signal()
         full, partial = units[-1], units[:-1]
         m.d.comb += [
             self.place.eq(partial.shift_left(unit_bits)),
@@ -60,7 +61,8 @@ class LinePacker(wiring.Component):
         unit, run, count = self._unit, self.i.p.bits, LINE_BITS // self._unit
         before = named(m, below(first, count), "before")
         taking = named(m, below(named(m, end, "taken_end"), count) & ~before, "taking")
-        spilled, leaves = Signal(self._spill, reset_less=True), named(m, transfer(self.o), "leaves")
+        spilled = Signal(self._spill, reset_less=True)
+        leaves = named(m, transfer(self.o), "leaves")
         with m.If(transfer(self.i)):
             m.d.sync += spilled.eq(run)
         for n in range(count):

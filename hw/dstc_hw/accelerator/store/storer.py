@@ -80,7 +80,9 @@ class Storer(wiring.Component):
 
     def _visits(self, m: Module, tile: DBuffer, finished: Value) -> stream.Interface:
         """Each pass in turn: an item for each group of sums, or just one if it reads none."""
-        kind, group, store = Signal(range(len(StorePass))), Signal.like(tile.group), self.store.p
+        kind = Signal(range(len(StorePass)))
+        group = Signal.like(tile.group)
+        store = self.store.p
         layout = {"kind": len(kind), "group": len(group), "end_of_pass": 1, "final": 1}
         visits = stream.Signature(data.StructLayout(layout)).create()
         reads_none = kind.matches(StorePass.REQUEST_SUMS, StorePass.REQUEST_SLAB, StorePass.HEADER)
@@ -111,11 +113,10 @@ class Storer(wiring.Component):
         config, span, bits = self._config, self.memory.span, self._config.dtype.bits
         groups_per_block = block_bits(config) // config.cols
         block = p.group[exact_log2(groups_per_block) :]
-        blocks, count = (
-            Signal(groups(config) // groups_per_block),
-            Signal(range(config.tile**2 + 1)),
-        )
-        run, ready = packer.i, Signal()
+        blocks = Signal(groups(config) // groups_per_block)
+        count = Signal(range(config.tile**2 + 1))
+        run = packer.i
+        ready = Signal()
         valid = p.end(ready)
         values = turned(
             m, p.values, packer.place[exact_log2(bits) :][: exact_log2(config.cols)], bits

@@ -31,7 +31,8 @@ class Dense(EngineBase):
         wiring.connect(m, wiring.flipped(self.step), decoder.i)
         wiring.connect(m, wiring.flipped(self.sums), router.beats)
 
-        step, done = decoder.o, Signal(blocks)
+        step = decoder.o
+        done = Signal(blocks)
         reached = Cat(
             rows & cols
             for rows in _blocks_reached(step.p.a.bitmap, config.rows)

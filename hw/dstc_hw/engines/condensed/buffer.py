@@ -40,7 +40,8 @@ class SumBank(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        config, gather = self._config, Signal.like(self.gather, reset_less=True)
+        config = self._config
+        gather = Signal.like(self.gather, reset_less=True)
         with m.If(self.gather.valid):
             m.d.sync += gather.eq(self.gather)
         depth, cut = config.tile // config.bank_count, exact_log2(config.bank_count)

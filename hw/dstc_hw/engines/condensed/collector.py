@@ -39,7 +39,8 @@ class RowQueue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        newest, oldest = Signal(range(2 * BANK_QUEUE)), Signal(range(2 * BANK_QUEUE))
+        newest = Signal(range(2 * BANK_QUEUE))
+        oldest = Signal(range(2 * BANK_QUEUE))
         level, push = named(m, (newest - oldest)[:-1], "level"), named(m, transfer(self.i), "push")
         m.d.sync += [newest.eq(newest + push), oldest.eq(oldest + transfer(self.o))]
         m.d.comb += [self.i.ready.eq(level < BANK_QUEUE), self.o.valid.eq(level.any())]

@@ -65,7 +65,9 @@ class GroupStore(wiring.Component):
         m.submodules.ram = ram
         write = ram.write_port()
         m.d.comb += [write.en.eq(self.write), write.addr.eq(self.slot), write.data.eq(self.entries)]
-        kept_tags = [Signal.like(self.tags, reset_less=True) for _ in range(self._slots)]
+        kept_tags = [
+            Signal.like(self.tags, name="kept_tags", reset_less=True) for _ in range(self._slots)
+        ]
         for slot, tags in enumerate(kept_tags):
             with m.If(self.write & (self.slot == slot)):
                 m.d.sync += tags.eq(self.tags)

@@ -87,7 +87,8 @@ class Picker(wiring.Component):
 
         Their sum is known only once they are read, so they wait for it in the output's registers.
         """
-        window, picking = self.window, Signal()
+        window = self.window
+        picking = Signal()
         pairs = Signal(bank_depth(self._config), reset_less=True)
         pair, later_pairs = split_lowest(m, pairs)
         m.d.comb += Cat(window.b.number, window.a.number).eq(encode(pair))
@@ -100,8 +101,10 @@ class Picker(wiring.Component):
         with m.Elif(picking):
             m.d.sync += pairs.eq(later_pairs)
 
-        held, stalled = Signal(), Signal()
-        a, b = (Signal.like(side.entry, reset_less=True) for side in (window.a, window.b))
+        held = Signal()
+        stalled = Signal()
+        a = Signal.like(window.a.entry, reset_less=True)
+        b = Signal.like(window.b.entry, reset_less=True)
         with m.If(picking):
             m.d.sync += [a.eq(window.a.entry), b.eq(window.b.entry)]
         m.d.sync += held.eq(picking | stalled)
@@ -117,7 +120,8 @@ class Picker(wiring.Component):
     def _take_slots(self, m: Module, finished: Value) -> _Hand:
         """Go through the slots that have work for this lane, from those marked `older` on."""
         window, slots = self.window, self._config.slots
-        working, waiting = Signal(), Signal(slots)
+        working = Signal()
+        waiting = Signal(slots)
         slot = Signal(range(slots), reset_less=True)
         m.d.comb += [
             window.a.slot.eq(slot),
