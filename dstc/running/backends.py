@@ -15,7 +15,7 @@ from dstc_model.golden.model import evaluate
 from dstc_model.isa.registers import CAUSES
 from dstc_model.schedule.plan import Plan
 from dstc_model.timing.core.cycles import Counts, count
-from dstc_model.timing.totals import Section
+from dstc_model.timing.totals import SectionTotals
 from dstc_model.workloads import Indices, Matrix, Workload
 from dstc_synth.energy.events import CoreEvents, accelerator_events
 
@@ -69,7 +69,9 @@ class Result:
         )
 
     @classmethod
-    def of_accelerator(cls, config: Config, output: Matrix, section: Section, steps: int) -> Self:
+    def of_accelerator(
+        cls, config: Config, output: Matrix, section: SectionTotals, steps: int
+    ) -> Self:
         """`steps` is how many there are with none dropped."""
         if "cycles" not in (counters := section.counters):
             return cls(output)

@@ -25,7 +25,7 @@ from .work import Fence, Slab, SlabProduct, Work
 SLOTS = 1 << SLOT_BITS
 SLACK = 2
 """Items of work issued after a slab's last use before waiting for it, to keep the core fed."""
-SIEVED_SLACK = 1
+FILTERED_SLACK = 1
 """Weights that are used once keep the bus busier than the core, so their loads come first."""
 
 
@@ -100,7 +100,7 @@ def allocate(config: Config, work: Sequence[Work]) -> Iterator[list[Instruction]
             room = rings[residency.pad].room
             row, line = residency.start.rows % room.rows, residency.start.lines % room.lines
             place = residency.slot, residency.slab.address, row, line
-            code.append(LoadIf(*place) if residency.slab.sieved else Load(residency.pad, *place))
+            code.append(LoadIf(*place) if residency.slab.filtered else Load(residency.pad, *place))
         if isinstance(item, SlabProduct):
             needed = max(load_number[residency] for residency in uses[now] if residency)
             if needed > loads_done:
@@ -136,7 +136,7 @@ def _plan(
             if slab and slab not in ring.resident:
                 residency = ring.admit(slab, now)
                 if residency.free_after >= 0:
-                    slack = SIEVED_SLACK if slab.sieved else SLACK
+                    slack = FILTERED_SLACK if slab.filtered else SLACK
                     issue = max(issue, residency.free_after + 1 + slack)
                 if len(queued) == queued.maxlen:
                     issue = max(issue, queued[0].first_use + 1)

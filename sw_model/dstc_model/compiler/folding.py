@@ -12,7 +12,7 @@ from dstc_model.schedule.plan import Arrangement
 from dstc_model.schedule.strips import Strips
 from dstc_model.workloads import Gemm, Matrix, Workload
 
-from .lowering.matmul import MOST_SIEVED
+from .lowering.matmul import MOST_FILTERED
 
 TILE_CYCLES = 8
 """About the least that it costs to start a tile and to end it."""
@@ -48,7 +48,7 @@ def _bus_keeps_up(fold: Fold, config: Config) -> bool:
     narrow, wide = (a, columns) if fold.narrow_rows else (columns, a)
     pieces, values = _filled(wide, tile)
     steps, (lanes, others) = fold.wide.count * k, _lanes(fold, config)
-    met = _filled(narrow, tile)[0] / k if is_gemm and width <= MOST_SIEVED else 1
+    met = _filled(narrow, tile)[0] / k if is_gemm and width <= MOST_FILTERED else 1
     folded_bits = steps * 2 * tile + met * (steps * width + values) * config.dtype.bits
     plain_bits = pieces * tile + values * config.dtype.bits
     plain_cycles = max(pieces, -(-width // lanes) * values / others, plain_bits / config.bus)

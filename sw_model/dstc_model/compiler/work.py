@@ -15,7 +15,7 @@ class Slab:
     address: int
     blocks: int
     size: Size
-    sieved: bool = False
+    filtered: bool = False
     """Whether it comes by a LOADIF, and so serves only the slab of A that comes just before."""
 
 

@@ -17,7 +17,7 @@ from dstc_model.workloads import Indices
 
 
 @dataclass
-class Section:
+class SectionTotals:
     """What a run of instructions adds to the hardware's `counters`, and what the core did."""
 
     counters: Counter[str]
@@ -32,7 +32,7 @@ class Totals:
         self._config, self._marks, self._position = config, set(marks), 0
         fetched = (lines_for(8 * INSTRUCTION_BYTES * n) for n in (0, *marks, launch.length))
         self.sections = [
-            Section(
+            SectionTotals(
                 Counter(
                     products=0, steps=0, bytes_read=LINE_BYTES * (end - first), bytes_written=0
                 ),

@@ -23,7 +23,7 @@ from .base import Lowering
 from .overlay import Overlay
 
 TILES_AT_ONCE = 1024
-MOST_SIEVED = 4
+MOST_FILTERED = 4
 """With more fibres than this on the narrow side, few of its steps are empty."""
 
 
@@ -88,10 +88,10 @@ class MatMulLowering(Lowering[MatMul]):
             fold = None  # each scratchpad reads its values as its own type, so the sides must stay
         width = fold.narrow.length if fold else config.tile
         exchanged = fold is not None and not fold.narrow_rows
-        sieved = fold is not None and width <= MOST_SIEVED
+        filtered = fold is not None and width <= MOST_FILTERED
         b_depth = slab_steps(config, Pad.B)
         a_depth = min(slab_steps(config, Pad.A0, width), b_depth)
-        b_depth = a_depth if sieved else b_depth
+        b_depth = a_depth if filtered else b_depth
         a_slabs = emitter.slabs(b if exchanged else a, a_depth)
         b_slabs = emitter.slabs(a if exchanged else b, b_depth)
         in_order = (slab for strip in a_slabs for slab in strip.values())
@@ -104,8 +104,8 @@ class MatMulLowering(Lowering[MatMul]):
                 b_slab, skip = b_slabs[b_strip].get(b_number), offset // block_steps(config)
                 if b_slab and a_slab.blocks & b_slab.blocks >> skip:
                     odd = is_odd[a_slab]
-                    if sieved:  # a copy is another slab, so that both are loaded for this product
-                        a_slab, b_slab = replace(a_slab), replace(b_slab, sieved=True)
+                    if filtered:  # a copy is another slab, so that both are loaded for this product
+                        a_slab, b_slab = replace(a_slab), replace(b_slab, filtered=True)
                     slabs = (None, a_slab, b_slab) if odd else (a_slab, None, b_slab)
                     yield SlabProduct(slabs, skip, target.plan.mapping.swap != exchanged)
 
