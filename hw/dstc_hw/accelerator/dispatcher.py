@@ -143,7 +143,7 @@ class Dispatcher(wiring.Component):
                 )
                 refuse(own.address < self.launch.output_start, Fault.OUTPUT)
                 refuse(own.address + most > self.launch.output_end, Fault.OUTPUT)
-            if issubclass(kind, isa.Addressed):
+            if issubclass(kind, isa.LineAddressed):
                 refuse(own.address[:LINE_SHIFT].any(), Fault.ALIGNMENT)
             refuse((word & isa.RESERVED_BITS[kind]).any(), Fault.INSTRUCTION)
 

@@ -37,13 +37,38 @@ def scaled(sums: Array, multiplier: Array, shift: Array, zero: Array) -> Array:
     return np.asarray(whole + (twice_rest + (whole & 1) > 1 << shift) + (zero ^ 256) - 256)
 
 
+def times_power_of_two(sums: Array, exponent: Array) -> Array:
+    """By adding to the exponent field. Unless that adds 0, subnormals in or out become zeros."""
+    bits = sums.view(np.uint32)
+    field = (bits >> 23 & 0xFF).astype(np.int64)
+    moved = np.where(field == 0, 0, np.clip(field + exponent, 0, 0xFF))
+    fraction = np.where((moved == 0) | (moved == 0xFF), 0, bits & 0x7FFFFF)
+    scaled = (bits & 0x80000000 | moved << 23 | fraction).astype(np.uint32)
+    return np.where((field == 0xFF) | (exponent == 0), bits, scaled).view(sums.dtype)
+
+
+def outside(sums: Array, dtype: DType, low: int, high: int) -> tuple[Array, Array]:
+    """Where a sum is below `low`, and where any other is above `high`. A NaN is neither."""
+    least, most = rank(np.array([[low], [high]], np.uint32).view(dtype.sum))
+    with np.errstate(invalid="ignore"):
+        is_number = ~np.isnan(sums)
+    below = is_number & (rank(sums) < least)
+    return below, is_number & ~below & (rank(sums) > most)
+
+
 def clip(sums: Array, dtype: DType, low: int, high: int) -> Array:
     """The bounds are bits. A NaN stays as it is."""
     least, most = np.array([[low], [high]], np.uint32).view(dtype.sum)
-    inside = np.where(rank(sums) > rank(most), most, sums)
-    clipped = np.where(rank(sums) < rank(least), least, inside)
-    with np.errstate(invalid="ignore"):
-        return np.where(np.isnan(sums), sums, clipped).astype(dtype.sum)
+    below, above = outside(sums, dtype, low, high)
+    return np.where(below, least, np.where(above, most, sums)).astype(dtype.sum)
+
+
+def overflows(sums: Array, dtype: DType, shift: int = 0) -> Array:
+    """Where `narrow` saturates an integer, or makes a finite float an infinity or a NaN."""
+    rounded = narrow(sums, dtype, shift)
+    if dtype.floating:
+        return np.asarray(np.isfinite(sums) & ~np.isfinite(rounded))
+    return np.asarray(np.rint(sums / 2.0**shift) != rounded)
 
 
 def narrow(sums: Array, dtype: DType, shift: int = 0) -> Array:

@@ -6,12 +6,14 @@ names no slab, the program has no defined result, and the executor says so.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dstc_model.config import Config
+from dstc_model.config.design import SUM_BITS
 from dstc_model.encoding import answers
 from dstc_model.encoding.batch import Batch, Packets, Side
 from dstc_model.encoding.pieces import bits_of, value_offsets
@@ -19,37 +21,52 @@ from dstc_model.errors import DstcError
 from dstc_model.workloads import Array, Indices
 
 from . import activation
+from .checks import static_fault
+from .finisher import Finisher
 from .instructions import (
     INSTRUCTION_BYTES,
-    VERSIONS,
-    Addressed,
+    AnyStore,
+    Bias,
+    Finish,
     Instruction,
     Load,
+    LoadAll,
+    LoadBias,
     LoadC,
     LoadIf,
+    LoadPlain,
+    LoadVector,
     Pad,
     Pool,
     Row,
+    Scales,
     SpConv,
+    SpGather,
     SpWMMA,
     Store,
     StoreClip,
-    Target,
+    StorePlain,
+    StoreSlab,
+    Table,
     Wait,
+    WaitStores,
     decode,
 )
 from .memory import (
     HEADER,
     LINE_BYTES,
-    block_bits,
+    Size,
+    bitmap_lines,
     capacity,
     condense,
+    dense_size,
     lines_for,
     pack_slab,
-    store_lines,
 )
-from .registers import FAULTS, Fault, Launch
-from .slabs import Loaded, Packed, Walk
+from .registers import FAULTS, Fault, Launch, Undefined
+from .slabs import Loaded, Packed, Walk, gathered
+
+__all__ = ["Effect", "Faulted", "Memory", "Undefined", "effects", "execute"]
 
 Memory = NDArray[np.uint8]
 """Everything from BASE upwards. The bus answers any other address with an error."""
@@ -61,10 +78,6 @@ class Faulted(DstcError):
     def __init__(self, fault: Fault) -> None:
         super().__init__(f"the job ended with fault {fault.name}: {FAULTS[fault]}")
         self.fault = fault
-
-
-class Undefined(DstcError):
-    """The result depends on timing, or on what an earlier job left behind."""
 
 
 class Tile(NamedTuple):
@@ -87,6 +100,9 @@ class Effect(NamedTuple):
     spans: Indices | None = None
     """A slab's `needed_lines`."""
     walk: Walk | None = None
+    written: int = 0
+    """Bytes."""
+    clipped: int = 0
 
 
 def execute(config: Config, memory: Memory, launch: Launch) -> None:
@@ -104,6 +120,9 @@ def effects(config: Config, memory: Memory, launch: Launch) -> Iterator[Effect]:
         yield machine.run(decode(memory[address : address + INSTRUCTION_BYTES].tobytes()))
     if machine.in_tile or machine.pool is not None:
         raise Faulted(Fault.SEQUENCE)
+
+
+_SlabLoad: TypeAlias = Load | LoadIf | LoadAll | LoadPlain | LoadVector
 
 
 @dataclass
@@ -127,11 +146,14 @@ class _Machine:
         self.slabs: dict[int, dict[int, _Resident]] = {pad: {} for pad in Pad}
         self.loads = self.loads_done = self.products = self.products_done = self.c_load = 0
         self.being_read: list[tuple[int, range]] = []
-        self.being_written: set[int] = set()
+        self.stores = 0
+        self.being_written: dict[int, int] = {}
+        """For each line's address, the last store to it."""
         self.empty = self.latest_a = Loaded.of(self.core)
         self.c: NDArray[np.uint32] | None = None
+        self.c_rows = 0
         self.pool: Array | None = None
-        self.rows: dict[int, Row] = {}
+        self.finisher = Finisher(config)
         self.pieces: list[tuple[Packed, Packed]] = []
 
     @property
@@ -140,29 +162,29 @@ class _Machine:
 
     def run(self, instruction: Instruction | None) -> Effect:
         config = self.config
-        if isinstance(instruction, Addressed) and instruction.address % LINE_BYTES:
-            raise Faulted(Fault.ALIGNMENT)
+        if fault := static_fault(instruction, config, self.launch):
+            raise Faulted(fault)
+        assert instruction
         match instruction:
-            case None:
-                raise Faulted(Fault.INSTRUCTION)
-            case Target():
-                if instruction not in (Target.of(config, version) for version in VERSIONS):
-                    raise Faulted(Fault.TARGET)
-            case Load() | LoadIf():
+            case Load() | LoadIf() | LoadAll():
                 return self.load(instruction)
-            case LoadC():
+            case LoadPlain() | LoadVector():
+                return self.load_plain(instruction)
+            case LoadC() | LoadBias():
                 return Effect(instruction, self.load_c(instruction))
             case SpWMMA():
                 return self.multiply(instruction, instruction.widened(config.tile))
-            case SpConv():
+            case SpConv() | SpGather():
                 return self.multiply(instruction, instruction)
-            case Store() | StoreClip():
+            case Store() | StoreClip() | StoreSlab() | StorePlain():
                 return self.store(instruction)
             case Pool():
                 self.pool, tile = self.take_sums()
                 return Effect(instruction, tile=tile)
-            case Row():
-                self.set_row(instruction)
+            case Row() | Scales() | Finish() | Table():
+                self.finisher.set(instruction)
+            case WaitStores():
+                self.forget_writes(self.stores - instruction.stores)
             case Wait():
                 self.loads_done = max(self.loads_done, self.loads - instruction.loads)
                 self.products_done = max(self.products_done, self.products - instruction.products)
@@ -171,56 +193,99 @@ class _Machine:
                     self.being_written.clear()
         return Effect(instruction)
 
-    def load(self, load: Load | LoadIf) -> Effect:
-        config = self.config
-        if load.pad > max(Pad):
-            raise Faulted(Fault.SCRATCHPAD)
+    def load(self, load: Load | LoadIf | LoadAll) -> Effect:
+        config, whole = self.config, isinstance(load, LoadAll)
         self.loads += 1
-        blocks, count = HEADER.unpack_from(self.read(load.address, 1).tobytes())
-        rows = range(load.row, load.row + blocks.bit_count())
-        lines = range(load.line, load.line + lines_for(count * config.dtype.bits))
-        room = capacity(config, Pad(load.pad))
-        if rows.stop > room.rows or lines.stop > room.lines:
-            raise Faulted(Fault.SCRATCHPAD)
+        first = self.read(load.address, load.lines if isinstance(load, LoadAll) else 1)
+        blocks, count = HEADER.unpack_from(first[:LINE_BYTES].tobytes())
+        size = Size(blocks.bit_count(), lines_for(count * config.dtype.bits))
+        self.check_room(load, size)
+        period = 1 << load.diagonal >> 1 if isinstance(load, LoadAll) else 0
+        before_values = 1 + bitmap_lines(config, size.rows, bool(period))
+        if whole and (before_values + size.lines) * LINE_BYTES > len(first):
+            raise Faulted(Fault.BITMAP)
 
-        stored = self.read(load.address + LINE_BYTES, lines_for(len(rows) * block_bits(config)))
-        slab = Loaded.of(config, blocks, stored)
+        stored = self.read(load.address + LINE_BYTES, before_values - 1)
+        slab = Loaded.of(config, blocks, stored, period)
         if slab.offsets[-1] != count:
             raise Faulted(Fault.BITMAP)
         fetched = (self.latest_a if isinstance(load, LoadIf) else slab).bitmaps != 0
         spans = slab.needed_lines(config, fetched)
-        values = self.read_some(load.address + LINE_BYTES + len(stored), len(lines), spans)
+        values = self.read_some(load.address + before_values * LINE_BYTES, size.lines, spans)
         slab = slab._replace(values=values.view(slab.values.dtype)[:count])
         zeros = np.flatnonzero(slab.values.view(config.dtype.operand) == 0)
         if fetched[np.searchsorted(slab.offsets, zeros, "right") - 1].any():
             raise Undefined("a slab has a zero among its values")
-        own = slab.values.view(config.dtype.sides[load.pad == Pad.B])
-        slab = slab._replace(values=bits_of(own.astype(self.core.dtype.operand, copy=False)))
+        self.admit(load, slab, size, fetched if isinstance(load, LoadIf) else None)
+        read = before_values + int((spans[:, 1] - spans[:, 0]).sum())
+        return Effect(load, len(first) // LINE_BYTES if whole else read, spans=spans)
+
+    def load_plain(self, load: LoadPlain | LoadVector) -> Effect:
+        """Each row of a matrix is a read of its own, of the lines that it touches."""
+        config, operand = self.config, self.config.dtype.operand
+        self.loads += 1
+        if isinstance(load, LoadPlain):
+            starts = [load.address + n * load.pitch for n in range(load.rows)]
+            length, steps, width = load.columns, load.rows, load.columns
+        else:
+            starts, length, steps, width = [load.address], load.count, load.count << load.copies, 1
+        self.check_room(load, size := dense_size(config, steps, width))
+        spans = _line_spans(starts, length * operand.itemsize)
+        rows = [
+            self.read(first * LINE_BYTES, end - first)[start % LINE_BYTES :].view(operand)[:length]
+            for start, (first, end) in zip(starts, spans.tolist(), strict=True)
+        ]
+        pieces = np.zeros((steps, config.tile), operand)
+        if isinstance(load, LoadPlain):
+            pieces[:, :length] = rows
+        else:
+            step = np.arange(steps)
+            pieces[step, step % (1 << load.copies)] = rows[0][step >> load.copies]
+        self.admit(load, Loaded.of_pieces(config, pieces), size)
+        return Effect(load, int(np.diff(spans).sum()), spans=spans)
+
+    def check_room(self, load: _SlabLoad, size: Size) -> None:
+        room = capacity(self.config, Pad(load.pad))
+        if load.row + size.rows > room.rows or load.line + size.lines > room.lines:
+            raise Faulted(Fault.SCRATCHPAD)
+
+    def admit(
+        self, load: _SlabLoad, slab: Loaded, size: Size, fetched: Array | None = None
+    ) -> None:
+        """Put a slab into its scratchpad, in place of whatever it overwrites."""
+        values = slab.values.view(self.config.dtype.sides[load.pad == Pad.B])
+        slab = slab._replace(values=bits_of(values.astype(self.core.dtype.operand, copy=False)))
         if load.pad != Pad.B:
             self.latest_a = slab
-
+        rows, lines = (
+            range(load.row, load.row + size.rows),
+            range(load.line, load.line + size.lines),
+        )
         slabs = self.slabs[load.pad]
         for slot, old in list(slabs.items()):
             lost = slot == load.slot or _overlap(old.rows, rows) or _overlap(old.lines, lines)
             if lost and slabs.pop(slot).last_product > self.products_done:
                 raise Undefined("a LOAD overwrites a slab that a product may still be reading")
-        sieve = fetched if isinstance(load, LoadIf) else None
-        slabs[load.slot] = _Resident(slab, rows, lines, sieve, self.loads)
-        read = 1 + len(stored) // LINE_BYTES + int((spans[:, 1] - spans[:, 0]).sum())
-        return Effect(load, read, spans=spans)
+        slabs[load.slot] = _Resident(slab, rows, lines, fetched, self.loads)
 
-    def load_c(self, load: LoadC) -> int:
+    def load_c(self, load: LoadC | LoadBias) -> int:
         if self.in_tile:
             raise Faulted(Fault.SEQUENCE)
         self.loads = self.c_load = self.loads + 1
-        lines, tile = store_lines(self.config, encode=False), self.config.tile
-        self.c = self.read(load.address, lines).view(np.uint32).reshape(1, tile, tile).copy()
+        tile = self.config.tile
+        rows, form = (
+            (load.rows, load.form) if isinstance(load, LoadBias) else (tile, Bias.WHOLE_ROWS)
+        )
+        shape = [(rows, 1), (1, tile), (rows, tile)][form]
+        lines = lines_for(prod(shape) * SUM_BITS)
+        self.c, self.c_rows = np.zeros((1, tile, tile), np.uint32), rows
+        self.c[0, :rows] = (
+            self.read(load.address, lines).view(np.uint32)[: prod(shape)].reshape(shape)
+        )
         return lines
 
-    def multiply(self, instruction: Instruction, product: SpConv) -> Effect:
+    def multiply(self, instruction: Instruction, product: SpConv | SpGather) -> Effect:
         tile = self.config.tile
-        if product.shift >= 2 * tile or product.mask >> tile:
-            raise Faulted(Fault.INSTRUCTION)
         self.products += 1
         weights, (first, start) = self.use(Pad.B, product.b), divmod(product.shift, tile)
         in_head = (1 << tile - start) - 1
@@ -233,42 +298,29 @@ class _Machine:
         live, a, b = walk.steps(product.mask, tile)
         if weights.fetched is not None and not weights.fetched[-len(walk.b.bitmaps) :][live].all():
             raise Undefined("a product needs values that a LOADIF passed over")
+        if isinstance(product, SpGather):
+            a = a._replace(bitmaps=gathered(a.bitmaps, product.mask, product.rows))
         a, b = (b, a) if product.transpose else (a, b)
         self.pieces.append((a, b))
         return Effect(instruction, steps=(live, a.bitmaps, b.bitmaps), walk=walk)
 
-    def set_row(self, row: Row) -> None:
-        scales = row.shift or row.multiplier or row.zero
-        if max(row.row, row.source) >= self.config.tile or (scales and self.config.dtype.floating):
-            raise Faulted(Fault.INSTRUCTION)
-        self.rows[row.row] = row
-
-    def store(self, store: Store | StoreClip) -> Effect:
-        config, launch = self.config, self.launch
-        most = LINE_BYTES * store_lines(config, bool(store.encode))
-        if store.address < launch.output_start or store.address + most > launch.output_end:
-            raise Faulted(Fault.OUTPUT)
-        (sums, tile), shift = self.take_sums(), 0
-        if isinstance(store, Store):
-            sums, shift = activation.relu(sums) if store.relu else sums, store.shift
+    def store(self, store: AnyStore) -> Effect:
+        self.stores += 1
+        sums, tile = self.take_sums()
+        values, clipped = self.finisher.finished(sums, store)
+        if isinstance(store, StorePlain):
+            runs = {store.address + n * store.pitch: row.tobytes() for n, row in enumerate(values)}
+        elif isinstance(store, StoreSlab) or store.encode:
+            pieces = np.pad(values, ((0, 0), (0, self.config.tile - values.shape[1])))
+            bitmaps, packed = condense(self.config, pieces)
+            steps = np.flatnonzero(bitmaps | isinstance(store, StoreSlab))
+            runs = {store.address: pack_slab(self.config, steps, bitmaps[steps], packed)}
         else:
-            sums = self.by_rows(sums) if store.by_rows else sums
-            sums = activation.clip(sums, config.dtype, store.low, store.high)
-        data = sums.tobytes()
-        if store.encode:
-            bitmaps, values = condense(config, activation.narrow(sums, config.dtype, shift))
-            data = pack_slab(config, np.flatnonzero(bitmaps), bitmaps[bitmaps != 0], values)
-        self.write(store.address, data)
-        return Effect(store, len(data) // LINE_BYTES, tile=tile)
-
-    def by_rows(self, sums: Array) -> Array:
-        if len(self.rows) < len(sums):
-            raise Undefined("a STORECLIP goes by a row that no ROW has set")
-        rows = (self.rows[row] for row in range(len(sums)))
-        source, *scaling = np.array([(r.source, r.multiplier, r.shift, r.zero) for r in rows]).T
-        if self.config.dtype.floating:
-            return np.asarray(sums[source])
-        return activation.scaled(sums[source], *(each[:, None] for each in scaling))
+            runs = {store.address: values.tobytes()}
+        for address, data in runs.items():
+            self.write(address, data)
+        written = sum(map(len, runs.values()))
+        return Effect(store, lines_for(8 * written), tile=tile, written=written, clipped=clipped)
 
     def take_sums(self) -> tuple[Array, Tile]:
         """End the tile, and empty the pool into it."""
@@ -289,7 +341,8 @@ class _Machine:
             sides.append(Side(bitmaps, value_offsets(bitmaps), values))
         c = Packets.none(1, config)
         if self.c is not None:
-            c = Packets.of(self.c, config, keep=np.ones(config.beats, np.bool_))
+            first_rows = np.arange(config.beats) // config.beat_grid[1] * config.beat_shape[0]
+            c = Packets.of(self.c, config, keep=first_rows < self.c_rows)
         self.c, self.pieces = None, []
         return Batch(np.array([0, len(bitmaps)]), sides[0], sides[1], c)
 
@@ -304,7 +357,7 @@ class _Machine:
     def read(self, address: int, lines: int) -> Memory:
         span = range(address, address + lines * LINE_BYTES)
         stored = span.stop > self.launch.output_start and span.start < self.launch.output_end
-        if stored and not self.being_written.isdisjoint(span[::LINE_BYTES]):
+        if stored and not self.being_written.keys().isdisjoint(span[::LINE_BYTES]):
             raise Undefined("a load reads what a STORE may still be writing")
         if span.stop > len(self.memory):
             raise Faulted(Fault.READ)
@@ -327,11 +380,20 @@ class _Machine:
             raise Undefined("a STORE overwrites what may still be read")
         if span.stop > len(self.memory):
             raise Faulted(Fault.WRITE)
-        self.being_written.update(span[::LINE_BYTES])
+        lines = range(address - address % LINE_BYTES, span.stop, LINE_BYTES)
+        self.being_written |= dict.fromkeys(lines, self.stores)
         self.memory[span.start : span.stop] = np.frombuffer(data, np.uint8)
 
     def forget_reads(self, done: int) -> None:
         self.being_read = [(load, span) for load, span in self.being_read if load > done]
+
+    def forget_writes(self, done: int) -> None:
+        self.being_written = {line: n for line, n in self.being_written.items() if n > done}
+
+
+def _line_spans(starts: list[int], length: int) -> Indices:
+    """For each run of so many bytes, its first line and the one after its last."""
+    return np.array([(n // LINE_BYTES, lines_for(8 * (n + length))) for n in starts])
 
 
 def _overlap(one: range, other: range) -> bool:

@@ -2,7 +2,8 @@
 
 A *block* is a few consecutive pieces of a strip, and a *slab* up to 64 consecutive blocks under a
 two-level bitmap. In memory a slab has three sections, each padded with zeros to whole *lines*:
-the header, the bitmaps of the blocks that hold anything, and the values.
+the header, the bitmaps of the blocks that hold anything, and the values. In a *diagonal* slab,
+piece k can hold a value only at place k mod the period, so its bitmap is stored as one bit.
 """
 
 import struct
@@ -66,21 +67,39 @@ def store_lines(config: Config, encode: bool) -> int:
     return lines_for(elements * SUM_BITS)
 
 
+def slab_lines(config: Config, rows: int, columns: int) -> int:
+    """The most that a STORESLAB writes."""
+    size = dense_size(config, rows, columns)
+    return 1 + bitmap_lines(config, size.rows) + size.lines
+
+
+def bitmap_lines(config: Config, blocks: int, diagonal: bool = False) -> int:
+    return lines_for(blocks * (block_steps(config) if diagonal else block_bits(config)))
+
+
 def padded(data: bytes) -> bytes:
     return data + bytes(-len(data) % LINE_BYTES)
 
 
-def pack_slab(config: Config, steps: Indices, bitmaps: NDArray[np.uint64], values: Array) -> bytes:
-    """From the non-empty pieces: each one's step in the slab, its bitmap, and all their values."""
+def pack_slab(
+    config: Config,
+    steps: Indices,
+    bitmaps: NDArray[np.uint64],
+    values: Array,
+    diagonal: bool = False,
+) -> bytes:
+    """From some pieces: each one's step in the slab, its bitmap, and all their values.
+
+    The blocks that hold any of these steps are stored.
+    """
     depth = block_steps(config)
-    pieces = np.zeros((SLAB_BLOCKS, depth), np.uint64)
-    pieces.flat[steps] = bitmaps
-    stored = pieces.any(axis=1)
+    pieces, stored = np.zeros((SLAB_BLOCKS, depth), np.uint64), np.zeros(SLAB_BLOCKS, np.bool_)
+    pieces.flat[steps], stored[steps // depth] = bitmaps != 0 if diagonal else bitmaps, True
     header = HEADER.pack(
         int.from_bytes(np.packbits(stored, bitorder="little"), "little"), len(values)
     )
     in_bytes = pieces[stored].astype("<u8").view(np.uint8).reshape(-1, 8)
-    bits = np.unpackbits(in_bytes, axis=1, count=config.tile, bitorder="little")
+    bits = np.unpackbits(in_bytes, axis=1, count=1 if diagonal else config.tile, bitorder="little")
     sections = header, np.packbits(bits, bitorder="little").tobytes(), values.tobytes()
     return b"".join(map(padded, sections))
 

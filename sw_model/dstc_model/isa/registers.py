@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dstc_model.config import Config
 from dstc_model.config.engines import Lanes
+from dstc_model.errors import DstcError
 
 from .instructions import VERSIONS, WORD_BITS, Field, Pad
 from .memory import capacity
@@ -30,14 +31,18 @@ FAULTS = {
     Fault.NONE: "the job ran to its end",
     Fault.INSTRUCTION: "an unknown opcode, a set reserved bit, or a field past its range",
     Fault.TARGET: "the program was made for another version, tile or operand type",
-    Fault.SEQUENCE: "a LOADC or the program's end came inside a tile, or the end after a POOL",
-    Fault.ALIGNMENT: "an address is not a multiple of 64",
+    Fault.SEQUENCE: "a load of C or the program's end came inside a tile, or the end after a POOL",
+    Fault.ALIGNMENT: "an address or a pitch is not a multiple of what its instruction needs",
     Fault.OUTPUT: "a STORE, at its largest, would leave the output region",
     Fault.SCRATCHPAD: "a slab would reach outside its scratchpad",
-    Fault.BITMAP: "a slab's bitmaps disagree with its count of values",
+    Fault.BITMAP: "a slab's bitmaps disagree with its count, or it passes a LOADALL's lines",
     Fault.READ: "memory answered a read with an error",
     Fault.WRITE: "memory answered a write with an error",
 }
+
+
+class Undefined(DstcError):
+    """The result depends on timing, or on what an earlier job left behind."""
 
 
 class Launch(NamedTuple):
@@ -82,6 +87,7 @@ COUNTERS = {
     "bytes_read": "bytes read from memory, instructions included",
     "bytes_written": "bytes written to memory",
     **{f"{cause}_cycles": f"cycles in which {meaning}" for cause, meaning in CAUSES.items()},
+    "clipped": "stored values that overflowed the operand type, or met a bound that FINISH counts",
 }
 """Each has 64 bits, low word first, and starts from zero with each job."""
 COUNTER_OFFSETS = {name: 0x80 + 8 * index for index, name in enumerate(COUNTERS)}

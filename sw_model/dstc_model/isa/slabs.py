@@ -10,7 +10,7 @@ from dstc_model.encoding.bits import popcount
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
 
-from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps
+from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps, condense, dense_size
 
 
 class Loaded(NamedTuple):
@@ -23,13 +23,27 @@ class Loaded(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, config: Config, blocks: int = 0, stored: Array | None = None) -> Self:
-        """From the lines of bitmaps as they are `stored`. It has no values yet."""
+    def of(
+        cls, config: Config, blocks: int = 0, stored: Array | None = None, period: int = 0
+    ) -> Self:
+        """From its `stored` bitmaps, with a `period` if diagonal. It has no values yet."""
         bitmaps = np.zeros(SLAB_BLOCKS * block_steps(config), np.int64)
         offsets = np.zeros(len(bitmaps) + 1, np.int64)
         if stored is not None:
-            _spread(np.uint64(blocks), stored.view("<i8"), config.tile, bitmaps, offsets)
+            width = 1 if period else config.tile
+            _spread(np.uint64(blocks), stored.view("<i8"), width, bitmaps, offsets)
+        if period:
+            bitmaps <<= np.arange(len(bitmaps)) % period
         return cls(blocks, bitmaps, offsets, np.empty(0, f"<u{config.dtype.operand.itemsize}"))
+
+    @classmethod
+    def of_pieces(cls, config: Config, pieces: Array) -> Self:
+        """From a row of operands for each step. Every block that they reach is stored."""
+        bitmaps, values = condense(config, pieces)
+        bitmaps = np.pad(bitmaps, (0, SLAB_BLOCKS * block_steps(config) - len(bitmaps)))
+        offsets = np.append(0, np.bitwise_count(bitmaps).cumsum(dtype=np.int64))
+        blocks = (1 << dense_size(config, len(pieces)).rows) - 1
+        return cls(blocks, bitmaps.view(np.int64), offsets, values)
 
     def needed_lines(self, config: Config, wanted: NDArray[np.bool_]) -> Indices:
         """For each stored block, where the lines of values that are read for it start and stop.
@@ -74,6 +88,21 @@ class Walk(NamedTuple):
 
 _Pieces = tuple[Indices, Indices, Array]
 """A slab without its `blocks`, which may not fit a compiled loop's integers."""
+
+
+def gathered(bitmaps: NDArray[np.uint64], mask: int, rows: int) -> NDArray[np.uint64]:
+    """The n-th bit under `mask` moves to the n-th place under `rows`."""
+    return np.asarray(_gathered(bitmaps.view(np.int64), mask, rows).view(np.uint64))
+
+
+@jit
+def _gathered(bitmaps: Indices, mask: int, rows: int) -> Indices:
+    moved = np.zeros_like(bitmaps)
+    while mask:
+        for step, bitmap in enumerate(bitmaps):
+            moved[step] |= rows & -rows if bitmap & mask & -mask else 0
+        mask, rows = mask & (mask - 1), rows & (rows - 1)
+    return moved
 
 
 @jit

@@ -34,7 +34,11 @@ class Totals:
         self.sections = [
             SectionTotals(
                 Counter(
-                    products=0, steps=0, bytes_read=LINE_BYTES * (end - first), bytes_written=0
+                    products=0,
+                    steps=0,
+                    bytes_read=LINE_BYTES * (end - first),
+                    bytes_written=0,
+                    clipped=0,
                 ),
                 np.zeros((config.rows, config.cols), np.int64),
             )
@@ -52,8 +56,9 @@ class Totals:
         self._current += self._position in self._marks
         self._position += 1
         section = self.sections[self._current]
-        direction = "bytes_written" if effect.tile else "bytes_read"
-        section.counters[direction] += LINE_BYTES * effect.lines
+        section.counters["bytes_read"] += LINE_BYTES * effect.lines * (not effect.tile)
+        section.counters["bytes_written"] += effect.written
+        section.counters["clipped"] += effect.clipped
         if effect.tile:
             products = lane_products(effect.tile.batch, self._config)
             section.tiles += 1

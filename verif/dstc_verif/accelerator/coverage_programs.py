@@ -215,7 +215,7 @@ def moved(image: Memory, launch: Launch, origin: int) -> tuple[Memory, Launch]:
     """The same job, for a memory whose first byte has the address `origin`."""
     image = image.copy()
     for code in image[launch.program :].reshape(-1, isa.INSTRUCTION_BYTES)[: launch.length]:
-        if isinstance(instruction := isa.decode(code.tobytes()), isa.Addressed):
+        if isinstance(instruction := isa.decode(code.tobytes()), isa.LineAddressed):
             there: Any = replace(instruction, address=instruction.address + origin)
             code[:] = np.frombuffer(isa.encode(there), np.uint8)
     places = "program", "output_start", "output_end"

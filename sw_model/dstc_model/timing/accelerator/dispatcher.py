@@ -45,22 +45,29 @@ class Scoreboard:
     def issue(self, effect: Effect) -> None:
         """Run the cycles up to this instruction's."""
         match instruction := effect.instruction:
-            case isa.Load() | isa.LoadIf():
+            case isa.Load() | isa.LoadIf() | isa.LoadAll() | isa.LoadPlain() | isa.LoadVector():
                 assert effect.spans is not None
                 row, self._loads = self._loads % RING, self._loads + 1
-                self._tables["spans"][row, : len(effect.spans)] = effect.spans
+                plain = isinstance(instruction, isa.LoadPlain | isa.LoadVector)
+                spans = effect.spans - effect.spans[0, 0] if plain else effect.spans
+                self._tables["spans"][row, : len(spans)] = spans
                 self._run(1 << LOADS, (row, instruction.address // LINE_BYTES, len(effect.spans)))
-            case isa.LoadC():
+            case isa.LoadC() | isa.LoadBias():
                 self._awaits_c = True
                 self._run(1 << LOADS, (NO_ROW, instruction.address // LINE_BYTES, effect.lines))
-            case isa.SpWMMA() | isa.SpConv():
+            case isa.SpWMMA() | isa.SpConv() | isa.SpGather():
                 self._multiply(effect)
             case isa.Store() | isa.StoreClip():
                 passes = self._passes(effect.lines, bool(instruction.encode))
                 self._end_tile(effect, instruction.address // LINE_BYTES, passes)
+            case isa.StoreSlab() | isa.StorePlain():
+                groups = instruction.rows * -(-instruction.columns // self._config.cols)
+                self._end_tile(effect, instruction.address // LINE_BYTES, [(groups, effect.lines)])
+            case isa.WaitStores():
+                self._run(0, allowed=(isa.ANY, isa.ANY, instruction.stores == 0))
             case isa.Pool():
                 self._end_tile(effect, 0, [(self._tables["tile_groups"] - 1, 0)])
-            case isa.Row():
+            case isa.Row() | isa.Scales() | isa.Finish() | isa.Table():
                 self._run(1 << STORES, (NO_ROW, 0, 0))
             case isa.Wait():
                 self._run(0, allowed=(instruction.loads, instruction.products, instruction.stores))
