@@ -36,7 +36,8 @@ def _operation(stored: dict[str, Any], number: int, arrays: bytes) -> dict[str, 
         kind = "convolution" if terms else "input"
     for each in (readers := [pooling] if pooling else terms):
         keys = "kernel", "stride", "padding", "dilation"
-        each |= {"geometry": dict(zip(keys, each["geometry"], strict=True)), "first_filter": 0}
+        geometry = dict(zip(keys, each["geometry"], strict=True), spacing=(1, 1))
+        each |= {"geometry": geometry, "first_filter": 0, "first_channel": 0}
     return (stored | (pooling or {})) | {
         "kind": kind,
         "name": f"{kind}_{number}",
@@ -44,6 +45,8 @@ def _operation(stored: dict[str, Any], number: int, arrays: bytes) -> dict[str, 
         "bounds": ARRAY.read(stored["bounds"], arrays).tolist(),
         "scaling": scaling and {"multiplier": scaling[0], "shift": scaling[1]},
         "scale": 1,
+        "saturates": (False, False),
+        **dict.fromkeys(("table", "line")),
     }
 
 

@@ -85,7 +85,7 @@ class Layout(NamedTuple):
 
     def taps(self, geometry: Geometry, outputs: Pixels) -> Iterator[tuple[int, Indices]]:
         """For each tap, the first row of its phase, and the position that each output reads."""
-        kernel, stride, padding, dilation = geometry
+        kernel, stride, padding, dilation, _ = geometry
         for tap in np.ndindex(kernel):
             down, across = (tap[axis] * dilation[axis] - padding[axis] for axis in (0, 1))
             y, x = outputs.y * stride[0] + down, outputs.x * stride[1] + across

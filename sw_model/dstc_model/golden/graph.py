@@ -87,7 +87,7 @@ REFERENCES: dict[type[Operation], Callable[[Any, list[Array], DType], Reference]
 
 def _taps(pool: MaxPool | AveragePool, x: Array, outside: float) -> Iterator[Array]:
     """What each tap sees, row by row."""
-    kernel, stride, (top, left, bottom, right), dilation = pool.geometry
+    kernel, stride, (top, left, bottom, right), dilation, _ = pool.geometry
     margins = (0, 0), (0, 0), (top, bottom), (left, right)
     padded = np.pad(x.astype(np.float64), margins, constant_values=outside)
     for r, s in np.ndindex(kernel):
@@ -96,12 +96,21 @@ def _taps(pool: MaxPool | AveragePool, x: Array, outside: float) -> Iterator[Arr
 
 
 def _finished(sums: Array, operation: Operation, dtype: DType) -> Array:
-    if operation.scaling:
+    if operation.scaling and dtype.floating:
+        sums = _shifted(sums, operation.scaling.shift[:, None, None])
+    elif operation.scaling:
         sums = _scaled(sums, operation.scaling) + operation.zero
     if operation.step:
         sums = np.rint(sums / operation.step) * operation.step
     low, high = np.clip(operation.bounds, *dtype.extremes).astype(dtype.sum)
     return np.where(sums <= low, low, np.where(sums > high, high, sums)).astype(dtype.sum)
+
+
+def _shifted(sums: Array, shift: Array) -> Array:
+    """A shift flushes subnormal sums and results to zero."""
+    exact, least = np.ldexp(sums.astype(np.float64), -shift), np.finfo(sums.dtype).tiny
+    flushed = np.where(np.minimum(np.abs(sums), np.abs(exact)) < least, np.copysign(0, sums), exact)
+    return np.where((shift == 0) | np.isnan(sums), sums, flushed.astype(sums.dtype))
 
 
 def _scaled(sums: Array, scaling: Scaling) -> Array:

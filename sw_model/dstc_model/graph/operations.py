@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
+import numpy as np
+
 from dstc_model.workloads import Array, Conv, Matrix
 
 from .schema import ARRAY, INTEGERS, PLAIN, REAL, Codec, Schema, optional, record, tuple_of
@@ -28,6 +30,8 @@ class Geometry(NamedTuple):
     padding: tuple[int, int, int, int] = (0, 0, 0, 0)
     """Top, left, bottom, right."""
     dilation: Pair = (1, 1)
+    spacing: Pair = (1, 1)
+    """The input's pixels are first moved so far apart, with zeros between, for a ConvTranspose."""
 
     @classmethod
     def of(cls, conv: Conv) -> Self:
@@ -35,7 +39,11 @@ class Geometry(NamedTuple):
 
 
 class Scaling(NamedTuple):
-    """Each channel's integer sums are multiplied, and shifted right to the nearest even."""
+    """Each channel's sums are multiplied by `multiplier / 2**shift`.
+
+    Integers are then rounded to the nearest even. For floats the multiplier is 1, and the shift may
+    be negative.
+    """
 
     multiplier: Array
     shift: Array
@@ -51,6 +59,8 @@ class Term(NamedTuple):
     """Whether these are the model's own products, as those of a Conv or a MatMul are."""
     first_filter: int = 0
     """The first channel of the sum that it adds to. A `Concat`'s terms lie side by side."""
+    first_channel: int = 0
+    """The first of the source's channels that it reads. A `Slice` leaves some out."""
     steps: Array | None = None
     """In real numbers: for each filter, the step to which the model has quantised its weights."""
 
@@ -59,11 +69,19 @@ class Term(NamedTuple):
         return slice(self.first_filter, self.first_filter + len(self.w))
 
     def on(self, x: Array) -> Conv:
-        _, stride, padding, dilation = self.geometry
+        """As a plain convolution of its source's values."""
+        _, stride, padding, dilation, (down, across) = self.geometry
+        x = x[:, self.first_channel :][:, : self.groups * self.w.shape[1]]
+        if (down, across) != (1, 1):
+            sides = (x.shape[2] - 1) * down + 1, (x.shape[3] - 1) * across + 1
+            x, pixels = np.zeros((*x.shape[:2], *sides), x.dtype), x
+            x[:, :, ::down, ::across] = pixels
         return Conv(x, self.w, None, stride, padding, dilation, self.groups)
 
 
-GEOMETRY = record(Geometry, dict.fromkeys(("kernel", "stride", "padding", "dilation"), INTEGERS))
+GEOMETRY = record(
+    Geometry, dict.fromkeys(("kernel", "stride", "padding", "dilation", "spacing"), INTEGERS)
+)
 KINDS: dict[str, type["Operation"]] = {}
 """By the name under which each is stored. Subclasses enter by themselves."""
 
@@ -77,6 +95,8 @@ class Operation:
         "sources": INTEGERS,
         "bounds": tuple_of(REAL),
         "scaling": optional(record(Scaling, {"multiplier": ARRAY, "shift": ARRAY})),
+        "saturates": INTEGERS,
+        "table": optional(ARRAY),
         "zero": PLAIN,
         "scale": REAL,
     }
@@ -89,9 +109,13 @@ class Operation:
     """The places in the graph of the operations that it reads."""
     bounds: tuple[float, float] = UNBOUNDED
     """The least and the greatest result."""
+    saturates: tuple[bool, bool] = (False, False)
+    """Whether each bound is only the end of the compiler's range, and no clip of the model's."""
     step: float | None = None
     """In real numbers: results are quantised to multiples of this."""
     scaling: Scaling | None = None
+    table: Array | None = None
+    """An activation for 8-bit types: the operand that replaces each rounded result, by its bits."""
     zero: int = 0
     scale: float = 1.0
     """A result stands for the real number `scale * (result - zero)`."""
@@ -109,6 +133,10 @@ class Input(Operation):
     """A tensor that the host gives for each run."""
 
     kind = "input"
+    schema: ClassVar[Schema] = {**Operation.schema, "line": optional(ARRAY)}
+
+    line: Array | None = None
+    """Gains and offsets, a row of each by channel. The host applies them before any rounding."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,7 +160,7 @@ class Convolution(Operation):
             record(
                 Term,
                 {"w": ARRAY, "geometry": GEOMETRY}
-                | dict.fromkeys(("groups", "counted", "first_filter"), PLAIN),
+                | dict.fromkeys(("groups", "counted", "first_filter", "first_channel"), PLAIN),
             )
         ),
         "bias": optional(ARRAY),
