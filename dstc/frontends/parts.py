@@ -9,7 +9,7 @@ import numpy as np
 
 from dstc_model.config.operand_types import DType
 from dstc_model.graph.builder import Coding
-from dstc_model.graph.operations import Graph
+from dstc_model.graph.operations import Graph, Input
 from dstc_model.workloads import Array
 
 FARTHEST = 1 << 30
@@ -57,7 +57,11 @@ class ModelPart(NamedTuple):
             operation, real = self.graph[number], values[name].astype(np.float32)
             if coding:
                 real = (real - coding.zero) * np.float32(coding.scale)
-            sums = real.reshape(operation.shape) / np.float32(operation.scale)
+            real = real.reshape(operation.shape)
+            if isinstance(operation, Input) and operation.line is not None:
+                gain, offset = operation.line.astype(np.float32)[:, :, None, None]
+                real = real * gain + offset
+            sums = real / np.float32(operation.scale)
             if not dtype.floating:
                 whole = np.rint(np.clip(np.nan_to_num(sums), -FARTHEST, FARTHEST))
                 sums = whole.astype(dtype.sum) + operation.zero

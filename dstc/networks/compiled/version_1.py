@@ -46,7 +46,7 @@ def _operation(stored: dict[str, Any], number: int, arrays: bytes) -> dict[str, 
         "scaling": scaling and {"multiplier": scaling[0], "shift": scaling[1]},
         "scale": 1,
         "saturates": (False, False),
-        **dict.fromkeys(("table", "line")),
+        **dict.fromkeys(("lookup", "line")),
     }
 
 

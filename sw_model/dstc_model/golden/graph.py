@@ -99,11 +99,19 @@ def _finished(sums: Array, operation: Operation, dtype: DType) -> Array:
     if operation.scaling and dtype.floating:
         sums = _shifted(sums, operation.scaling.shift[:, None, None])
     elif operation.scaling:
-        sums = _scaled(sums, operation.scaling) + operation.zero
+        sums = _scaled(sums, operation.scaling) + operation.added_zero
     if operation.step:
         sums = np.rint(sums / operation.step) * operation.step
     low, high = np.clip(operation.bounds, *dtype.extremes).astype(dtype.sum)
-    return np.where(sums <= low, low, np.where(sums > high, high, sums)).astype(dtype.sum)
+    sums = np.where(sums <= low, low, np.where(sums > high, high, sums)).astype(dtype.sum)
+    if operation.activation:
+        function, bounds, step = operation.activation
+        sums = np.rint(function(sums) / step) * step if step else function(sums)
+        return np.asarray(np.clip(sums, *bounds), dtype.sum)
+    if operation.lookup:
+        bits = _rounded(sums, dtype).astype(dtype.operand).view(np.uint8)
+        return operation.lookup.entries[bits].astype(dtype.sum)
+    return sums
 
 
 def _shifted(sums: Array, shift: Array) -> Array:

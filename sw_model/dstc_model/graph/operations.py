@@ -5,7 +5,7 @@ Later operations read the result rounded to the operand type, less `zero`. A res
 is an output, and is not rounded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
@@ -47,6 +47,23 @@ class Scaling(NamedTuple):
 
     multiplier: Array
     shift: Array
+
+
+class Activation(NamedTuple):
+    """In real numbers: a function of one value, such as a sigmoid, and how its result is held."""
+
+    function: Callable[[Array], Array]
+    bounds: tuple[float, float] = UNBOUNDED
+    step: float | None = None
+
+
+class Lookup(NamedTuple):
+    """An `Activation` in the hardware's numbers, for 8-bit types."""
+
+    entries: Array
+    """The operand that replaces each rounded result, by that one's bits."""
+    zero: int
+    """What is added to the scaled sums before they are clipped and looked up."""
 
 
 class Term(NamedTuple):
@@ -96,7 +113,7 @@ class Operation:
         "bounds": tuple_of(REAL),
         "scaling": optional(record(Scaling, {"multiplier": ARRAY, "shift": ARRAY})),
         "saturates": INTEGERS,
-        "table": optional(ARRAY),
+        "lookup": optional(record(Lookup, {"entries": ARRAY, "zero": PLAIN})),
         "zero": PLAIN,
         "scale": REAL,
     }
@@ -114,14 +131,20 @@ class Operation:
     step: float | None = None
     """In real numbers: results are quantised to multiples of this."""
     scaling: Scaling | None = None
-    table: Array | None = None
-    """An activation for 8-bit types: the operand that replaces each rounded result, by its bits."""
+    activation: Activation | None = None
+    """In real numbers: it comes after the bounds and the step."""
+    lookup: Lookup | None = None
     zero: int = 0
     scale: float = 1.0
     """A result stands for the real number `scale * (result - zero)`."""
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.kind] = cls
+
+    @property
+    def added_zero(self) -> int:
+        """What a store adds to the scaled sums."""
+        return self.lookup.zero if self.lookup else self.zero
 
     def workloads(self, operands: Sequence[Array]) -> list[Conv]:
         """The model's own products in it, given its sources' values. A dense array does these."""

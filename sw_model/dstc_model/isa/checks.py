@@ -64,6 +64,8 @@ def _fields_fit(instruction: isa.Instruction, config: Config) -> bool:
             return 1 <= lines <= isa.MAX_LOAD_LINES and 1 << diagonal <= 2 * tile
         case isa.LoadVector(count=count, copies=copies):
             return 1 << copies <= block and 1 <= count << copies <= SLAB_BLOCKS * block
+        case isa.PoolRows(rows):
+            return 1 <= rows <= tile
         case isa.LoadBias(rows, form):
             return 1 <= rows <= tile and form <= max(isa.Bias)
         case isa.LoadPlain(rows=rows, columns=columns) | isa.StoreSlab(rows, columns):

@@ -38,6 +38,7 @@ from .instructions import (
     LoadVector,
     Pad,
     Pool,
+    PoolRows,
     Row,
     Scales,
     SpConv,
@@ -178,8 +179,9 @@ class _Machine:
                 return self.multiply(instruction, instruction)
             case Store() | StoreClip() | StoreSlab() | StorePlain():
                 return self.store(instruction)
-            case Pool():
-                self.pool, tile = self.take_sums()
+            case Pool() | PoolRows():
+                sums, tile = self.take_sums()
+                self.pool = sums[: instruction.rows] if isinstance(instruction, PoolRows) else sums
                 return Effect(instruction, tile=tile)
             case Row() | Scales() | Finish() | Table():
                 self.finisher.set(instruction)
@@ -331,7 +333,9 @@ class _Machine:
         tile = Tile(batch, int(np.count_nonzero(answers.drained(batch, self.core))))
         sums, held, self.pool = bits[0].view(config.dtype.sum), self.pool, None
         self.forget_reads(self.c_load)  # the tile has its C, so that load has finished
-        return sums if held is None else activation.larger(sums, held), tile
+        if held is not None:
+            sums[: len(held)] = activation.larger(sums[: len(held)], held)
+        return sums, tile
 
     def end_tile(self) -> Batch:
         config, sides = self.core, []

@@ -353,10 +353,18 @@ class WaitStores:
     stores: int = _bits(8, "how many of the latest stores, of any kind, may be unacknowledged")
 
 
+@dataclass(frozen=True, slots=True)
+class PoolRows:
+    """POOL for the tile's first rows only. The others are dropped."""
+
+    opcode: ClassVar = 23
+    rows: int = _bits(6, _ROWS)
+
+
 _InVersion2: TypeAlias = LoadIf | StoreClip | Row | Pool
 _NewLoad: TypeAlias = LoadAll | LoadPlain | LoadVector | LoadBias
 _InVersion3: TypeAlias = (
-    _NewLoad | SpGather | Finish | Scales | Table | StoreSlab | StorePlain | WaitStores
+    _NewLoad | SpGather | Finish | Scales | Table | StoreSlab | StorePlain | WaitStores | PoolRows
 )
 Instruction: TypeAlias = (
     Target | Load | LoadC | SpWMMA | SpConv | Store | Wait | _InVersion2 | _InVersion3

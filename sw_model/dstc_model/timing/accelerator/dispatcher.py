@@ -67,6 +67,9 @@ class Scoreboard:
                 self._run(0, allowed=(isa.ANY, isa.ANY, instruction.stores == 0))
             case isa.Pool():
                 self._end_tile(effect, 0, [(self._tables["tile_groups"] - 1, 0)])
+            case isa.PoolRows(rows):
+                groups = rows * self._config.tile // self._config.cols
+                self._end_tile(effect, 0, [(groups - 1, 0)])
             case isa.Row() | isa.Scales() | isa.Finish() | isa.Table():
                 self._run(1 << STORES, (NO_ROW, 0, 0))
             case isa.Wait():
