@@ -12,10 +12,9 @@ import dstc
 from dstc.frontends.onnx.operators import OPERATORS, Operator
 from dstc.tests.onnx_models import in_onnxruntime, model_of, whole
 from dstc.tests.test_compile import FLOAT, error
-from dstc_model.compiler.layout import PLANES
+from dstc_model.compiler.buffers import Form
 from dstc_model.compiler.lowering import LOWERINGS
 from dstc_model.compiler.lowering.base import Lowering
-from dstc_model.compiler.work import SlabProduct
 from dstc_model.golden.graph import REFERENCES
 from dstc_model.golden.reference import Reference
 from dstc_model.graph.operations import Operation
@@ -37,16 +36,17 @@ class MaximumLowering(Lowering):
     """Each source's tile passes through an identity, and a POOL keeps the larger sums."""
 
     def reads(self):
-        return dict.fromkeys(range(self.operation.count), PLANES)
+        return dict.fromkeys(range(self.operation.count), Form.PLANES)
 
     def emit(self, emitter, buffers, target):
-        ((_, b),) = emitter.weights([("identity", np.eye(self.config.tile, dtype=np.float16))])
+        ((_, b),) = emitter.constants.weights(
+            [("identity", np.eye(self.config.tile, dtype=np.float16))]
+        )
         for strip, run in enumerate(buffers[0].runs(range(self.operation.shape[1]))):
             for word in range(target.layout.words):
                 for place, source in buffers.items():
                     emitter.add(*[Pool()] * (place > 0))
-                    slabs = source.slab(run, word), None, b.slab
-                    emitter.add(SlabProduct(slabs, b.skip, transpose=not target.by_pixel))
+                    emitter.add(b.times(source.slab(run, word), 0, transpose=not target.by_pixel))
                 emitter.end_tile(self.operation, target, strip, word)
 
 

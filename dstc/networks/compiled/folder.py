@@ -16,11 +16,12 @@ from dstc.frontends.onnx.graph import OnnxGraph
 from dstc.frontends.onnx.splitting import HostProgram
 from dstc.frontends.parts import HostNode, ModelPart, Tensor
 from dstc_model.compiler import Program
-from dstc_model.compiler.layout import Buffer, Layout
+from dstc_model.compiler.buffers import PlainBuffer, SumTiles
+from dstc_model.compiler.layout import Layout
 from dstc_model.config import Config
 from dstc_model.errors import InputError
 from dstc_model.graph.builder import Coding
-from dstc_model.graph.operations import GRAPH
+from dstc_model.graph.operations import GRAPH, Graph
 from dstc_model.graph.schema import INTEGERS, PLAIN, optional, record
 from dstc_model.isa.registers import Launch
 
@@ -35,10 +36,8 @@ _TENSOR = record(
     dict.fromkeys(("name", "dtype", "operation"), PLAIN)
     | {"shape": INTEGERS, "coding": optional(_CODING)},
 )
-_LAYOUT = record(
-    Layout, dict.fromkeys(("shape", "period", "sides"), INTEGERS) | {"pitch": PLAIN, "tile": PLAIN}
-)
 _HOST_NODE = record(HostNode, dict.fromkeys(("name", "operator", "reason", "macs"), PLAIN))
+_PORT = "address", "by_pixel", "rounded"
 _SIDES = "inputs", "outputs"
 _AGAIN = "copy the whole folder again, or compile the model again"
 
@@ -75,7 +74,7 @@ def read_compiled(folder: Path) -> CompiledModel:
         if index["version"] == 1:
             part = migrated_part(part, image, stored[OPERATIONS])
         parts.append(_part(part, stored[OPERATIONS]))
-        programs.append(_program(part, config, image))
+        programs.append(_program(part, parts[-1].graph, config, image))
     nodes = [_HOST_NODE.read(each, b"") for each in index["host_nodes"]]
     host = HostProgram(_host(folder, stored[HOST]), index["stages"], nodes)
     return CompiledModel(index["name"], config, parts, programs, host, tuple(index["notes"]))
@@ -110,8 +109,7 @@ def _read(path: Path, digest: str) -> bytes:
 
 def _part_json(part: ModelPart, program: Program, arrays: bytearray) -> dict[str, Any]:
     def tensor(each: Tensor, port: Any) -> dict[str, Any]:
-        place = {"address": port.address, "layout": _LAYOUT.write(port.layout, arrays)}
-        return dict(_TENSOR.write(each, arrays)) | place
+        return {**_TENSOR.write(each, arrays), **{key: getattr(port, key) for key in _PORT}}
 
     return {
         "registers": program.launch._asdict(),
@@ -119,7 +117,7 @@ def _part_json(part: ModelPart, program: Program, arrays: bytearray) -> dict[str
         "inputs": [tensor(each, program.inputs[each.operation]) for each in part.inputs],
         "outputs": [tensor(each, program.outputs[each.operation]) for each in part.outputs],
         "graph": GRAPH.write(part.graph, arrays),
-        "starts": [*program.starts.values()],
+        "starts": [*program.starts.items()],
     }
 
 
@@ -128,14 +126,17 @@ def _part(stored: dict[str, Any], arrays: bytes) -> ModelPart:
     return ModelPart(GRAPH.read(stored["graph"], arrays), inputs, outputs)
 
 
-def _program(stored: dict[str, Any], config: Config, image: bytes) -> Program:
-    def port(tensor: dict[str, Any]) -> Buffer:
-        layout = _LAYOUT.read(tensor["layout"], b"")
-        return Buffer(config, layout, encoded=False, address=tensor["address"])
+def _program(stored: dict[str, Any], graph: Graph, config: Config, image: bytes) -> Program:
+    def port(tensor: dict[str, Any]) -> PlainBuffer | SumTiles:
+        if "tiles" in tensor:
+            return SumTiles(config, Layout.of(**tensor["tiles"]), address=tensor["address"])
+        operation, own = graph[tensor["operation"]], {key: tensor[key] for key in _PORT}
+        layout = Layout.of(operation.shape, config.tile)
+        return PlainBuffer(config, layout, bounds=operation.bounds, **own)
 
     inputs, outputs = ({each["operation"]: port(each) for each in stored[s]} for s in _SIDES)
-    launch, starts = Launch(**stored["registers"]), dict(enumerate(stored["starts"]))
-    return Program(config, image, launch, inputs, dict(outputs), starts)
+    launch = Launch(**stored["registers"])
+    return Program(config, image, launch, inputs, outputs, dict(stored["starts"]))
 
 
 def _host_bytes(host: OnnxGraph) -> bytes:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from dstc_model.compiler.layout import Layout
 from dstc_model.graph.schema import ARRAY
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, Wait, encode
 
@@ -15,7 +14,7 @@ def migrated_part(part: dict[str, Any], image: bytes, arrays: bytes) -> dict[str
     graph = [_operation(each, number, arrays) for number, each in enumerate(part["operations"])]
     for tensor in tensors:
         graph[tensor["operation"]] |= {"name": tensor["name"], "scale": tensor["scale"]}
-        tensor["layout"] = Layout.of(**tensor["layout"])._asdict()
+        tensor["tiles"] = tensor.pop("layout")
         tensor["coding"] = tensor["coding"] and dict(
             zip(("scale", "zero", "dtype"), tensor["coding"], strict=True)
         )
@@ -24,7 +23,8 @@ def migrated_part(part: dict[str, Any], image: bytes, arrays: bytes) -> dict[str
     is_fence = code.reshape(-1, INSTRUCTION_BYTES) == list(encode(Wait(stores=1)))
     passes = [0, *(np.flatnonzero(is_fence.all(axis=1)) + 1).tolist()]
     counts = [1 + _copies(graph, number, arrays) for number in range(len(graph) - 1)]
-    return part | {"graph": graph, "starts": [passes[n] for n in np.cumsum([0, *counts])]}
+    starts = [*enumerate(passes[n] for n in np.cumsum([0, *counts]))]
+    return part | {"graph": graph, "starts": starts}
 
 
 def _operation(stored: dict[str, Any], number: int, arrays: bytes) -> dict[str, Any]:

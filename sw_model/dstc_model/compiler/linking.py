@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.graph.operations import Graph, outputs_of
+from dstc_model.graph.operations import Graph, Input, outputs_of
 from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import (
     INSTRUCTION_BYTES,
@@ -25,12 +25,10 @@ from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Array, Matrix, check_memory
 
 from .allocation import allocate
+from .buffers import PlainBuffer, Port, SumTiles
 from .emitter import Emitter
-from .layout import Buffer, Region
 from .lowering.base import Settings
-from .lowering.inputs import InputLowering
 from .passes import place_buffers, plan_passes
-from .work import Fence
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +39,10 @@ class Program:
     image: bytes
     """The constants and the code. They go just after the output region."""
     launch: Launch
-    inputs: dict[int, Buffer]
-    outputs: dict[int, Region]
+    inputs: Mapping[int, PlainBuffer | SumTiles]
+    outputs: Mapping[int, Port]
     starts: dict[int, int]
-    """Each operation's first instruction, in ascending order."""
+    """Each operation's first instruction, in ascending order. An input has none."""
 
     @property
     def memory_bytes(self) -> int:
@@ -105,7 +103,11 @@ def compile_graph(
 ) -> Program:
     """The graph is in the hardware's numbers. `tuned` and `plan` are as in `Settings`."""
     passes = plan_passes(graph, Settings(config, tuned, plan))
-    inputs = {e.number: e.lowering.port for e in passes if isinstance(e.lowering, InputLowering)}
+    inputs = {
+        each.number: cast(PlainBuffer, each.target)
+        for each in passes
+        if isinstance(each.lowering.operation, Input)
+    }
     start = 0
     for port in inputs.values():
         port.address, start = start, start + port.size
@@ -114,22 +116,24 @@ def compile_graph(
 
     emitter, first_work = Emitter(config, origin=end), dict[int, int]()
     for each in passes:
-        emitter.add(*[Fence()] * bool(first_work))
-        first_work.setdefault(each.number, len(emitter.work))
+        first = len(emitter.work)
         each.lowering.emit(emitter, each.sources, each.target)
+        if len(emitter.work) > first:
+            first_work.setdefault(each.number, first)
 
     by_work = list(allocate(config, emitter.work))
     needed = chain([Target.of(config, VERSIONS[0])], *by_work)
     code = encode(Target.of(config, max(map(version_of, needed))))
     code += b"".join(map(encode, chain.from_iterable(by_work)))
     positions = [0, *list(accumulate(map(len, by_work), initial=1))[1:]]
-    check_memory(end + len(emitter.constants) + len(code))
+    constants = bytes(emitter.constants.image)
+    check_memory(end + len(constants) + len(code))
     targets = {each.number: each.target for each in passes}
     return Program(
         config,
-        image=bytes(emitter.constants) + padded(code),
-        launch=Launch(end + len(emitter.constants), len(code) // INSTRUCTION_BYTES, start, end),
+        image=constants + padded(code),
+        launch=Launch(end + len(constants), len(code) // INSTRUCTION_BYTES, start, end),
         inputs=inputs,
-        outputs={number: targets[number] for number in outputs_of(graph)},
+        outputs={number: cast(Port, targets[number]) for number in outputs_of(graph)},
         starts={number: positions[work] for number, work in first_work.items()},
     )

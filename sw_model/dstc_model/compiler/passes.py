@@ -1,23 +1,13 @@
 """The passes over memory that a graph takes, and a place for what each of them writes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from dstc_model.graph.operations import (
-    Constant,
-    Convolution,
-    Geometry,
-    Graph,
-    Input,
-    MaxPool,
-    Operation,
-    Term,
-)
+from dstc_model.graph.operations import Constant, Convolution, Graph, Input, Operation, Term
 
-from .layout import PIXELS, Buffer, Form, Region
+from .buffers import Form, OperandBuffer, Region
 from .lowering import LOWERINGS
 from .lowering.base import Lowering, Settings
 
@@ -27,7 +17,7 @@ class Pass(NamedTuple):
 
     number: int
     lowering: Lowering[Any]
-    sources: dict[int, Buffer]
+    sources: dict[int, OperandBuffer]
     target: Region
 
 
@@ -42,26 +32,32 @@ def plan_passes(graph: Graph, settings: Settings) -> list[Pass]:
         for place, form in lowering.reads().items():
             wanted[lowering.operation.sources[place]].add(form)
     passes: list[Pass] = []
-    made: dict[tuple[int, Form], Buffer] = {}
+    made: dict[tuple[int, Form], OperandBuffer] = {}
     for number, lowering in lowerings.items():
         sources = lowering.operation.sources
         buffers = {place: made[sources[place], form] for place, form in lowering.reads().items()}
-        first = Pass(number, lowering, buffers, lowering.writes(wanted[number]))
-        for each in first, *_copies(first, wanted[number], settings):
-            passes.append(each)
-            if isinstance(each.target, Buffer):
-                made[number, each.target.form] = each.target
+        passes.append(Pass(number, lowering, buffers, target := lowering.writes(wanted[number])))
+        if isinstance(target, OperandBuffer):
+            made |= {(number, form): target for form in wanted[number] if target.serves(form)}
+            if missing := {form for form in wanted[number] if not target.serves(form)}:
+                passes.append(copy := _transposed(number, target, missing, settings))
+                made |= {(number, form): cast(OperandBuffer, copy.target) for form in missing}
     return passes
 
 
 def place_buffers(passes: list[Pass], start: int) -> int:
-    """Each takes the first gap that holds it, until its last reader. Return where they end."""
+    """Each takes the first gap that holds it, until its last reader. Return where they end.
+
+    Inputs lie before `start`, and stay.
+    """
     last_reader: dict[Region, int] = {
         source: now for now, each in enumerate(passes) for source in each.sources.values()
     }
     live: list[Region] = []
     end = start
-    for now, (*_, target) in enumerate(passes):
+    for now, (_, lowering, _, target) in enumerate(passes):
+        if isinstance(lowering.operation, Input):
+            continue
         live = [each for each in live if last_reader.get(each, now) >= now]
         target.address = start
         for other in sorted(live, key=lambda each: each.address):
@@ -76,21 +72,9 @@ def _lowering(operation: Operation, sources: list[Operation], settings: Settings
     return LOWERINGS[type(operation)](operation, sources, settings)
 
 
-def _copies(first: Pass, wanted: set[Form], settings: Settings) -> Iterator[Pass]:
-    """A product with an identity turns planes into pixels, and a pooling gathers any planes."""
-    if not (isinstance(pixels := first.target, Buffer) and (missing := wanted - {pixels.form})):
-        return
-    config, shape = settings.config, pixels.layout.shape
-
-    def copy(operation: Operation, source: Buffer, target: Buffer) -> Pass:
-        lowering = _lowering(operation, [Input(shape=shape)], settings)
-        return Pass(first.number, lowering, {0: source}, target)
-
-    if pixels.form != PIXELS:
-        identity = Term(np.ones((shape[1], 1, 1, 1), config.dtype.weight), groups=shape[1])
-        planes, pixels = pixels, Buffer.of(config, shape, PIXELS)
-        yield copy(Convolution(shape=shape, terms=(identity,)), planes, pixels)
-    for form in sorted(missing - {PIXELS}):
-        yield copy(
-            MaxPool(shape=shape, geometry=Geometry()), pixels, Buffer.of(config, shape, form)
-        )
+def _transposed(number: int, planes: OperandBuffer, wanted: set[Form], settings: Settings) -> Pass:
+    """A product with an identity turns planes into pixels, for a map that is read in both forms."""
+    shape = planes.layout.shape
+    identity = Term(np.ones((shape[1], 1, 1, 1), settings.config.dtype.weight), groups=shape[1])
+    copy = _lowering(Convolution(shape=shape, terms=(identity,)), [Input(shape=shape)], settings)
+    return Pass(number, copy, {0: planes}, copy.writes(wanted))

@@ -4,47 +4,73 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from dstc_model.config import Config
-from dstc_model.isa.instructions import LoadC, Pad, Pool, Row, Store, StoreClip
+from dstc_model.isa import instructions as isa
 from dstc_model.isa.memory import SLAB_BLOCKS, Size, block_steps, capacity, dense_size
+
+SlabLoad: TypeAlias = isa.Load | isa.LoadIf | isa.LoadAll | isa.LoadPlain | isa.LoadVector
 
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """A slab in memory. One that the job itself stores is taken to be dense."""
+    """A slab in memory. One that the compiler does not know is taken to be dense."""
 
-    address: int
+    load: SlabLoad
+    """Without its place in a scratchpad. A LOADIF serves only the slab of A just before it."""
     blocks: int
     size: Size
-    filtered: bool = False
-    """Whether it comes by a LOADIF, and so serves only the slab of A that comes just before."""
+    stores: int = 0
+    """How many of the program's first stores must have reached memory before it is loaded."""
+
+    @classmethod
+    def dense(cls, load: SlabLoad, size: Size, stores: int = 0) -> "Slab":
+        return cls(load, (1 << size.rows) - 1, size, stores)
+
+    def filtered(self) -> "Slab":
+        return Slab(isa.LoadIf(address=self.load.address), self.blocks, self.size)
+
+
+class PixelWindow(NamedTuple):
+    """The n-th position under `mask`, counted from `origin`, goes to the n-th row under `rows`."""
+
+    origin: int
+    mask: int
+    rows: int
 
 
 class SlabProduct(NamedTuple):
-    """An SPCONV, or without a window an SPWMMA. A slab that it does not read is `None`."""
+    """An SPCONV or an SPGATHER; without a window, an SPWMMA. A slab that it skips is `None`."""
 
     slabs: tuple[Slab | None, Slab | None, Slab]
     """In the order of `Pad`."""
     skip: int
     transpose: bool
-    window: tuple[int, int] | None = None
-    """Shift and mask."""
+    window: PixelWindow | None = None
+    """Its origin counts from the first position in A0."""
 
 
-class Fence:
-    """What follows may load what has been stored."""
+class Weights(NamedTuple):
+    """Some blocks within a slab of B: what one slab of A is multiplied by."""
+
+    slab: Slab
+    skip: int
+
+    def times(self, a: Slab, pad: int, transpose: bool) -> SlabProduct:
+        slabs = (None, a, self.slab) if pad % 2 else (a, None, self.slab)
+        return SlabProduct(slabs, self.skip, transpose)
 
 
-Work: TypeAlias = SlabProduct | LoadC | Store | StoreClip | Row | Pool | Fence
+Work: TypeAlias = SlabProduct | isa.Instruction
+"""The allocator adds the slabs' loads, and the waits for them."""
 
 
-def slab_steps(config: Config, pad: Pad, width: int | None = None) -> int:
-    """The depth at which two slabs fit, so that one can load while the other is in use.
+def slab_room(config: Config, pad: isa.Pad) -> Size:
+    """Half of a scratchpad, so that one slab can load while another is in use."""
+    return Size(*(each // 2 for each in capacity(config, pad)))
 
-    They are dense, or have `width` values in each piece.
-    """
-    room, steps = capacity(config, pad), SLAB_BLOCKS * block_steps(config)
-    while steps > config.tile and any(
-        2 * need > have for need, have in zip(dense_size(config, steps, width), room, strict=True)
-    ):
+
+def slab_steps(config: Config, pad: isa.Pad, width: int | None = None) -> int:
+    """The depth at which a slab has room if it is dense, or has `width` values in each piece."""
+    room, steps = slab_room(config, pad), SLAB_BLOCKS * block_steps(config)
+    while steps > config.tile and not dense_size(config, steps, width).within(room):
         steps //= 2
     return steps

@@ -32,6 +32,9 @@ class Size(NamedTuple):
     rows: int
     lines: int
 
+    def within(self, room: "Size") -> bool:
+        return self.rows <= room.rows and self.lines <= room.lines
+
 
 def capacity(config: Config, pad: Pad) -> Size:
     """59 of each 64 bytes are shared out here, leaving room for slots and three tiles of sums."""

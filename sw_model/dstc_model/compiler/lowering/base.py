@@ -6,8 +6,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from dstc_model.compiler.buffers import Form, OperandBuffer, PlainBuffer, Region, SlabBuffer
 from dstc_model.compiler.emitter import Emitter
-from dstc_model.compiler.layout import PIXELS, PLANES, Buffer, Form, Region
+from dstc_model.compiler.layout import Layout
 from dstc_model.config import Config
 from dstc_model.graph.operations import Operation
 from dstc_model.schedule.plan import Plan
@@ -36,11 +37,24 @@ class Lowering(ABC, Generic[_Kind]):
 
     def writes(self, wanted: Collection[Form]) -> Region:
         """Its readers want these forms, and an output has none. The compiler copies to the rest."""
-        scaling = self.operation.scaling
-        by_channel = scaling and any(np.ptp(each) for each in scaling)  # which ROWs need as rows
-        form = PLANES if PLANES in wanted or not wanted or by_channel else PIXELS
-        return Buffer.of(self.config, self.operation.shape, form, encoded=bool(wanted))
+        layout = Layout.of(self.operation.shape, self.config.tile)
+        if not wanted:
+            return PlainBuffer(
+                self.config, layout, layout.sides == (1, 1), rounded=self._is_rounded
+            )
+        as_planes = Form.PLANES in wanted
+        if (as_planes and layout.positions == 1) or (not as_planes and Form.VECTOR in wanted):
+            return PlainBuffer(self.config, layout, by_pixel=True)
+        return SlabBuffer(self.config, layout, by_pixel=not as_planes)
 
     @abstractmethod
-    def emit(self, emitter: Emitter, buffers: Mapping[int, Buffer], target: Any) -> None:
+    def emit(self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: Any) -> None:
         """Add the work that fills `target`. `buffers` has what it `reads`."""
+
+    @property
+    def _is_rounded(self) -> bool:
+        """Whether its results are operands already, as a quantised model's outputs are."""
+        dtype, (low, high) = self.config.dtype, self.operation.bounds
+        if self.operation.lookup or dtype.floating:
+            return self.operation.lookup is not None
+        return bool(np.iinfo(dtype.operand).min <= low and high <= np.iinfo(dtype.operand).max)

@@ -1,14 +1,16 @@
-"""A sum of convolutions: an SPCONV for each tile, term, tap, run of channels and window."""
+"""A sum of convolutions: a product for each tile, term, tap, run of channels and window."""
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dstc_model.compiler.emitter import Emitter, Weights
-from dstc_model.compiler.layout import OUTSIDE, Buffer, Form, Layout, Region
+from dstc_model.compiler.buffers import Buffer, Form, OperandBuffer, Region, SumTiles
+from dstc_model.compiler.emitter import Emitter
+from dstc_model.compiler.layout import OUTSIDE, Layout
+from dstc_model.compiler.work import PixelWindow, Slab, SlabProduct, Weights
 from dstc_model.config import Config
 from dstc_model.errors import InputError
 from dstc_model.graph.operations import Constant, Convolution, Term
@@ -19,7 +21,7 @@ from dstc_model.tuning import placement
 from dstc_model.workloads import Array, Indices
 
 from .base import Lowering
-from .windows import KnownMap, PixelWindow, window_product, windows
+from .windows import KnownMap, row_bits, window_product, windows
 
 
 class _Tap(NamedTuple):
@@ -27,12 +29,14 @@ class _Tap(NamedTuple):
 
     term: Term
     number: int
-    source: Buffer | KnownMap
+    source: OperandBuffer | KnownMap
     zero: int
     first_row: int
     """Of the source's phase that it reads."""
     windows: list[list[PixelWindow]]
     """For each word of the output."""
+    padded: list[int]
+    """For each word, the outputs for which this tap is in the padding."""
 
 
 class _Strip(NamedTuple):
@@ -42,18 +46,14 @@ class _Strip(NamedTuple):
     """By their tap, and the run of the source's rows that they meet."""
     slots: Indices | None
     """The row of the tile in which each filter is computed, if they were dealt anew."""
-    bias: Array
-    excess: Indices
-    """What the source's zero adds at each tap that is not in the padding."""
+    start: Array
+    """The bias, less what the sources' zeros add. Their padding holds those zeros too."""
 
 
 class ConvolutionLowering(Lowering[Convolution]):
     def reads(self) -> dict[int, Form]:
-        """A stride of S reads the source's S x S phases."""
         return {
-            place: Form(by_pixel=False, period=term.geometry.stride)
-            for place, term in enumerate(self.operation.terms)
-            if not isinstance(self.sources[place], Constant)
+            n: Form.PLANES for n, each in enumerate(self.sources) if not isinstance(each, Constant)
         }
 
     def writes(self, wanted: Collection[Form]) -> Region:
@@ -69,23 +69,26 @@ class ConvolutionLowering(Lowering[Convolution]):
         height, width = map(max, self._known_layout(0).sides, shape[2:])
         layout = Layout(shape, (1, 1), len(filters), self.config.tile, (height, width))
         rows = np.argsort(filters)[-shape[1] :]
-        return Buffer(self.config, layout, not plan.mapping.swap, False, channel_rows=rows)
+        return SumTiles(self.config, layout, not plan.mapping.swap, channel_rows=rows)
 
-    def emit(self, emitter: Emitter, buffers: Mapping[int, Buffer], target: Buffer) -> None:
-        tile, taps = self.config.tile, list(self._taps(emitter, buffers, target))
+    def emit(self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: Buffer) -> None:
+        taps, transpose = list(self._taps(emitter, buffers, target)), not target.by_pixel
         strips = [self._strip(emitter, taps, filters, target) for filters in self._filters]
+        zeros = cache(partial(_zeros, emitter))
         for number, word in self._order(strips, target.layout):
-            strip = strips[number]
-            start = strip.bias[:, None]
-            if strip.excess.any():
-                masks = np.array([sum(each.mask for each in tap.windows[word]) for tap in taps])
-                start = start - strip.excess @ (masks[:, None] >> np.arange(tile) & 1)
-            emitter.start_tile(start.astype(self.config.dtype.sum), target.by_pixel)
-            for (tap, run), b in strip.weights:
-                slab_at = partial(taps[tap].source.slab, run)
-                for window in taps[tap].windows[word]:
-                    emitter.add(*window_product(window, slab_at, b, tile, not target.by_pixel))
-            emitter.end_tile(self.operation, target, number, word, strip.slots)
+            weights, slots, start = strips[number]
+            moved = slots is not None
+            emitter.start_tile(
+                start[:, None] if moved else target.in_use(start[:, None], number, word)
+            )
+            for (index, run), b in weights:
+                tap = taps[index]
+                for window in tap.windows[word]:
+                    emitter.add(*window_product(window, tap.source, run, b, transpose))
+                if tap.zero and (rows := tap.padded[word]):
+                    slabs = zeros(tap.zero, len(run)), None, b.slab
+                    emitter.add(SlabProduct(slabs, b.skip, transpose, PixelWindow(0, rows, rows)))
+            emitter.end_tile(self.operation, target, number, word, slots)
 
     @cached_property
     def _filters(self) -> Indices:
@@ -111,24 +114,30 @@ class ConvolutionLowering(Lowering[Convolution]):
         return sorted(by_strip, key=lambda tile: tile[1])
 
     def _known_layout(self, place: int) -> Layout:
+        """The host sorts a known map into the phases of the stride."""
         shape, stride = self.sources[place].shape, self.operation.terms[place].geometry.stride
-        return Layout.of(shape, stride, shape[1], self.config.tile)
+        return Layout.of(shape, self.config.tile, stride)
 
-    def _taps(self, emitter: Emitter, buffers: Mapping[int, Buffer], to: Buffer) -> Iterator[_Tap]:
+    def _taps(
+        self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], to: Buffer
+    ) -> Iterator[_Tap]:
         """In the order of k, without those that see only padding."""
         outputs = to.layout.pixels()
         for place, (term, given) in enumerate(zip(self.operation.terms, self.sources, strict=True)):
-            source: Buffer | KnownMap
+            source: OperandBuffer | KnownMap
             if isinstance(given, Constant):
                 layout = self._known_layout(place)
                 height, width = map(max, layout.sides, to.layout.sides)
                 layout = layout._replace(sides=(height, width))
-                source = KnownMap(emitter, np.asarray(given.values), layout, term.w.shape[1])
+                source = KnownMap(
+                    emitter.constants, np.asarray(given.values), layout, term.w.shape[1]
+                )
             else:
                 source = buffers[place]
             for number, (row, positions) in enumerate(source.layout.taps(term.geometry, outputs)):
                 if (positions != OUTSIDE).any():
-                    yield _Tap(term, number, source, given.zero, row, windows(positions))
+                    padded = row_bits((positions == OUTSIDE) & (outputs.image != OUTSIDE)).tolist()
+                    yield _Tap(term, number, source, given.zero, row, windows(positions), padded)
 
     def _strip(self, emitter: Emitter, taps: list[_Tap], filters: Indices, to: Buffer) -> _Strip:
         config, bias = self.config, self.operation.bias
@@ -140,18 +149,19 @@ class ConvolutionLowering(Lowering[Convolution]):
         starts = np.zeros(config.tile, config.dtype.sum)
         if bias is not None:
             starts[filters != NOBODY] = bias[filters[filters != NOBODY]]
-        excess = np.zeros((config.tile, len(taps)), np.int64)
         for (index, _), matrix in matrices.items():
             if taps[index].zero:
-                excess[:, index] += taps[index].zero * matrix.sum(axis=0, dtype=np.int64)
+                starts -= taps[index].zero * matrix.sum(axis=0, dtype=starts.dtype)
         order, slots = np.arange(config.tile), None
         if self.settings.tuned and config.window and matrices and not to.by_pixel:
             present = np.concatenate([*matrices.values()]) != 0
             if present.any() and not present.all():
                 order = _balanced(config, present)
-                slots = np.argsort(order)
-        placed = emitter.weights((key, matrix[:, order]) for key, matrix in matrices.items())
-        return _Strip(placed, slots, starts[order], excess[order])
+                slots = np.argsort(order)[: np.count_nonzero(filters != NOBODY)]
+        placed = emitter.constants.weights(
+            (key, matrix[:, order]) for key, matrix in matrices.items()
+        )
+        return _Strip(placed, slots, starts[order])
 
 
 def _tap_weights(tap: _Tap, filters: Indices) -> Iterator[tuple[range, Array]]:
@@ -160,13 +170,24 @@ def _tap_weights(tap: _Tap, filters: Indices) -> Iterator[tuple[range, Array]]:
     if not len(slots := np.flatnonzero((filters >= 0) & (filters < len(w)))):
         return
     groups = filters[slots] // (len(w) // tap.term.groups)
-    rows = tap.first_row + groups[:, None] * w.shape[1] + np.arange(w.shape[1])
+    rows = (
+        tap.first_row
+        + tap.term.first_channel
+        + groups[:, None] * w.shape[1]
+        + np.arange(w.shape[1])
+    )
     runs = tap.source.runs(range(rows.min(), rows.max() + 1))
     first = runs[0].start
     matrix = np.zeros((runs[-1].stop - first, len(filters)), w.dtype)
     down, across = divmod(tap.number, w.shape[3])
     matrix[rows - first, slots[:, None]] = w[filters[slots], :, down, across]
     yield from ((run, matrix[run.start - first : run.stop - first]) for run in runs)
+
+
+def _zeros(emitter: Emitter, zero: int, channels: int) -> Slab:
+    """What the padding holds, for a source whose real zero is stored as this integer."""
+    config = emitter.config
+    return emitter.constants.slab(np.full((channels, config.tile), zero, config.dtype.operand))
 
 
 def _balanced(config: Config, present: Array) -> Indices:

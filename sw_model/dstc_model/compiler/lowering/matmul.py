@@ -6,9 +6,9 @@ from typing import cast
 
 import numpy as np
 
+from dstc_model.compiler.buffers import Form, OperandBuffer
 from dstc_model.compiler.emitter import Emitter
-from dstc_model.compiler.layout import Buffer, Form
-from dstc_model.compiler.work import SlabProduct, slab_steps
+from dstc_model.compiler.work import SlabProduct, Weights, slab_steps
 from dstc_model.encoding.batch import Packets
 from dstc_model.encoding.sums import Output, Tiles
 from dstc_model.encoding.worklist import WorkList
@@ -59,14 +59,16 @@ class MatMulLowering(Lowering[MatMul]):
         gemm = Gemm(*(cast(Constant, source).values for source in self.sources))
         return ProductTiles(gemm, self.settings.plan or Plan(gemm, self.config))
 
-    def emit(self, emitter: Emitter, buffers: Mapping[int, Buffer], target: ProductTiles) -> None:
+    def emit(
+        self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: ProductTiles
+    ) -> None:
         config, products = self.config, self._products(emitter, target)
         addresses = iter(range(target.address, target.address + target.size, target.tile_bytes))
         if target.overlay:
             for stack in target.overlay.stacks:
                 for row, column in target.tiles.T[stack].tolist():
                     emitter.add(*products(row, column))
-                emitter.add(Store(address=next(addresses)))
+                emitter.store(Store(address=next(addresses)))
             return
         for _, some in _in_parts(target.tiles):
             packets = target.work.initial.load(some)
@@ -74,7 +76,8 @@ class MatMulLowering(Lowering[MatMul]):
             starts[packets.coordinates(config)] = packets.sums
             for row, column, start in zip(*some, starts, strict=True):
                 emitter.start_tile(start)
-                emitter.add(*products(row, column), Store(address=next(addresses)))
+                emitter.add(*products(row, column))
+                emitter.store(Store(address=next(addresses)))
 
     def _products(
         self, emitter: Emitter, target: ProductTiles
@@ -92,9 +95,10 @@ class MatMulLowering(Lowering[MatMul]):
         b_depth = slab_steps(config, Pad.B)
         a_depth = min(slab_steps(config, Pad.A0, width), b_depth)
         b_depth = a_depth if filtered else b_depth
-        a_slabs = emitter.slabs(b if exchanged else a, a_depth)
-        b_slabs = emitter.slabs(a if exchanged else b, b_depth)
+        a_slabs = emitter.constants.strips(b if exchanged else a, a_depth)
+        b_slabs = emitter.constants.strips(a if exchanged else b, b_depth)
         in_order = (slab for strip in a_slabs for slab in strip.values())
+        transpose = target.plan.mapping.swap != exchanged
         is_odd = {slab: n % 2 for n, slab in enumerate(in_order)}
 
         def products(row: int, column: int) -> Iterator[SlabProduct]:
@@ -105,9 +109,8 @@ class MatMulLowering(Lowering[MatMul]):
                 if b_slab and a_slab.blocks & b_slab.blocks >> skip:
                     odd = is_odd[a_slab]
                     if filtered:  # a copy is another slab, so that both are loaded for this product
-                        a_slab, b_slab = replace(a_slab), replace(b_slab, filtered=True)
-                    slabs = (None, a_slab, b_slab) if odd else (a_slab, None, b_slab)
-                    yield SlabProduct(slabs, skip, target.plan.mapping.swap != exchanged)
+                        a_slab, b_slab = replace(a_slab), b_slab.filtered()
+                    yield Weights(b_slab, skip).times(a_slab, odd, transpose)
 
         return products
 

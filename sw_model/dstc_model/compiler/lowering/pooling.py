@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from dstc_model.compiler.buffers import Buffer, Form, OperandBuffer
 from dstc_model.compiler.emitter import Emitter
-from dstc_model.compiler.layout import OUTSIDE, PIXELS, Buffer, Form, Pixels
-from dstc_model.compiler.work import SlabProduct
+from dstc_model.compiler.layout import OUTSIDE, Pixels
 from dstc_model.graph.operations import AveragePool, MaxPool
-from dstc_model.isa.instructions import Pool
+from dstc_model.isa.instructions import PoolRows
 from dstc_model.workloads import Array, Indices
 
 from .base import Lowering
@@ -27,28 +27,26 @@ class _PoolLowering(Lowering[_Pool]):
         """The positions that are added up, by round, tap, word and output; and their weights."""
 
     def reads(self) -> dict[int, Form]:
-        return {0: PIXELS}
+        return {0: Form.PIXELS}
 
-    def emit(self, emitter: Emitter, buffers: Mapping[int, Buffer], target: Buffer) -> None:
-        source, zero, layout = buffers[0], self.sources[0].zero, target.layout
-        for down, across in np.ndindex(layout.period):
-            first_strip = int(layout.first_row(down, across)) // layout.tile
-            outputs = layout.pixels((down, across))
-            taps = [each for _, each in source.layout.taps(self.operation.geometry, outputs)]
-            rounds, weights = self.rounds(np.array(taps), outputs)
-            for word in range(layout.words):
-                placed = emitter.weights(_selections(rounds[:, :, word], weights[word]))
-                turns = [list(each) for _, each in groupby(placed, lambda each: each[0][0])] or [[]]
-                offsets = -zero * (rounds[0, :, word] != OUTSIDE).sum(axis=0) * weights[word]
-                for strip, run in enumerate(source.runs(range(layout.shape[1]))):
-                    for number, turn in enumerate(turns):
-                        emitter.add(*[Pool()] * (number > 0))
-                        emitter.start_tile(offsets.astype(self.config.dtype.sum), target.by_pixel)
-                        for (_, source_word), (b, skip) in turn:
-                            a = source.slab(run, source_word)
-                            slabs = (None, a, b) if source_word % 2 else (a, None, b)
-                            emitter.add(SlabProduct(slabs, skip, target.by_pixel))
-                    emitter.end_tile(self.operation, target, first_strip + strip, word)
+    def emit(self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: Buffer) -> None:
+        source, zero, outputs = buffers[0], self.sources[0].zero, target.layout.pixels()
+        taps = [each for _, each in source.layout.taps(self.operation.geometry, outputs)]
+        rounds, weights = self.rounds(np.array(taps), outputs)
+        for word in range(target.layout.words):
+            placed = emitter.constants.weights(_selections(rounds[:, :, word], weights[word]))
+            turns = [list(each) for _, each in groupby(placed, lambda each: each[0][0])] or [[]]
+            counts = (rounds[0, :, word] != OUTSIDE).sum(axis=0)
+            offsets = (-zero * counts * weights[word]).astype(self.config.dtype.sum)
+            for strip, run in enumerate(source.runs(range(target.layout.pitch))):
+                start = target.in_use(offsets[None], strip, word)
+                for number, turn in enumerate(turns):
+                    emitter.add(*[PoolRows(len(start))] * (number > 0))
+                    emitter.start_tile(start)
+                    for (_, source_word), b in turn:
+                        a, pad = source.slab(run, source_word), source.first_pad(run) + source_word
+                        emitter.add(b.times(a, pad, target.by_pixel))
+                emitter.end_tile(self.operation, target, strip, word)
 
 
 class AveragePoolLowering(_PoolLowering[AveragePool]):

@@ -1,70 +1,85 @@
-"""The geometry of im2col in hardware: the pixels that a kernel tap reads, as SPCONV's windows."""
+"""The geometry of im2col in hardware: the pixels that a kernel tap reads, as windows on slabs."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from dstc_model.compiler.emitter import Emitter, Weights
+from dstc_model.compiler.buffers import OperandBuffer
+from dstc_model.compiler.constants import Constants
 from dstc_model.compiler.layout import OUTSIDE, Layout
-from dstc_model.compiler.work import Slab, SlabProduct, slab_steps
+from dstc_model.compiler.work import PixelWindow, Slab, SlabProduct, Weights, slab_steps
 from dstc_model.encoding.pieces import MatrixOperand
 from dstc_model.isa.instructions import Pad
 from dstc_model.schedule.strips import Strips
 from dstc_model.workloads import Array, Indices
 
 
-class PixelWindow(NamedTuple):
-    """Consecutive positions of the source, from `origin`. They lie in two neighbouring words."""
-
-    origin: int
-    mask: int
-    """The rows of the tile that take their pixel."""
-
-
 def windows(positions: Indices) -> list[list[PixelWindow]]:
-    """For each word, a window for each distance between its outputs and the positions they read.
+    """For each word, the fewest windows that bring each output the position that it reads.
 
-    There is only one where the source's grid is as wide as the output's.
+    A window spans as many positions as a word has outputs. So a stride of 1 over a grid as wide as
+    the output's takes one window, and a stride of 2 at least two.
     """
-    word, column = np.nonzero(positions != OUTSIDE)
-    origins = positions[word, column] - column
-    starts = np.flatnonzero(np.diff(word, prepend=-1) | np.diff(origins, prepend=origins[0]))
-    masks = np.add.reduceat(1 << column, starts)
+    tile, left = positions.shape[1], positions != OUTSIDE
     found: list[list[PixelWindow]] = [[] for _ in positions]
-    for number, origin, mask in np.transpose([word[starts], origins[starts], masks]).tolist():
-        found[number].append(PixelWindow(origin, mask))
+    while len(words := np.flatnonzero(left.any(axis=1))):
+        first = left[words].argmax(axis=1)
+        origins = positions[words, first]
+        places = positions[words] - origins[:, None]
+        taken = left[words] & (places < tile)
+        masks, rows = (taken << places * taken).sum(axis=1), row_bits(taken)
+        shifts = first * (masks << first == rows)  # so that no pixel moves, if none has to
+        for word, *window in np.transpose(
+            [words, origins - shifts, masks << shifts, rows]
+        ).tolist():
+            found[word].append(PixelWindow(*window))
+        left[words] &= ~taken
     return found
 
 
+def row_bits(chosen: Array) -> Indices:
+    """A mask for each word, from a flag for each of its outputs."""
+    return np.asarray(chosen @ (1 << np.arange(chosen.shape[1])))
+
+
 def window_product(
-    window: PixelWindow,
-    slab_at: Callable[[int], Slab | None],
-    b: Weights,
-    tile: int,
-    transpose: bool,
+    window: PixelWindow, source: "OperandBuffer | KnownMap", run: range, b: Weights, transpose: bool
 ) -> Iterator[SlabProduct]:
-    """Nothing, if no block of the pixels meets one of the weights. Even words go into A0."""
+    """Nothing, if no block of the pixels meets one of the weights."""
+    tile, first_pad = source.layout.tile, source.first_pad(run)
     first, shift = divmod(window.origin, tile)
     a: list[Slab | None] = [None, None]
-    in_first, mask = (1 << tile - shift) - 1, 0
-    for word, rows in (first, window.mask & in_first), (first + 1, window.mask & ~in_first):
-        if rows and (slab := slab_at(word)) and slab.blocks & b.slab.blocks >> b.skip:
-            a[word % 2], mask = slab, mask | rows
+    head, mask, rows = window.mask & (1 << tile - shift) - 1, window.mask, window.rows
+    for word, own in (first, head), (first + 1, window.mask ^ head):
+        if not own:
+            continue
+        if (slab := source.slab(run, word)) and slab.blocks & b.slab.blocks >> b.skip:
+            a[(word + first_pad) % 2] = slab
+        else:
+            head_rows = _lowest(window.rows, head.bit_count())
+            mask, rows = mask ^ own, rows & (~head_rows if word == first else head_rows)
     if mask:
-        yield SlabProduct((a[0], a[1], b.slab), b.skip, transpose, (first % 2 * tile + shift, mask))
+        placed = PixelWindow((first + first_pad) % 2 * tile + shift, mask, rows)
+        yield SlabProduct((a[0], a[1], b.slab), b.skip, transpose, placed)
+
+
+def _lowest(bits: int, count: int) -> int:
+    rest = bits
+    for _ in range(count):
+        rest &= rest - 1
+    return bits ^ rest
 
 
 class KnownMap:
-    """A constant feature map, which reads like a `Buffer`. Its empty slabs are left out.
+    """A constant feature map, which reads like an `OperandBuffer`. Its empty slabs are left out.
 
     A slab holds channels of one group only, and is encoded when it is first read.
     """
 
-    def __init__(self, emitter: Emitter, x: Array, layout: Layout, per_group: int) -> None:
+    def __init__(self, constants: Constants, x: Array, layout: Layout, per_group: int) -> None:
         self.layout = layout
-        self._emitter, self._x, self._per_group = emitter, x, per_group
-        self._depth = slab_steps(emitter.config, Pad.A0)
+        self._constants, self._x, self._per_group = constants, x, per_group
+        self._depth = slab_steps(constants.config, Pad.A0)
         self._slabs: dict[range, list[dict[int, Slab]]] = {}
 
     def runs(self, rows: range) -> list[range]:
@@ -73,12 +88,15 @@ class KnownMap:
 
     def slab(self, run: range, word: int) -> Slab | None:
         if run not in self._slabs:
-            self._slabs[run] = self._emitter.slabs(self._operand(run), self._depth)
+            self._slabs[run] = self._constants.strips(self._operand(run), self._depth)
         return self._slabs[run][word].get(0)
+
+    def first_pad(self, run: range) -> int:
+        return 0
 
     def _operand(self, run: range) -> MatrixOperand:
         """These channels of one phase, as positions by channels."""
-        (down, across), config = self.layout.period, self._emitter.config
+        (down, across), config = self.layout.period, self._constants.config
         phase, channel = divmod(run.start, self.layout.pitch)
         channels = self._x[:, channel : channel + len(run)]
         pixels = channels[:, :, phase // across :: down, phase % across :: across]
