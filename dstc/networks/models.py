@@ -36,7 +36,8 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
     graph = load_graph(path)
     inputs = bind(graph, load_inputs(given, ledger.notes))
     # The baseline goes first, so that a fault in the model shows before any long simulation.
-    expected, refusal = baseline(graph, inputs)
+    wanted, refusal = baseline(graph, inputs)
+    expected = wanted[graph.outputs[0]]
     numeric = isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)
     if output is not None:
         if not numeric:

@@ -1,6 +1,6 @@
 """What a model gives without the core, against which a run's output error is measured."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 
@@ -13,22 +13,21 @@ from .host import Host
 
 
 class Baseline(NamedTuple):
-    output: Any
-    """The first."""
+    outputs: Values
     refusal: str | None
     """Why onnxruntime did not run the file itself, so that the run's own host had to."""
 
 
 def baseline(graph: OnnxGraph, inputs: Values) -> Baseline:
-    first = graph.outputs[0]
     # The file is read afresh, so that it shares nothing with our reading of the graph.
     model = onnx.load(graph.path, format="protobuf", load_external_data=False)
     runtime.stamp_as_old_as_possible(model)
+    folder = graph.path.absolute().parent
     try:
-        made, _ = runtime.run(model, inputs, [first], processors(), graph.path.absolute().parent)
-        return Baseline(made[first], None)
+        made, _ = runtime.run(model, inputs, graph.outputs, processors(), folder)
+        return Baseline(made, None)
     except runtime.RuntimeRefusal as refusal:
         reason = str(refusal)
     values = graph.weights | inputs
     values |= Host(graph, Notes()).run(graph.nodes, values, graph.outputs)
-    return Baseline(values[first], reason)
+    return Baseline({name: values[name] for name in graph.outputs}, reason)

@@ -44,7 +44,8 @@ def compile_file(
         )
     if sample is None:
         return model, None
-    expected, refusal = baseline(graph, sample)
+    wanted, refusal = baseline(graph, sample)
+    expected = wanted[graph.outputs[0]]
     if not (isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)):
         return model, None
     outputs = evaluate_model(model.host, model.parts, config.dtype, sample)
