@@ -36,6 +36,8 @@ class Tensor(NamedTuple):
     dtype: str
     coding: Coding | None
     operation: int
+    axes: tuple[int, ...] = (0, 1, 2, 3)
+    """The operation's axes in the order in which the tensor has them. NHWC is (0, 2, 3, 1)."""
 
     @property
     def size(self) -> int:
@@ -53,11 +55,11 @@ class ModelPart(NamedTuple):
     def input_sums(self, values: Mapping[str, Array], dtype: DType) -> dict[int, Array]:
         """From the model's tensors by name, the sums of each `Input`."""
         inputs = {}
-        for name, _, _, coding, number in self.inputs:
+        for name, _, _, coding, number, axes in self.inputs:
             operation, real = self.graph[number], values[name].astype(np.float32)
             if coding:
                 real = (real - coding.zero) * np.float32(coding.scale)
-            real = real.reshape(operation.shape)
+            real = real.reshape(np.take(operation.shape, axes)).transpose(np.argsort(axes))
             if isinstance(operation, Input) and operation.line is not None:
                 gain, offset = operation.line.astype(np.float32)[:, :, None, None]
                 real = real * gain + offset
@@ -72,10 +74,10 @@ class ModelPart(NamedTuple):
     def output_values(self, sums: Mapping[int, Array]) -> dict[str, Array]:
         """From the sums of each output, the model's tensors by name."""
         values = {}
-        for name, shape, dtype, coding, number in self.outputs:
+        for name, shape, dtype, coding, number, axes in self.outputs:
             operation = self.graph[number]
             real = (sums[number] - operation.zero).astype(np.float32) * np.float32(operation.scale)
             if coding:
                 real = np.rint(real / np.float32(coding.scale)) + coding.zero
-            values[name] = np.asarray(real.reshape(shape), dtype)
+            values[name] = np.asarray(real.transpose(axes).reshape(shape), dtype)
         return values

@@ -34,7 +34,7 @@ _CODING = record(Coding, dict.fromkeys(("scale", "zero", "dtype"), PLAIN))
 _TENSOR = record(
     Tensor,
     dict.fromkeys(("name", "dtype", "operation"), PLAIN)
-    | {"shape": INTEGERS, "coding": optional(_CODING)},
+    | {"shape": INTEGERS, "axes": INTEGERS, "coding": optional(_CODING)},
 )
 _HOST_NODE = record(HostNode, dict.fromkeys(("name", "operator", "reason", "macs"), PLAIN))
 _PORT = "address", "by_pixel", "rounded"
@@ -122,7 +122,9 @@ def _part_json(part: ModelPart, program: Program, arrays: bytearray) -> dict[str
 
 
 def _part(stored: dict[str, Any], arrays: bytes) -> ModelPart:
-    inputs, outputs = ([_TENSOR.read(each, arrays) for each in stored[s]] for s in _SIDES)
+    inputs, outputs = (
+        [_TENSOR.read(Tensor._field_defaults | each, arrays) for each in stored[s]] for s in _SIDES
+    )
     return ModelPart(GRAPH.read(stored["graph"], arrays), inputs, outputs)
 
 
