@@ -1,97 +1,76 @@
-"""Places for slabs in the scratchpads, LOADs as early as is safe, and the WAITs that make it so."""
+"""From a list of work to instructions: the slabs' loads, and the waits that make them safe."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dstc_model.config import Config
-from dstc_model.config.queues import LOAD_QUEUE
+from dstc_model.config.queues import PRODUCT_QUEUE, STORE_QUEUE
 from dstc_model.isa import instructions as isa
-from dstc_model.isa.instructions import ANY, Pad
-from dstc_model.isa.memory import Size, capacity
 
-from .work import Slab, SlabLoad, SlabProduct, Work
-
-SLOTS = 1 << isa.SLOT_BITS
-SLACK = 2
-"""Items of work issued after a slab's last use before waiting for it, to keep the core fed."""
-FILTERED_SLACK = 1
-"""Weights that are used once keep the bus busier than the core, so their loads come first."""
-STORE_SLACK = 2
-"""Stores issued after a slab's own before waiting for memory to have it."""
+from .prefetching import LEAD, clock, issue_places
+from .residency import Residency, Ring
+from .work import SlabProduct, Work
 
 
-@dataclass(eq=False)
-class _Residency:
-    """A slab's time in a scratchpad. Times are places in the list of work."""
+@dataclass
+class _Progress:
+    """How many instructions of one kind have been issued, and are known to have finished."""
 
-    slab: Slab
-    pad: Pad
-    slot: int
-    start: Size
-    """As if the scratchpad had no end."""
-    first_use: int
-    last_use: int
-    free_after: int
-    """The last use of anything that it overwrites, or -1."""
+    in_flight: int
+    """More than this many are hardly ever unfinished, so a wait for the others is free."""
+    issued: int = 0
+    finished: int = 0
 
-
-class _Ring:
-    """A scratchpad that is filled in a circle, so that the oldest slab is the first to go."""
-
-    def __init__(self, pad: Pad, room: Size) -> None:
-        self._pad, self.room = pad, room
-        self._end, self._count = Size(0, 0), 0
-        self._oldest_first: deque[_Residency] = deque()
-        self.resident: dict[Slab, _Residency] = {}
-
-    def admit(self, slab: Slab, now: int) -> _Residency:
-        start = Size(*map(_unwrapped, self._end, slab.size, self.room))
-        self._end = Size(start.rows + slab.size.rows, start.lines + slab.size.lines)
-        free_after = -1
-        while self._oldest_first and (
-            len(self._oldest_first) == SLOTS or self._reaches(self._oldest_first[0])
-        ):
-            free_after = max(
-                free_after, self.resident.pop(self._oldest_first.popleft().slab).last_use
-            )
-        residency = _Residency(slab, self._pad, self._count % SLOTS, start, now, now, free_after)
-        self._count += 1
-        self._oldest_first.append(residency)
-        self.resident[slab] = residency
-        return residency
-
-    def _reaches(self, residency: _Residency) -> bool:
-        spans = zip(residency.start, self._end, self.room, strict=True)
-        return any(end - start > room for start, end, room in spans)
-
-
-def _unwrapped(start: int, size: int, room: int) -> int:
-    """`start`, or the start of the next lap if a slab there would run over the end."""
-    return start if start % room + size <= room else start + -start % room
+    def allowed(self, needed: int = 0) -> int:
+        """How many a wait may leave unfinished, if the first `needed` must have finished."""
+        self.finished = max(self.finished, needed, self.issued - self.in_flight)
+        return self.issued - self.finished
 
 
 def allocate(config: Config, work: Sequence[Work]) -> Iterator[list[isa.Instruction]]:
-    """The instructions for each item of work: its own, after any loads and waits."""
-    rings = [_Ring(pad, capacity(config, pad)) for pad in Pad]
-    uses, early = _plan(rings, work)
-    load_number: dict[_Residency, int] = {}
+    """The instructions for each item of work: its own, after any loads and waits.
+
+    Each wait also covers what has probably finished, which saves most of the later ones.
+    """
+    uses, times = _uses(config, work), clock(config, work)
+    residencies = [
+        each for now, own in uses.items() for each in own if each and each.first_use == now
+    ]
+    early: dict[int, list[Residency]] = defaultdict(list)
+    for each, place in zip(
+        residencies, issue_places(config, work, times, residencies), strict=True
+    ):
+        early[place].append(each)
+
+    loads, products = _Progress(isa.ANY), _Progress(3 * PRODUCT_QUEUE)
+    stores = _Progress(2 * STORE_QUEUE)
+    load_number: dict[Residency, int] = {}
+    arrivals: deque[tuple[int, int]] = deque()  # a load's number, and when it has probably ended
     products_until: list[int] = []  # for each item of work, those up to and including it
-    loads, products, stores = _Progress(), _Progress(), _Progress()
+
+    def wait(now: int, for_loads: int = 0, for_products: int = 0) -> isa.Wait:
+        while arrivals and (arrivals[0][0] <= for_loads or arrivals[0][1] <= times[now]):
+            for_loads = max(for_loads, arrivals.popleft()[0])
+        return isa.Wait(loads.allowed(for_loads), products.allowed(for_products))
+
     for now, item in enumerate(work):
         code: list[isa.Instruction] = []
         if isinstance(item, isa.LoadBias):  # ahead of the slabs, which are needed later
             loads.issued += 1
             code.append(item)
-        for residency in early[now]:
-            overwritten = products_until[residency.free_after] if residency.free_after >= 0 else 0
-            code += [isa.Wait(products=n) for n in products.wait_for(overwritten)]
-            code += map(isa.WaitStores, stores.wait_for(residency.slab.stores))
-            loads.issued = load_number[residency] = loads.issued + 1
-            code.append(_load(residency, rings[residency.pad].room))
+        for each in early.pop(now, ()):
+            if each.free_after >= 0 and products_until[each.free_after] > products.finished:
+                code.append(wait(now, for_products=products_until[each.free_after]))
+            if each.slab.stores > stores.finished:
+                code.append(isa.WaitStores(stores.allowed(each.slab.stores)))
+            loads.issued = load_number[each] = loads.issued + 1
+            lead = times[each.first_use] - times[now]
+            arrivals.append((loads.issued, times[now] + max(lead, LEAD) // 2))
+            code.append(each.load(config))
         if isinstance(item, SlabProduct):
-            needed = max(load_number[residency] for residency in uses[now] if residency)
-            code += [isa.Wait(loads=n) for n in loads.wait_for(needed)]
+            if (needed := max(load_number[each] for each in uses[now] if each)) > loads.finished:
+                code.append(wait(now, for_loads=needed))
             products.issued += 1
             code.append(_multiply(item, *(each.slot if each else 0 for each in uses[now])))
         elif not isinstance(item, isa.LoadBias):
@@ -101,71 +80,21 @@ def allocate(config: Config, work: Sequence[Work]) -> Iterator[list[isa.Instruct
         yield code
 
 
-@dataclass
-class _Progress:
-    """How many instructions of one kind have been issued, and are known to have finished."""
-
-    issued: int = 0
-    finished: int = 0
-
-    def wait_for(self, count: int) -> Iterator[int]:
-        """How many a wait may leave unfinished, if one is needed for the first `count`."""
-        if count > self.finished:
-            allowed = min(self.issued - count, ANY)
-            self.finished = self.issued - allowed
-            yield allowed
-
-
-def _plan(
-    rings: list[_Ring], work: Sequence[Work]
-) -> tuple[dict[int, list[_Residency | None]], dict[int, list[_Residency]]]:
-    """For each place in the work, the slabs that it reads, and those that start loading there."""
-    uses: dict[int, list[_Residency | None]] = defaultdict(list)
-    early: dict[int, list[_Residency]] = defaultdict(list)
-    queued: deque[_Residency] = deque(maxlen=LOAD_QUEUE - 1)  # one place is a LOADBIAS's
-    stores: list[int] = []
-    issue, earliest = 0, [0 for _ in rings]
-    for now, item in enumerate(work):
-        if isinstance(item, isa.AnyStore):
-            stores.append(now)
-        if not isinstance(item, SlabProduct):
-            continue
-        filtered, admitted = isinstance(item.slabs[Pad.B].load, isa.LoadIf), []
-        for pad, ring, slab in zip(Pad, rings, item.slabs, strict=True):
-            if slab and slab not in ring.resident:
-                admitted.append(residency := ring.admit(slab, now))
-                if residency.free_after >= 0:
-                    slack = FILTERED_SLACK if filtered else SLACK
-                    issue = max(issue, residency.free_after + 1 + slack)
-                if len(queued) == queued.maxlen:
-                    issue = max(issue, queued[0].first_use + 1)
-                issue = min(issue, now)
-                queued.append(residency)
-                later = slab.stores - 1 + STORE_SLACK
-                stored = 0 if not slab.stores else stores[later] + 1 if later < len(stores) else now
-                earliest[pad] = max(earliest[pad], issue, stored)
-            if slab:
-                ring.resident[slab].last_use = now
-            uses[now].append(ring.resident[slab] if slab else None)
-        if filtered:  # no other slab of A may come between the two
-            earliest = [max(earliest)] * len(rings)
-        for residency in admitted:
-            early[earliest[residency.pad]].append(residency)
-    return uses, early
-
-
-def _load(residency: _Residency, room: Size) -> SlabLoad:
-    load, (rows, lines) = residency.slab.load, residency.start
-    place = {"slot": residency.slot, "row": rows % room.rows, "line": lines % room.lines}
-    return replace(
-        load, **place if isinstance(load, isa.LoadIf) else place | {"pad": residency.pad}
-    )
+def _uses(config: Config, work: Sequence[Work]) -> dict[int, list[Residency | None]]:
+    """For each product, by its place in the work, what it reads in each scratchpad."""
+    rings = [Ring(config, pad) for pad in isa.Pad]
+    return {
+        now: [slab and ring.use(slab, now) for ring, slab in zip(rings, item.slabs, strict=True)]
+        for now, item in enumerate(work)
+        if isinstance(item, SlabProduct)
+    }
 
 
 def _multiply(product: SlabProduct, a0: int, a1: int, b: int) -> isa.Instruction:
     shared = b, product.skip, product.transpose
     if product.window is None:
-        return isa.SpWMMA(*((Pad.A0, a0) if product.slabs[Pad.A0] else (Pad.A1, a1)), *shared)
+        pad, a = (isa.Pad.A0, a0) if product.slabs[isa.Pad.A0] else (isa.Pad.A1, a1)
+        return isa.SpWMMA(pad, a, *shared)
     shift, mask, rows = product.window
     if mask == rows:
         return isa.SpConv(a0, a1, *shared, shift, mask)

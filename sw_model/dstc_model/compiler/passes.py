@@ -1,5 +1,6 @@
 """The passes over memory that a graph takes, and a place for what each of them writes."""
 
+from bisect import insort
 from collections import defaultdict
 from typing import Any, NamedTuple, cast
 
@@ -46,26 +47,27 @@ def plan_passes(graph: Graph, settings: Settings) -> list[Pass]:
 
 
 def place_buffers(passes: list[Pass], start: int) -> int:
-    """Each takes the first gap that holds it, until its last reader. Return where they end.
+    """Largest first, each takes the first gap that is free for its lifetime. Return their end.
 
-    Inputs lie before `start`, and stay.
+    Inputs lie before `start`, and stay. An output lives to the end.
     """
     last_reader: dict[Region, int] = {
         source: now for now, each in enumerate(passes) for source in each.sources.values()
     }
-    live: list[Region] = []
-    end = start
-    for now, (_, lowering, _, target) in enumerate(passes):
-        if isinstance(lowering.operation, Input):
-            continue
-        live = [each for each in live if last_reader.get(each, now) >= now]
-        target.address = start
-        for other in sorted(live, key=lambda each: each.address):
-            if other.address < target.address + target.size:
-                target.address = other.address + other.size
-        live.append(target)
-        end = max(end, target.address + target.size)
-    return end
+    lifetimes = {
+        target: (now, last_reader.get(target, len(passes)))
+        for now, (_, lowering, _, target) in enumerate(passes)
+        if not isinstance(lowering.operation, Input)
+    }
+    placed: list[Region] = []
+    for region in sorted(lifetimes, key=lambda each: -each.size):
+        region.address, (first, last) = start, lifetimes[region]
+        for other in placed:
+            meets = lifetimes[other][0] <= last and first <= lifetimes[other][1]
+            if meets and other.address < region.address + region.size:
+                region.address = max(region.address, other.address + other.size)
+        insort(placed, region, key=lambda each: each.address)
+    return max((each.address + each.size for each in placed), default=start)
 
 
 def _lowering(operation: Operation, sources: list[Operation], settings: Settings) -> Lowering[Any]:

@@ -25,6 +25,11 @@ class Slab:
     def dense(cls, load: SlabLoad, size: Size, stores: int = 0) -> "Slab":
         return cls(load, (1 << size.rows) - 1, size, stores)
 
+    @property
+    def lines(self) -> int:
+        """About as many as its load reads."""
+        return self.load.lines if isinstance(self.load, isa.LoadAll) else sum(self.size)
+
     def filtered(self) -> "Slab":
         return Slab(isa.LoadIf(address=self.load.address), self.blocks, self.size)
 
@@ -46,6 +51,12 @@ class SlabProduct(NamedTuple):
     transpose: bool
     window: PixelWindow | None = None
     """Its origin counts from the first position in A0."""
+
+    @property
+    def blocks(self) -> int:
+        """Those that both sides have."""
+        a0, a1, b = (slab.blocks if slab else 0 for slab in self.slabs)
+        return (a0 | a1) & b >> self.skip
 
 
 class Weights(NamedTuple):

@@ -1,7 +1,9 @@
 """A sum of convolutions: a product for each tile, term, tap, run of channels and window."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +17,23 @@ from dstc_model.config import Config
 from dstc_model.errors import InputError
 from dstc_model.graph.operations import Constant, Convolution, Term
 from dstc_model.isa.instructions import Pad
-from dstc_model.isa.memory import capacity
+from dstc_model.isa.memory import Size, capacity
+from dstc_model.schedule.plan import Plan
 from dstc_model.schedule.strips import NOBODY, Strips
 from dstc_model.tuning import placement
 from dstc_model.workloads import Array, Indices
 
 from .base import Lowering
+from .tile_order import tile_order
 from .windows import KnownMap, row_bits, window_product, windows
 
 
-class _Tap(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Tap:
     """One element of a term's kernel."""
 
+    place: int
+    """Of its term."""
     term: Term
     number: int
     source: OperandBuffer | KnownMap
@@ -42,7 +49,7 @@ class _Tap(NamedTuple):
 class _Strip(NamedTuple):
     """A tile's worth of filters."""
 
-    weights: list[tuple[tuple[int, range], Weights]]
+    weights: list[tuple[tuple[_Tap, range], Weights]]
     """By their tap, and the run of the source's rows that they meet."""
     slots: Indices | None
     """The row of the tile in which each filter is computed, if they were dealt anew."""
@@ -72,23 +79,41 @@ class ConvolutionLowering(Lowering[Convolution]):
         return SumTiles(self.config, layout, not plan.mapping.swap, channel_rows=rows)
 
     def emit(self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: Buffer) -> None:
-        taps, transpose = list(self._taps(emitter, buffers, target)), not target.by_pixel
+        taps, zeros = list(self._taps(emitter, buffers, target)), cache(partial(_zeros, emitter))
         strips = [self._strip(emitter, taps, filters, target) for filters in self._filters]
-        zeros = cache(partial(_zeros, emitter))
-        for number, word in self._order(strips, target.layout):
-            weights, slots, start = strips[number]
-            moved = slots is not None
-            emitter.start_tile(
-                start[:, None] if moved else target.in_use(start[:, None], number, word)
-            )
-            for (index, run), b in weights:
-                tap = taps[index]
-                for window in tap.windows[word]:
-                    emitter.add(*window_product(window, tap.source, run, b, transpose))
+
+        def products(number: int, word: int) -> Iterator[SlabProduct]:
+            for tap, run, b, window in self._windows(strips[number], word):
+                yield from window_product(window, tap.source, run, b, not target.by_pixel)
+            for (tap, run), b in strips[number].weights:
                 if tap.zero and (rows := tap.padded[word]):
-                    slabs = zeros(tap.zero, len(run)), None, b.slab
-                    emitter.add(SlabProduct(slabs, b.skip, transpose, PixelWindow(0, rows, rows)))
+                    slabs, window = (zeros(tap.zero, len(run)), None, b.slab), (0, rows, rows)
+                    yield SlabProduct(slabs, b.skip, not target.by_pixel, PixelWindow(*window))
+
+        if plan := self.settings.plan:
+            order = _planned_order(plan, target.layout)
+        else:
+            order = tile_order(self.config, len(strips), target.layout.words, products)
+        for number, word in order:
+            _, slots, start = strips[number]
+            emitter.start_tile(target.in_use(start, number, word) if slots is None else start)
+            emitter.add(*products(number, word))
             emitter.end_tile(self.operation, target, number, word, slots)
+
+    @property
+    def _in_any_order(self) -> bool:
+        """Integer sums do not depend on the order of k."""
+        return not (self.config.dtype.floating or self.settings.plan)
+
+    def _windows(
+        self, strip: _Strip, word: int
+    ) -> Iterator[tuple[_Tap, range, Weights, PixelWindow]]:
+        """In the order of k or, if that is free and the weights stay, in that of the pixels."""
+        for _, group in groupby(strip.weights, lambda each: (each[0][0].place, each[0][1])):
+            own = [(tap, run, b, each) for (tap, run), b in group for each in tap.windows[word]]
+            if self._in_any_order and _fit(self.config, {b.slab for _, _, b, _ in own}):
+                own.sort(key=lambda each: each[-1].origin)
+            yield from own
 
     @cached_property
     def _filters(self) -> Indices:
@@ -98,20 +123,6 @@ class ConvolutionLowering(Lowering[Convolution]):
         fibres = strips.fibres(np.arange(strips.count))
         firsts = np.arange(0, self.operation.shape[1], strips.length)[:, None, None]
         return np.where(fibres == NOBODY, NOBODY, firsts + fibres).reshape(-1, strips.tile)
-
-    def _order(self, strips: list[_Strip], layout: Layout) -> list[tuple[int, int]]:
-        """The tiles' strips and words. Without a plan, weights that fit stay on the chip."""
-        used = np.flatnonzero((layout.pixels().image != OUTSIDE).any(axis=1))
-        if plan := self.settings.plan:
-            words, columns = (e.ravel() for e in np.meshgrid(used, np.arange(plan.columns.count)))
-            order = plan.tile_order(words, columns)
-            tiles = np.transpose([columns[order], words[order]]).tolist()
-            firsts = (plan.group_order() * plan.columns.count).tolist()
-            return [(first + column, word) for first in firsts for column, word in tiles]
-        by_strip = [(number, word) for number in range(len(strips)) for word in used.tolist()]
-        if all(_fits(self.config, strip) for strip in strips):
-            return by_strip
-        return sorted(by_strip, key=lambda tile: tile[1])
 
     def _known_layout(self, place: int) -> Layout:
         """The host sorts a known map into the phases of the stride."""
@@ -137,21 +148,22 @@ class ConvolutionLowering(Lowering[Convolution]):
             for number, (row, positions) in enumerate(source.layout.taps(term.geometry, outputs)):
                 if (positions != OUTSIDE).any():
                     padded = row_bits((positions == OUTSIDE) & (outputs.image != OUTSIDE)).tolist()
-                    yield _Tap(term, number, source, given.zero, row, windows(positions), padded)
+                    yield _Tap(
+                        place, term, number, source, given.zero, row, windows(positions), padded
+                    )
 
     def _strip(self, emitter: Emitter, taps: list[_Tap], filters: Indices, to: Buffer) -> _Strip:
         config, bias = self.config, self.operation.bias
-        matrices = {
-            (index, run): matrix
-            for index, tap in enumerate(taps)
-            for run, matrix in _tap_weights(tap, filters)
-        }
+        matrices = {(tap, run): each for tap in taps for run, each in _tap_weights(tap, filters)}
+        if self._in_any_order:  # so that each run of channels is loaded once for all its taps
+            in_order = sorted(matrices, key=lambda key: (key[0].place, key[1].start))
+            matrices = {key: matrices[key] for key in in_order}
         starts = np.zeros(config.tile, config.dtype.sum)
         if bias is not None:
             starts[filters != NOBODY] = bias[filters[filters != NOBODY]]
-        for (index, _), matrix in matrices.items():
-            if taps[index].zero:
-                starts -= taps[index].zero * matrix.sum(axis=0, dtype=starts.dtype)
+        for (tap, _), matrix in matrices.items():
+            if tap.zero:
+                starts -= tap.zero * matrix.sum(axis=0, dtype=starts.dtype)
         order, slots = np.arange(config.tile), None
         if self.settings.tuned and config.window and matrices and not to.by_pixel:
             present = np.concatenate([*matrices.values()]) != 0
@@ -161,7 +173,7 @@ class ConvolutionLowering(Lowering[Convolution]):
         placed = emitter.constants.weights(
             (key, matrix[:, order]) for key, matrix in matrices.items()
         )
-        return _Strip(placed, slots, starts[order])
+        return _Strip(placed, slots, starts[order, None])
 
 
 def _tap_weights(tap: _Tap, filters: Indices) -> Iterator[tuple[range, Array]]:
@@ -198,7 +210,17 @@ def _balanced(config: Config, present: Array) -> Indices:
     return placement.place(pattern, tile, costs, tile, config.rows, aim)
 
 
-def _fits(config: Config, strip: _Strip) -> bool:
-    """Whether all its weights fit in their scratchpad at once."""
-    sizes = [slab.size for slab in {weights.slab for _, weights in strip.weights}]
-    return bool((np.sum(sizes, axis=0) <= np.array(capacity(config, Pad.B))).all())
+def _planned_order(plan: Plan, layout: Layout) -> list[tuple[int, int]]:
+    """The tiles' strips and words."""
+    used = np.flatnonzero((layout.pixels().image != OUTSIDE).any(axis=1))
+    words, columns = (each.ravel() for each in np.meshgrid(used, np.arange(plan.columns.count)))
+    order = plan.tile_order(words, columns)
+    tiles = np.transpose([columns[order], words[order]]).tolist()
+    firsts = (plan.group_order() * plan.columns.count).tolist()
+    return [(first + column, word) for first in firsts for column, word in tiles]
+
+
+def _fit(config: Config, slabs: set[Slab]) -> bool:
+    """Whether these weights fit in their scratchpad at once."""
+    rows, lines = (sum(slab.size[axis] for slab in slabs) for axis in (0, 1))
+    return Size(rows, lines).within(capacity(config, Pad.B))
