@@ -173,12 +173,6 @@ def test_an_output_that_is_also_read_and_special_values(tmp_path):
     assert z[0, 0, -1, 0] == x[0, 0, -1, 0] < 0
 
 
-def test_an_average_whose_weight_the_type_lacks_stays_on_the_host(tmp_path):
-    nodes = [make_node("Conv", ["x", "w"], ["a"]), make_node("GlobalAveragePool", ["a"], ["y"])]
-    model = model_of(nodes, {"x": whole(1, 1, 20, 20)}, {"w": whole(2, 1, 1, 1)})
-    assert "1/400 is too small" in compiled(tmp_path, model, dtype="fp8e4m3")["notes"][0]
-
-
 def chain(layers, channels=16):
     names = ["x", *(f"a{n}" for n in range(1, layers)), "y"]
     nodes = [make_node("Conv", [a, "w"], [b], pads=[1] * 4) for a, b in pairwise(names)]

@@ -1,5 +1,6 @@
 """From a model's file to a `CompiledModel`: import it, round it, and compile each part."""
 
+from collections.abc import Iterable
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -19,11 +20,12 @@ from dstc_model.compiler import compile_graph
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.config.operand_types import BF16, FP16, UINT8
 from dstc_model.errors import InputError
-from dstc_model.golden.graph import REAL_NUMBERS
+from dstc_model.golden.graph import REAL_NUMBERS, Evaluated
 from dstc_model.graph.builder import GraphBuilder
 from dstc_model.graph.rounding import in_hardware
+from dstc_model.graph.rounding.ranges import Range
 from dstc_model.pruning import Pruning
-from dstc_model.workloads import Array, check_memory
+from dstc_model.workloads import check_memory
 
 from .model import CompiledModel, evaluate_model
 
@@ -73,8 +75,8 @@ def build(
 ) -> CompiledModel:
     """It has no part if the accelerator can take none of the nodes."""
     path, dtype = graph.path, config.dtype
-    calibrated = not dtype.floating and not _is_quantised(graph)
-    if calibrated and sample is None:
+    calibrated = sample is not None
+    if not (calibrated or dtype.floating or _is_quantised(graph)):
         raise InputError(
             f"{path}: is a float model, and {dtype} needs the range of each activation; "
             "give a typical --input, or a quantised model"
@@ -83,11 +85,11 @@ def build(
     real, host = split(graph, inputs, partial(GraphBuilder, dtype, calibrated, pruning), notes)
     if tuned and config.window is None:
         notes.add(path.name, f"not tuned, as the {config.engine} engine has no lanes to balance")
-    ranges = _ranges(host, real, sample) if sample and (calibrated or dtype.floating) else {}
+    ranges = _ranges(host, real, [] if sample is None else [sample])
     try:
         parts = [
-            part._replace(graph=in_hardware(part.graph, dtype, ranges.get(number), notes.add))
-            for number, part in enumerate(real)
+            part._replace(graph=in_hardware(part.graph, dtype, its, notes.add))
+            for part, its in zip(real, ranges, strict=True)
         ]
         programs = [compile_graph(part.graph, config, tuned=tuned) for part in parts]
         model = CompiledModel(path.stem, config, parts, programs, host, tuple(notes))
@@ -98,17 +100,18 @@ def build(
 
 
 def _ranges(
-    host: HostProgram, parts: list[ModelPart], sample: Values
-) -> dict[int, list[tuple[float, float]]]:
-    """For each part, each operation's least and greatest result in real numbers."""
-    ranges: dict[int, list[tuple[float, float]]] = {number: [] for number in range(len(parts))}
+    host: HostProgram, parts: list[ModelPart], samples: Iterable[Values]
+) -> list[list[Range]]:
+    """For each part, each operation's range in real numbers. None has any without a sample."""
+    ranges: list[dict[int, Range]] = [{} for _ in parts]
 
-    def measure(part: int, result: Array) -> None:
-        ranges[part].append((float(result.min()), float(result.max())))
+    def measure(part: int, number: int, evaluated: Evaluated) -> None:
+        found = Range.of(parts[part].graph[number], evaluated.sums)
+        ranges[part][number] = found.joined(ranges[part].get(number, found))
 
-    if parts:
+    for sample in samples if parts else ():
         evaluate_model(host, parts, REAL_NUMBERS, sample, measure)
-    return ranges
+    return [list(each.values()) for each in ranges]
 
 
 def _is_quantised(graph: OnnxGraph) -> bool:

@@ -13,7 +13,7 @@ from dstc_model.compiler import Program
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
-from dstc_model.golden.graph import evaluate_graph
+from dstc_model.golden.graph import Evaluated, evaluate_graph
 from dstc_model.graph.operations import outputs_of
 from dstc_model.workloads import Array, dimensions
 
@@ -88,14 +88,14 @@ def evaluate_model(
     parts: Sequence[ModelPart],
     dtype: DType,
     inputs: Values,
-    observe: Callable[[int, Array], None] = lambda part, result: None,
+    observe: Callable[[int, int, Evaluated], None] = lambda part, number, evaluated: None,
 ) -> Values:
-    """The model's outputs by the reference alone. `observe` sees each operation's result."""
+    """The model's outputs by the reference alone. `observe` sees each operation of each part."""
 
     def run_part(number: int, sums: dict[int, Array]) -> dict[int, Array]:
         outputs, wanted = {}, outputs_of(graph := parts[number].graph)
         for place, evaluated in enumerate(evaluate_graph(graph, sums, dtype)):
-            observe(number, evaluated.result)
+            observe(number, place, evaluated)
             if place in wanted:
                 outputs[place] = evaluated.result
         return outputs

@@ -28,6 +28,7 @@ REAL_NUMBERS = replace(FP16, name="real", bits=32, numpy_types=("float32",) * 3)
 class Evaluated(NamedTuple):
     operands: list[Array]
     """Its sources' results as it read them: rounded, and less their zeros."""
+    sums: Array
     result: Array
     products: int
     """Of two non-zeros, among the model's own."""
@@ -44,10 +45,10 @@ def evaluate_graph(graph: Graph, inputs: Mapping[int, Array], dtype: DType) -> I
                 sums, products = Reference(inputs[number], 0)
             else:
                 sums, products = REFERENCES[type(operation)](operation, operands, dtype)
-            result = _finished(np.asarray(sums), operation, dtype)
+            result = _finished(sums := np.asarray(sums), operation, dtype)
             values[number] = _rounded(result, dtype) - operation.zero
         values = {source: x for source, x in values.items() if last_reader.get(source, 0) > number}
-        yield Evaluated(operands, result, products)
+        yield Evaluated(operands, sums, result, products)
 
 
 def _convolution(operation: Convolution, operands: list[Array], dtype: DType) -> Reference:

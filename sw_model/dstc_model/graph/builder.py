@@ -4,7 +4,6 @@ from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple, cast
 
-import ml_dtypes
 import numpy as np
 
 from dstc_model.config.operand_types import DType
@@ -75,7 +74,7 @@ class GraphBuilder:
         self.parts: list[int] = []
         """For each operation, the part of the program that it is in."""
         self.feeds: dict[int, Feed] = {}
-        self._dtype, self._integer = dtype, not dtype.floating
+        self._integer = not dtype.floating
         self._calibrated, self._pruning = calibrated, pruning
         self._inputs: dict[object, int] = {}
 
@@ -151,8 +150,6 @@ class GraphBuilder:
     def averaged(self, view: View, geometry: Geometry, counts: Array) -> View:
         """`counts` has the divisor of each pixel of the output."""
         weights, shape = 1 / counts, cast(Shape, (*view.shape[:2], *counts.shape))
-        if not (self._integer or _holds(self._dtype, weights)):
-            raise Unsuitable(f"1/{counts.max()} is too small a weight for {self._dtype}")
         sources = (self._map(view),)
         operation = AveragePool(shape=shape, sources=sources, geometry=geometry, weights=weights)
         return self.add(operation, _with_sides(view, shape))
@@ -231,12 +228,6 @@ class GraphBuilder:
 def _with_sides(view: View, shape: Shape) -> View:
     """With this map's shape, in as many axes as the view has."""
     return view._replace(shape=(*shape[:2], *shape[2:][4 - len(view.shape) :]))
-
-
-def _holds(dtype: DType, weights: Array) -> bool:
-    """As well as it holds any number, or to eight bits."""
-    precision = max(float(ml_dtypes.finfo(dtype.weight).eps) / 2, 2**-8)
-    return np.allclose(weights.astype(dtype.weight).astype(float), weights, precision, 0)
 
 
 def _identity(channels: int, first_filter: int = 0) -> Term:

@@ -11,6 +11,7 @@ from dstc_model.compiler.buffers import Buffer, Form, OperandBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.layout import OUTSIDE, Pixels
 from dstc_model.graph.operations import AveragePool, MaxPool
+from dstc_model.graph.rounding.integers import in_parts
 from dstc_model.isa.instructions import PoolRows
 from dstc_model.workloads import Array, Indices
 
@@ -34,7 +35,10 @@ class _PoolLowering(Lowering[_Pool]):
         taps = [each for _, each in source.layout.taps(self.operation.geometry, outputs)]
         rounds, weights = self.rounds(np.array(taps), outputs)
         for word in range(target.layout.words):
-            placed = emitter.constants.weights(_selections(rounds[:, :, word], weights[word]))
+            squares = _selections(rounds[:, :, word], weights[word])
+            if not (dtype := self.config.dtype).floating:
+                squares = ((key, part) for key, w in squares for part in in_parts(w, dtype))
+            placed = emitter.constants.weights(squares)
             turns = [list(each) for _, each in groupby(placed, lambda each: each[0][0])] or [[]]
             counts = (rounds[0, :, word] != OUTSIDE).sum(axis=0)
             offsets = (-zero * counts * weights[word]).astype(self.config.dtype.sum)
