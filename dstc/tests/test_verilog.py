@@ -47,6 +47,16 @@ def spoil(design):
     design.write_text(before + multiplier + after.replace(" * ", " + ", 1))
 
 
+def slang_is_silent(*arguments):
+    driver = pyslang.driver.Driver()
+    driver.addStandardArgs()
+    assert driver.parseCommandLine(
+        shlex.join(["slang", "-Wextra", "-Werror", *map(str, arguments)])
+    )
+    assert driver.processOptions() and driver.parseAllSources()
+    return driver.runFullCompilation(quiet=True)
+
+
 def fusesoc(folder, top, target):
     command = f"{sys.executable} -m fusesoc.main --cores-root . run --target {target} dstc_{top}"
     return shell(folder, f"XDG_CACHE_HOME=$PWD/cache XDG_DATA_HOME=$PWD/data {command}")
@@ -75,11 +85,39 @@ def test_every_core_wakes_from_unknown_bits_with_one_edge_of_reset(tmp_path, des
 def test_both_linters_are_silent(tmp_path, top, gated):
     design, *_ = dstc.verilog(tmp_path, clock_gating=gated, **TOPS[top])
     assert "%" not in tools.run("verilator", ["--lint-only", "-Wall", design], tmp_path)
-    driver = pyslang.driver.Driver()
-    driver.addStandardArgs()
-    assert driver.parseCommandLine(f"slang -Wextra -Werror {shlex.quote(str(design))}")
-    assert driver.processOptions() and driver.parseAllSources()
-    assert driver.runFullCompilation(quiet=True)
+    assert slang_is_silent(design)
+
+
+def beside_others(folder):
+    """Two files of a user's. The second relies on the directives of the first."""
+    dstc.verilog(folder, clock_gating=True, **TOPS["accelerator"])
+    first = "module first; initial $printtimescale; endmodule\n"
+    (folder / "first.v").write_text(f"`timescale 10ns / 1ns\n`default_nettype none\n{first}")
+    (folder / "second.v").write_text(first.replace("first", "second"))
+    (folder / "implicit.v").write_text("module implicit; assign undeclared = 0; endmodule\n")
+    return "dstc_accelerator.v"
+
+
+def test_it_compiles_in_any_order_beside_files_with_directives(tmp_path):
+    ours = beside_others(tmp_path)
+    for files in f"first.v {ours}", f"{ours} first.v":
+        for command in (
+            f"verilator --lint-only --quiet -Wall --top dstc_accelerator {files}",
+            f"iverilog -g2005 -t null {files}",
+            f"iverilog -g2012 -t null -Wtimescale -DDSTC_TIMESCALE {files} *_tb.v",
+        ):
+            outcome = shell(tmp_path, command)
+            assert (outcome.returncode, outcome.stdout) == (0, "")
+        paths = (tmp_path / name for name in files.split())
+        assert slang_is_silent("--single-unit", "-DDSTC_TIMESCALE", *paths)
+
+
+def test_it_leaves_the_directives_of_other_files_as_they_were(tmp_path):
+    ours = beside_others(tmp_path)
+    said = shell(tmp_path, f"iverilog -s second -o tb first.v {ours} second.v && vvp tb").stdout
+    assert "10ns / 1ns" in said
+    assert shell(tmp_path, f"iverilog -s implicit -t null first.v {ours} implicit.v").returncode
+    assert not shell(tmp_path, f"iverilog -s implicit -t null {ours} implicit.v").returncode
 
 
 @pytest.mark.parametrize("top", TOPS)
@@ -96,14 +134,14 @@ def test_a_chip_has_no_initial_value_and_a_gate_only_if_asked(tmp_path, top):
     for gated in [True, False][: 1 + (top == "core")]:
         text = dstc.verilog(tmp_path, asic=True, clock_gating=gated, **TOPS[top])[0].read_text()
         assert not re.search(r"^ *(initial\b|(output )?reg .*=)", text, re.M)
-        assert ("_clock_gate" in text) == ("input test_enable" in text) == gated
+        assert ("_clock_gate" in text) == ("input wire test_enable" in text) == gated
 
 
 def test_the_test_enable_opens_every_gate(tmp_path):
     design, _, bench, *_ = dstc.verilog(tmp_path, clock_gating=True, **SMALL)
     text = design.read_text()
     users = [module for module in text.split("\nmodule ") if ".test_enable(" in module]
-    assert users and all("input test_enable" in module for module in users)
+    assert users and all("input wire test_enable" in module for module in users)
     assert set(re.findall(r"\.test_enable\((.*?)\)", text)) == {"test_enable"}
     bench.write_text(bench.read_text().replace("test_enable = 0", "test_enable = 1"))
     assert fails(run_bench(tmp_path, "core", "icarus"))

@@ -148,7 +148,7 @@ def hardware():
     """Both tops' ports, as the Verilog has them; the registers and encodings, as C has them."""
     for top, design in ("core", CORE), ("accelerator", ACCELERATOR):
         yield from (f"{top} has the file {path.name}" for path in dstc.verilog(top, **design))
-        verilog = Path(top, f"dstc_{top}.v").read_text()
+        verilog = Path(top, f"dstc_{top}.v").read_text().replace("put wire ", "put ")
         module = re.search(rf"^module dstc_{top}\(.*?^endmodule", verilog, re.M | re.S)[0]
         ports = re.findall(r"^  ((?:input|output) [^,;\n]*)", module, re.M)
         yield from (f"{top} {port}" for port in ports)

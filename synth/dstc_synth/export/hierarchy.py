@@ -89,7 +89,7 @@ class _Hierarchy:
             if name in taken:  # it differs in something that has no short name
                 name += f"{'_' if '__' in title else '__'}{identifier(label or 'other')}"
             self._names[key] = name + (f"_{len(taken)}" if name in taken else "")
-            if f"input {TEST_ENABLE}" in text:
+            if f"input wire {TEST_ENABLE}" in text:
                 self._gated.add(self._names[key])
         return self._names[key], outputs
 

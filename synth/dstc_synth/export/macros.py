@@ -16,12 +16,12 @@ module {name} #(
   parameter ADDRESS_BITS = 1,
   parameter LANES = 1
 ) (
-  input clk,
-  input [LANES-1:0] write_enable,
-  input [ADDRESS_BITS-1:0] write_address,
-  input [WIDTH-1:0] write_data,
-  input read_enable,
-  input [ADDRESS_BITS-1:0] read_address,
+  input wire clk,
+  input wire [LANES-1:0] write_enable,
+  input wire [ADDRESS_BITS-1:0] write_address,
+  input wire [WIDTH-1:0] write_data,
+  input wire read_enable,
+  input wire [ADDRESS_BITS-1:0] read_address,
   output reg [WIDTH-1:0] read_data
 );
   localparam LANE = WIDTH / LANES;
@@ -39,10 +39,10 @@ endmodule
 _CLOCK_GATE = """\
 // Passes a pulse of clk if either enable was high before it rose. test_enable is for scan.
 module {name}(
-  input clk,
-  input enable,
-  input test_enable,
-  output gated_clk
+  input wire clk,
+  input wire enable,
+  input wire test_enable,
+  output wire gated_clk
 );
   reg passing;
 

@@ -16,5 +16,5 @@ class VerilogPort(NamedTuple):
 
 def ports_of(verilog: str, module: str) -> list[VerilogPort]:
     header = verilog.partition(f"\nmodule {module}(")[2].partition(");")[0]
-    found = re.findall(r"(input|output) (?:reg )?(?:\[(\d+):0\] )?(\w+)", header)
+    found = re.findall(r"(input|output) (?:reg |wire )?(?:\[(\d+):0\] )?(\w+)", header)
     return [VerilogPort(name, direction, int(top or 0) + 1) for direction, top, name in found]

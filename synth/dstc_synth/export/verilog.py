@@ -28,10 +28,26 @@ MAX_NAME_LENGTH = 64
 LINT_WAIVERS = {
     "DECLFILENAME": "all modules share one file",
     "PROCASSINIT": "registers carry initial values for FPGAs",
+    "TIMESCALEMOD": "the design has no delays, so any timescale or none suits it",
     "UNOPTFLAT": "a vector may feed its own other bits; no bit is in a loop",
     "UNUSEDSIGNAL": "a block need not use every bit of a port, a shift or a sum",
 }
 """Of `verilator -Wall`. The Verilog itself carries them."""
+
+_FILE = """\
+// A directive would stay in force for the files after this one, so by default there is none.
+// Define DSTC_TIMESCALE if your tool wants every file to set its own timescale.
+`ifdef DSTC_TIMESCALE
+`timescale 1ns / 1ps
+`endif
+/* verilator lint_save */
+{waivers}
+{modules}
+/* verilator lint_restore */
+`ifdef DSTC_TIMESCALE
+`resetall
+`endif
+"""
 
 
 def module_name(config: Config, prefix: str = "dstc") -> str:
@@ -83,8 +99,7 @@ def export(component: "wiring.Component", name: str, flavour: Flavour = Flavour.
     if flavour is not Flavour.PLAIN:
         del waivers["PROCASSINIT"]
     off = "".join(f"/* verilator lint_off {rule} */ // {why}\n" for rule, why in waivers.items())
-    on = "".join(f"/* verilator lint_on {rule} */\n" for rule in waivers)
-    return "\n".join([off, *to_modules(component, name, flavour), on])
+    return _FILE.format(waivers=off, modules="\n".join(to_modules(component, name, flavour)))
 
 
 @cache

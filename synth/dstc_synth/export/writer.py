@@ -89,11 +89,11 @@ class _Writer:
 
     def _port(self, port: str) -> str:
         if port in self._circuit.inputs:
-            return self._declare("input", self._circuit.inputs[port])
+            return self._declare("input wire", self._circuit.inputs[port])
         bits = self._circuit.outputs[port]
         if (node := bits[0][0]).operator == REGISTER and self._ports.get(node) == port:
             return self._declare("output reg", node)
-        return f"output {_range(len(bits))}{port}"
+        return f"output wire {_range(len(bits))}{port}"
 
     def _declare(self, kind: str, node: Node) -> str:
         width = self._text.widths.get(node, node.width)
