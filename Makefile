@@ -80,12 +80,12 @@ test-oldest: setup
 	$(PYTHON) -m venv --clear build/oldest
 	grep -oE '"[][a-z0-9-]+>=[0-9.a-z]+' pyproject.toml | grep -vE 'types-|-stubs' \
 		| sed -E 's/"//; s/(\[.*\])?>=/==/' > build/oldest/bounds.txt
-	build/oldest/bin/pip install --quiet --constraint build/oldest/bounds.txt --editable '.[onnx,dask,fpga]' \
+	build/oldest/bin/pip install --quiet --constraint build/oldest/bounds.txt --editable '.[tflite,dask,fpga]' \
 		fusesoc hypothesis import-linter pyslang pytest z3-solver
 	build/oldest/bin/pytest --quiet -W ignore::DeprecationWarning $(TESTS)
 
 # Pin what pyproject.toml allows today.
 lock:
 	$(PYTHON) -m venv --clear build/lock
-	build/lock/bin/pip install --quiet '.[dev,soc]'
+	build/lock/bin/pip install --quiet '.[dev,peers,soc]'
 	build/lock/bin/pip freeze --exclude dstc > constraints.txt

@@ -24,11 +24,12 @@ def compile(
     tune_weights: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> dict[str, Any]:
-    """Compile an ONNX model for the accelerator into a folder, which `run` takes with any input.
+    """Compile a model for the accelerator into a folder, which `run` takes with any input.
 
-    The result is what `--json` prints. `input` is as for `run`.
+    `model` is an ONNX or a TFLite file, and `input` is as for `run`. The result is what `--json`
+    prints.
     """
-    require("onnx", f"{model}: an ONNX model")
+    require("onnx", f"{model}: a model")
     from dstc.networks.compiled.building import compile_file
     from dstc.networks.compiled.folder import write_compiled
 

@@ -158,7 +158,8 @@ _CELLS = _group(
 )
 _STUDY = {
     "workloads": Option(
-        "a layer (.npz) or folder of them, model (.onnx), topology (.csv), matrices A B, or MxNxK",
+        "a layer (.npz) or folder of them, model (.onnx, .tflite), topology (.csv), matrices A B, "
+        "or MxNxK",
         "WORKLOAD",
         flags=("workloads",),
         count="+",
@@ -197,7 +198,8 @@ CONV = {
 }
 RUN = {
     "file": Option(
-        "a layer (.npz) or folder of them, model (.onnx), compiled folder or SCALE-Sim topology",
+        "a layer (.npz) or folder of them, model (.onnx, .tflite), compiled folder or "
+        "SCALE-Sim topology",
         "FILE",
         flags=("file",),
     ),
@@ -206,7 +208,7 @@ RUN = {
     **_ANY_RUN,
 }
 COMPILE = {
-    "model": Option("an ONNX model, float or quantised", "MODEL.onnx", flags=("model",)),
+    "model": Option("an ONNX or TFLite model, float or quantised", "MODEL", flags=("model",)),
     "output": _output("the folder to write into", "DIR", required=True),
     "input": replace(_FILES["input"], meaning="a typical input, for shapes and for calibration"),
     "prune": _PRUNE,

@@ -1,4 +1,4 @@
-"""`dstc run`: a layer file or a folder of them, an ONNX model or a topology file."""
+"""`dstc run`: a layer file or a folder of them, a model or a topology file."""
 
 from pathlib import Path
 from typing import Any, Unpack
@@ -29,8 +29,8 @@ def run(
 ) -> Run | NetworkRun:
     """Run a layer (.npz), giving a `Run`, or a network, giving a `NetworkRun`.
 
-    A network is a model (.onnx), a topology (.csv), a folder of layers, or one from `compile`.
-    A model's `input` is an array or a path; for several, a list of them or a dict by name.
+    A network is a model (.onnx or .tflite), a topology (.csv), a folder of layers, or one from
+    `compile`. A model's `input` is an array or a path; for several, a list or a dict by name.
     With `tune="weights"`, the tuner places nothing by a look at A or X.
     """
     destinations = Destinations([file], report=report, csv=csv)

@@ -71,7 +71,7 @@ def conv(**given: Any) -> Answer:
 
 
 def run(**given: Any) -> Answer:
-    """run a layer, a folder of layers, an ONNX model or a topology on the core"""
+    """run a layer, a folder of layers, an ONNX or TFLite model or a topology on the core"""
     return _ran(dstc.run(**given))
 
 
@@ -84,7 +84,7 @@ def _ran(result: "dstc.Run | dstc.NetworkRun") -> Answer:
 
 
 def compile(**given: Any) -> Answer:
-    """compile an ONNX model once for the accelerator, with a C runtime"""
+    """compile an ONNX or TFLite model once for the accelerator, with a C runtime"""
     from dstc.reports.compiled import compilation_table
 
     facts = dstc.compile(**given)

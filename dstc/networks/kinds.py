@@ -19,9 +19,9 @@ from .folders import run_folder
 from .result import NetworkRun
 from .topologies import Density, run_topology
 
-LAYER, MODEL, TOPOLOGY = "a layer file", "an ONNX model", "a topology"
+LAYER, MODEL, TOPOLOGY = "a layer file", "a model", "a topology"
 FOLDER, COMPILED = "a folder of layer files", "a compiled model"
-_KINDS = {".npz": LAYER, ".onnx": MODEL, ".csv": TOPOLOGY, ".tsv": TOPOLOGY}
+_KINDS = {".npz": LAYER, ".onnx": MODEL, ".tflite": MODEL, ".csv": TOPOLOGY, ".tsv": TOPOLOGY}
 
 
 def kind_of(path: StrPath) -> str | None:
@@ -38,7 +38,7 @@ def run_file(
             raise InputError(f"{path}: no such file or folder; check the path")
         raise InputError(
             f"{path}: unknown kind of file; give a layer (.npz), a folder of them, a model "
-            "(.onnx) or a topology (.csv), and matrices to `dstc gemm`"
+            "(.onnx, .tflite) or a topology (.csv), and matrices to `dstc gemm`"
         )
     for option, value, takers in (
         ("--input", input, [MODEL, COMPILED]),

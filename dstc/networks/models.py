@@ -1,4 +1,4 @@
-"""Running an ONNX model: compiled on the accelerator, or else product by product."""
+"""Running a model: compiled on the accelerator, or else product by product."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from onnx.defs import onnx_opset_version
 
 from dstc.files.arrays import check_array_destination
 from dstc.files.output import StrPath
-from dstc.frontends.onnx.baseline import baseline
+from dstc.frontends.models import baseline, load_model
 from dstc.frontends.onnx.counting import multiplies
-from dstc.frontends.onnx.graph import OnnxGraph, Values, load_graph
+from dstc.frontends.onnx.graph import OnnxGraph, Values
 from dstc.frontends.onnx.inputs import bind, load_inputs
 from dstc.running.options import RunOptions, hardware_of
 from dstc.running.progress import progress_bar
@@ -33,7 +33,7 @@ from .result import Drift, NetworkRun, write_output
 def run_model(path: Path, given: Any, output: StrPath | None, options: RunOptions) -> NetworkRun:
     ledger = Ledger()
     cores = Cores(options, ledger)
-    graph = load_graph(path)
+    graph = load_model(path)
     inputs = bind(graph, load_inputs(given, ledger.notes))
     # The baseline goes first, so that a fault in the model shows before any long simulation.
     wanted, refusal = baseline(graph, inputs)

@@ -137,8 +137,8 @@ def drift_text(drift: Drift) -> str:
     if drift.max_error is not None:
         relative = "not finite" if drift.relative_error is None else f"{drift.relative_error:.3%}"
         error = f"{relative}, largest {drift.max_error:.3g}"
-    baseline = "in onnxruntime" if drift.independent else "on the host (not independent)"
-    text = f"error {error}, against the unpruned model {baseline}"
+    baseline = "" if drift.independent else " on the host (not independent)"
+    text = f"error {error}, against the unpruned model{baseline}"
     if drift.top_class is None:
         return text
     kept = (

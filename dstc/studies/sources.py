@@ -82,8 +82,8 @@ def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list
             found.append(Source(name, kind, (_absolute(given),), inputs))
         elif (b := next(remaining, None)) is None or _kind(b) != kind:
             raise InputError(
-                f"{describe(given)}: is no layer (.npz), folder, model (.onnx), topology (.csv) "
-                "or MxNxK; if it is a matrix A, give B after it"
+                f"{describe(given)}: is no layer (.npz), folder, model (.onnx, .tflite), "
+                "topology (.csv) or MxNxK; if it is a matrix A, give B after it"
             )
         else:
             name = f"{describe(given)} x {describe(b)}"
@@ -91,7 +91,7 @@ def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list
     if not found:
         raise InputError("there is no workload; give a layer, model, topology, A and B, or MxNxK")
     if input is not None and all(source.kind != MODEL for source in found):
-        raise InputError("only an ONNX model takes --input; leave that option out")
+        raise InputError("only a model takes --input; leave that option out")
     if pattern and all(source.kind != MATRICES for source in found):
         raise InputError("only matrices A B take --pattern; leave that option out")
     names = [source.name for source in found]

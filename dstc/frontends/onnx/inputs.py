@@ -16,6 +16,8 @@ from dstc_model.workloads import Array, dimensions
 
 from .graph import OnnxGraph
 
+_QUANTISED = "quantised as "
+
 
 def load_inputs(given: Any, notes: Notes) -> dict[str, Array] | list[Array]:
     """`given` is one array or path, a list of them, or a dict of them by name."""
@@ -52,6 +54,11 @@ def bind(graph: OnnxGraph, given: Mapping[str, Array] | Sequence[Array]) -> dict
     return {name: _fit(graph, name, values) for name, values in named.items()}
 
 
+def mark_as_quantised(declared: onnx.TypeProto, scale: float, zero: int) -> None:
+    """Such an input takes only its own type: pixels as floats could be real numbers or steps."""
+    declared.denotation = f"{_QUANTISED}round(x / {scale:.8g}) {'+-'[zero < 0]} {abs(zero)}"
+
+
 def _fit(graph: OnnxGraph, name: str, values: Array) -> Array:
     declared = graph.inputs[name].tensor_type
     refusal = partial("{}: input {!r} {}".format, graph.path, name)
@@ -67,6 +74,8 @@ def _fit(graph: OnnxGraph, name: str, values: Array) -> Array:
     dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type)
     if values.dtype == dtype:
         return values
+    if (meaning := graph.inputs[name].denotation).startswith(_QUANTISED):
+        raise InputError(refusal(f"holds {values.dtype} values; give {dtype}, {meaning}"))
     if np.can_cast(values.dtype, np.float64) and np.can_cast(dtype, np.float64):
         with np.errstate(all="ignore"):
             cast = values.astype(dtype)

@@ -19,7 +19,7 @@ from dstc_model.workloads import Array
 from .graph import Node, Values, with_inner_nodes
 from .unsigned import with_unsigned_weights
 
-require("onnxruntime", "an ONNX model")
+require("onnxruntime", "a model")
 # Its official builds report on each model to their makers, unless this is set before they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 

@@ -139,6 +139,8 @@ def _host_program(
         name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in inputs.items()
     }
+    for name, declared in fixed.items():
+        declared.denotation = importer.graph.inputs[name].denotation
     weights = {name: importer.values[name] for name in sorted(needed.host_constants)}
     graph = replace(importer.graph, nodes=needed.host_nodes, weights=weights, inputs=fixed)
     return HostProgram(graph, stages, listed)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from dstc.frontends.onnx.baseline import baseline
-from dstc.frontends.onnx.graph import OnnxGraph, Values, load_graph
+from dstc.frontends.models import baseline, load_model
+from dstc.frontends.onnx.graph import OnnxGraph, Values
 from dstc.frontends.onnx.inputs import bind, load_inputs
 from dstc.frontends.onnx.splitting import HostProgram, split
 from dstc.frontends.parts import ModelPart
@@ -34,7 +34,7 @@ def compile_file(
     path: Path, given: Any, hardware: HardwareOptions, pruning: Pruning | None, tuned: bool
 ) -> tuple[CompiledModel, Drift | None]:
     """With a `given` input, also the output error on it, against the file itself."""
-    graph, notes = load_graph(path), Notes()
+    graph, notes = load_model(path), Notes()
     config = design_for(graph, hardware)
     sample = None if given is None else bind(graph, load_inputs(given, notes))
     model = build(graph, sample, config, pruning, tuned, notes)

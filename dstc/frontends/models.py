@@ -1,0 +1,28 @@
+"""A model's graph and its baseline, whether its file is ONNX or TFLite."""
+
+from pathlib import Path
+
+from dstc.extras import require
+
+from .onnx import baseline as onnx_baseline
+from .onnx.graph import OnnxGraph, Values, load_graph
+from .tflite.baseline import interpret
+
+
+def load_model(path: Path) -> OnnxGraph:
+    if not _is_tflite(path):
+        return load_graph(path)
+    require("tflite", f"{path}: a TFLite model")
+    from .tflite.translator import load_tflite
+
+    return load_tflite(path)
+
+
+def baseline(graph: OnnxGraph, inputs: Values) -> onnx_baseline.Baseline:
+    if _is_tflite(graph.path):
+        return onnx_baseline.Baseline(interpret(graph, inputs), None)
+    return onnx_baseline.baseline(graph, inputs)
+
+
+def _is_tflite(path: Path) -> bool:
+    return path.suffix.lower() == ".tflite"
