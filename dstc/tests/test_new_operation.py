@@ -12,7 +12,7 @@ import dstc
 from dstc.frontends.onnx.operators import OPERATORS, Operator
 from dstc.tests.onnx_models import in_onnxruntime, model_of, whole
 from dstc.tests.test_compile import FLOAT, error
-from dstc_model.compiler.buffers import Form
+from dstc_model.compiler.buffers import PLANES
 from dstc_model.compiler.lowering import LOWERINGS
 from dstc_model.compiler.lowering.base import Lowering
 from dstc_model.golden.graph import REFERENCES
@@ -36,7 +36,7 @@ class MaximumLowering(Lowering):
     """Each source's tile passes through an identity, and a POOL keeps the larger sums."""
 
     def reads(self):
-        return dict.fromkeys(range(self.operation.count), Form.PLANES)
+        return dict.fromkeys(range(self.operation.count), PLANES)
 
     def emit(self, emitter, buffers, target):
         ((_, b),) = emitter.constants.weights(

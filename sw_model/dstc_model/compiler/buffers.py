@@ -2,33 +2,37 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.graph.operations import UNBOUNDED
+from dstc_model.graph.operations import UNBOUNDED, Pair
 from dstc_model.isa import activation
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.memory import LINE_BYTES, dense_size, slab_lines, store_lines
+from dstc_model.isa.memory import LINE_BYTES, dense_size, lines_for, slab_lines, store_lines
 from dstc_model.workloads import Array, Indices, Matrix
 
 from .layout import Layout
 from .work import Slab
 
 
-class Form(Enum):
+class Form(NamedTuple):
     """What a lowering wants to read."""
 
-    PLANES = auto()
-    """Slabs with a piece for each channel, as a convolution's windows need."""
-    PIXELS = auto()
-    """Slabs with a piece for each pixel, as a pooling needs."""
-    VECTOR = auto()
-    """A plain array, pixel by pixel, as a product of one row needs. It also serves as PIXELS."""
+    by_pixel: bool = False
+    plain: bool = False
+    period: Pair = (1, 1)
+
+
+PLANES = Form()
+"""Slabs with a piece for each channel, as a convolution's windows need."""
+PIXELS = Form(by_pixel=True)
+"""Slabs with a piece for each pixel, as a pooling needs."""
+VECTOR = Form(by_pixel=True, plain=True)
+"""A plain array, pixel by pixel, as a product of one row needs. It also serves as `PIXELS`."""
 
 
 class Region(Protocol):
@@ -55,13 +59,22 @@ class Buffer(ABC):
     layout: Layout
     by_pixel: bool = False
     address: int = 0
+    spare: int = 0
+    """Bytes after its own, which its lowering may use."""
     stores: dict[tuple[int, int], int] = field(default_factory=dict, repr=False)
     """For each strip and word, how many stores the program has made up to that tile's."""
 
     @property
     @abstractmethod
+    def lines(self) -> int: ...
+
+    @property
     def size(self) -> int:
-        """In bytes; whole lines."""
+        return LINE_BYTES * self.lines + self.spare
+
+    @property
+    def spare_address(self) -> int:
+        return self.address + LINE_BYTES * self.lines
 
     @abstractmethod
     def store(self, strip: int, word: int) -> isa.AnyStore: ...
@@ -69,7 +82,7 @@ class Buffer(ABC):
     def extent(self, strip: int, word: int) -> tuple[int, int]:
         """The rows and the columns that a tile uses."""
         layout, tile = self.layout, self.layout.tile
-        channels = min(layout.pitch - strip * tile, tile)
+        channels = min(layout.rows - strip * tile, tile)
         pixels = min(layout.positions - word * tile, tile)
         return (pixels, channels) if self.by_pixel else (channels, pixels)
 
@@ -92,11 +105,11 @@ class OperandBuffer(Buffer):
     def _tile(self, strip: int, word: int) -> Slab: ...
 
     def serves(self, form: Form) -> bool:
-        return form is (Form.PIXELS if self.by_pixel else Form.PLANES)
+        return form == Form(self.by_pixel, period=self.layout.period)
 
     def runs(self, channels: range) -> list[range]:
         """The channels of each strip that holds any of these."""
-        tile, end = self.layout.tile, self.layout.pitch
+        tile, end = self.layout.tile, self.layout.rows
         firsts = range(channels.start - channels.start % tile, channels.stop, tile)
         return [range(first, min(first + tile, end)) for first in firsts]
 
@@ -123,8 +136,8 @@ class SlabBuffer(OperandBuffer):
         return np.append(0, lines.cumsum())
 
     @property
-    def size(self) -> int:
-        return LINE_BYTES * int(self._first_lines[-1])
+    def lines(self) -> int:
+        return int(self._first_lines[-1])
 
     def store(self, strip: int, word: int) -> isa.StoreSlab:
         first = int(self._first_lines[strip * self.layout.words + word])
@@ -144,8 +157,6 @@ class PlainBuffer(OperandBuffer):
     """Whether it holds operands, and not sums."""
     bounds: tuple[float, float] = UNBOUNDED
     """To which the host clips what it writes."""
-    spare: int = 0
-    """Bytes after its lines, which its own lowering may use."""
 
     @property
     def element(self) -> np.dtype[Any]:
@@ -159,14 +170,13 @@ class PlainBuffer(OperandBuffer):
         return height * width * pixel, channel, width * pixel, pixel
 
     @property
-    def size(self) -> int:
-        own = self.layout.pitch * self.layout.positions * self.element.itemsize
-        return own + -own % LINE_BYTES + self.spare
+    def lines(self) -> int:
+        return lines_for(8 * self.element.itemsize * self.layout.rows * self.layout.positions)
 
     def serves(self, form: Form) -> bool:
         if self.layout.positions == 1:
-            return form is not Form.PIXELS
-        return (form is not Form.PLANES) == self.by_pixel
+            return form in (PLANES, VECTOR)
+        return super().serves(form._replace(plain=False))
 
     def store(self, strip: int, word: int) -> isa.StorePlain:
         layout, item = self.layout, self.element.itemsize
@@ -215,8 +225,8 @@ class SumTiles(Buffer):
     """The row of each channel, if a schedule has moved them."""
 
     @property
-    def size(self) -> int:
-        return self.store(self.layout.strips, 0).address - self.address
+    def lines(self) -> int:
+        return self.layout.strips * self.layout.words * store_lines(self.config, encode=False)
 
     def store(self, strip: int, word: int) -> isa.Store:
         room = LINE_BYTES * store_lines(self.config, encode=False)

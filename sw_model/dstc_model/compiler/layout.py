@@ -42,6 +42,10 @@ class Layout(NamedTuple):
         return cls(shape, period, pitch or shape[1], tile, sides)
 
     @property
+    def rows(self) -> int:
+        return prod(self.period) * self.pitch
+
+    @property
     def positions(self) -> int:
         return self.shape[0] * prod(self.sides)
 
@@ -51,7 +55,7 @@ class Layout(NamedTuple):
 
     @property
     def strips(self) -> int:
-        return -(-prod(self.period) * self.pitch // self.tile)
+        return -(-self.rows // self.tile)
 
     def first_row(self, y: Array | int, x: Array | int) -> Indices:
         """Of the phase that holds these pixels."""
@@ -62,10 +66,11 @@ class Layout(NamedTuple):
         inside = (image >= 0) & (y >= 0) & (y < self.shape[2]) & (x >= 0) & (x < self.shape[3])
         return np.where(inside, (image * height + y // down) * width + x // across, OUTSIDE)
 
-    def pixels(self, phase: Pair = (0, 0)) -> Pixels:
+    def pixels(self) -> Pixels:
+        """Those of the first phase."""
         positions = np.arange(self.words * self.tile).reshape(-1, self.tile)
         image, rest = np.divmod(positions, prod(self.sides))
-        y, x = map(np.add, map(np.multiply, np.divmod(rest, self.sides[1]), self.period), phase)
+        y, x = map(np.multiply, np.divmod(rest, self.sides[1]), self.period)
         inside = (image < self.shape[0]) & (y < self.shape[2]) & (x < self.shape[3])
         return Pixels(np.where(inside, image, OUTSIDE), y, x)
 

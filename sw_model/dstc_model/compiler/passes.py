@@ -2,15 +2,25 @@
 
 from bisect import insort
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from dstc_model.graph.operations import Constant, Convolution, Graph, Input, Operation, Term
+from dstc_model.graph.operations import (
+    Constant,
+    Convolution,
+    Geometry,
+    Graph,
+    Input,
+    Term,
+)
 
-from .buffers import Form, OperandBuffer, Region
+from .buffers import Form, OperandBuffer, Region, SlabBuffer
+from .layout import Layout
 from .lowering import LOWERINGS
 from .lowering.base import Lowering, Settings
+from .lowering.convolution import ConvolutionLowering
 
 
 class Pass(NamedTuple):
@@ -24,25 +34,28 @@ class Pass(NamedTuple):
 
 def plan_passes(graph: Graph, settings: Settings) -> list[Pass]:
     lowerings = {
-        number: _lowering(operation, [graph[source] for source in operation.sources], settings)
+        number: LOWERINGS[type(operation)](
+            operation, [graph[n] for n in operation.sources], settings
+        )
         for number, operation in enumerate(graph)
         if not isinstance(operation, Constant)
     }
     wanted: defaultdict[int, set[Form]] = defaultdict(set)
-    for lowering in lowerings.values():
-        for place, form in lowering.reads().items():
-            wanted[lowering.operation.sources[place]].add(form)
+    reads = {number: lowering.reads() for number, lowering in lowerings.items()}
+    for number, forms in reads.items():
+        for place, form in forms.items():
+            wanted[graph[number].sources[place]].add(form)
     passes: list[Pass] = []
     made: dict[tuple[int, Form], OperandBuffer] = {}
     for number, lowering in lowerings.items():
         sources = lowering.operation.sources
-        buffers = {place: made[sources[place], form] for place, form in lowering.reads().items()}
+        buffers = {place: made[sources[place], form] for place, form in reads[number].items()}
         passes.append(Pass(number, lowering, buffers, target := lowering.writes(wanted[number])))
         if isinstance(target, OperandBuffer):
-            made |= {(number, form): target for form in wanted[number] if target.serves(form)}
-            if missing := {form for form in wanted[number] if not target.serves(form)}:
-                passes.append(copy := _transposed(number, target, missing, settings))
-                made |= {(number, form): cast(OperandBuffer, copy.target) for form in missing}
+            copies = list(_copies(number, target, wanted[number], settings))
+            passes += copies
+            for buffer in [*(cast(OperandBuffer, each.target) for each in copies), target]:
+                made |= {(number, form): buffer for form in wanted[number] if buffer.serves(form)}
     return passes
 
 
@@ -70,13 +83,21 @@ def place_buffers(passes: list[Pass], start: int) -> int:
     return max((each.address + each.size for each in placed), default=start)
 
 
-def _lowering(operation: Operation, sources: list[Operation], settings: Settings) -> Lowering[Any]:
-    return LOWERINGS[type(operation)](operation, sources, settings)
-
-
-def _transposed(number: int, planes: OperandBuffer, wanted: set[Form], settings: Settings) -> Pass:
-    """A product with an identity turns planes into pixels, for a map that is read in both forms."""
-    shape = planes.layout.shape
-    identity = Term(np.ones((shape[1], 1, 1, 1), settings.config.dtype.weight), groups=shape[1])
-    copy = _lowering(Convolution(shape=shape, terms=(identity,)), [Input(shape=shape)], settings)
-    return Pass(number, copy, {0: planes}, copy.writes(wanted))
+def _copies(
+    number: int, planes: OperandBuffer, wanted: set[Form], settings: Settings
+) -> Iterator[Pass]:
+    """Products with an identity turn planes into pixels, or sort them into phases."""
+    config, (images, channels, *sides) = settings.config, planes.layout.shape
+    missing = {form for form in wanted if not planes.serves(form)}
+    identity = Term(np.ones((channels, 1, 1, 1), config.dtype.weight), groups=channels)
+    for period in sorted({form.period for form in missing}):
+        terms = tuple(
+            identity._replace(geometry=Geometry(padding=(-y, -x, 0, 0)), first_filter=n * channels)
+            for n, (y, x) in enumerate(np.ndindex(period))
+        )
+        operation = Convolution(shape=(images, len(terms) * channels, *sides), terms=terms)
+        sources = [Input(shape=planes.layout.shape)] * len(terms)
+        copy = ConvolutionLowering(operation, sources, settings._replace(tuned=False))
+        phases = SlabBuffer(config, Layout.of(planes.layout.shape, config.tile, period))
+        target = phases if len(terms) > 1 else copy.writes({f for f in missing if f.by_pixel})
+        yield Pass(number, copy, dict.fromkeys(range(len(terms)), planes), target)

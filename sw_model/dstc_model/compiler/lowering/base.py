@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from dstc_model.compiler.buffers import Form, OperandBuffer, PlainBuffer, Region, SlabBuffer
+from dstc_model.compiler.buffers import VECTOR, Form, OperandBuffer, PlainBuffer, Region, SlabBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.layout import Layout
 from dstc_model.config import Config
@@ -42,8 +42,8 @@ class Lowering(ABC, Generic[_Kind]):
             return PlainBuffer(
                 self.config, layout, layout.sides == (1, 1), rounded=self._is_rounded
             )
-        as_planes = Form.PLANES in wanted
-        if (as_planes and layout.positions == 1) or (not as_planes and Form.VECTOR in wanted):
+        as_planes = not all(form.by_pixel for form in wanted)
+        if (as_planes and layout.positions == 1) or (not as_planes and VECTOR in wanted):
             return PlainBuffer(self.config, layout, by_pixel=True)
         return SlabBuffer(self.config, layout, by_pixel=not as_planes)
 

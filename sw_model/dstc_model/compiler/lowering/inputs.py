@@ -16,7 +16,9 @@ class InputLowering(Lowering[Input]):
 
     def writes(self, wanted: Collection[Form]) -> PlainBuffer:
         layout, bounds = Layout.of(self.operation.shape, self.config.tile), self.operation.bounds
-        return PlainBuffer(self.config, layout, Form.PLANES not in wanted, bounds=bounds)
+        return PlainBuffer(
+            self.config, layout, all(form.by_pixel for form in wanted), bounds=bounds
+        )
 
     def emit(
         self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: PlainBuffer

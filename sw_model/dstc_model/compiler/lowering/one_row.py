@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from dstc_model.compiler.buffers import Form, OperandBuffer, PlainBuffer
+from dstc_model.compiler.buffers import VECTOR, Form, OperandBuffer, PlainBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.finishing import is_uniform
 from dstc_model.compiler.work import SlabProduct, Weights, slab_steps
@@ -36,11 +36,11 @@ def is_one_row(operation: Convolution, sources: Sequence[Operation]) -> bool:
 
 class OneRowLowering(Lowering[Convolution]):
     def reads(self) -> dict[int, Form]:
-        return dict.fromkeys(range(len(self.sources)), Form.VECTOR)
+        return dict.fromkeys(range(len(self.sources)), VECTOR)
 
     def writes(self, wanted: Collection[Form]) -> PlainBuffer:
         """With room for its last strip to be whole, and for any sums that wait to be scaled."""
-        target = cast(PlainBuffer, super().writes(wanted and {Form.VECTOR}))
+        target = cast(PlainBuffer, super().writes(wanted and {VECTOR}))
         if target.layout.strips > 1:
             target.spare = self._row_bytes * (1 if self._in_one_store else target.layout.strips)
         return target
@@ -50,7 +50,7 @@ class OneRowLowering(Lowering[Convolution]):
     ) -> None:
         tile, strips, most = self.config.tile, target.layout.strips, block_steps(self.config)
         in_turn = strips > 1 and not self._in_one_store
-        waiting = target.address + target.size - target.spare
+        waiting = target.spare_address
         start = self._in_strips(self._start())
         for first in range(0, strips, most):
             rows, columns = min(most, strips - first), min(tile, target.layout.pitch)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from dstc_model.compiler.buffers import Buffer, Form, OperandBuffer
+from dstc_model.compiler.buffers import PIXELS, Buffer, Form, OperandBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.layout import OUTSIDE, Pixels
 from dstc_model.graph.operations import AveragePool, MaxPool
@@ -28,7 +28,7 @@ class _PoolLowering(Lowering[_Pool]):
         """The positions that are added up, by round, tap, word and output; and their weights."""
 
     def reads(self) -> dict[int, Form]:
-        return {0: Form.PIXELS}
+        return {0: PIXELS}
 
     def emit(self, emitter: Emitter, buffers: Mapping[int, OperandBuffer], target: Buffer) -> None:
         source, zero, outputs = buffers[0], self.sources[0].zero, target.layout.pixels()
