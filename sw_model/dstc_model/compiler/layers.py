@@ -1,7 +1,7 @@
 """Single layers and chains of them, as small graphs whose inputs the compiler knows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import cast
 
@@ -22,7 +22,9 @@ from dstc_model.graph.operations import (
     Term,
 )
 from dstc_model.schedule.plan import Plan
-from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload
+from dstc_model.schedule.strips import NOBODY
+from dstc_model.tuning.filters import place_filters
+from dstc_model.workloads import Array, Conv, Gemm, Indices, Matrix, Workload
 
 from .linking import Job, compile_graph
 
@@ -70,12 +72,40 @@ def compile_chain(
     With `tune_weights`, filters are placed so as to even out the lanes' loads. The bits stay.
     """
     _check_chain(x, layers, config)
+    layers, channels = _placed(layers, config) if tune_weights else (layers, slice(None))
     graph: list[Operation] = [_constant(x)]
     for number, layer in enumerate(layers, 1):
         conv = layer.on(np.broadcast_to(0, graph[-1].shape))
         shifted = not config.dtype.floating and number < len(layers)
         graph.append(_convolution(conv, number - 1, layer.relu, layer.shift * shifted))
-    return Job(compile_graph(graph, config, tuned=tune_weights))
+    program = compile_graph(graph, config, tuned=tune_weights and config.dtype.floating)
+    return Job(program, restored=lambda output: np.asarray(output)[:, channels])
+
+
+def _placed(given: Sequence[Layer], config: Config) -> tuple[list[Layer], Indices | slice]:
+    """Move filters among strips where no bit changes. Also return where the output's went.
+
+    A layer's filters are the next one's k, whose order matters to floats and to groups.
+    """
+    layers = list(given)
+    for number, layer in enumerate(given):
+        readers = given[number + 1 : number + 2]
+        pinned = any(config.dtype.floating or each.groups > 1 for each in readers)
+        if pinned or layer.groups > 1 or (slots := place_filters(layers[number].w, config)) is None:
+            continue
+        bias = None if layer.bias is None else _in_slots(layer.bias, slots, axis=0)
+        layers[number] = replace(layer, w=_in_slots(layers[number].w, slots, axis=0), bias=bias)
+        if not readers:
+            return layers, np.argsort(slots)[-len(layer.w) :]
+        layers[number + 1] = replace(readers[0], w=_in_slots(readers[0].w, slots, axis=1))
+    return layers, slice(None)
+
+
+def _in_slots(values: Array, slots: Indices, axis: int) -> Array:
+    """An empty slot gets zeros."""
+    taken = values.take(slots, axis)
+    taken.swapaxes(0, axis)[slots == NOBODY] = 0
+    return taken
 
 
 def _constant(values: Matrix) -> Constant:
