@@ -52,8 +52,8 @@ class ModelPart(NamedTuple):
     outputs: list[Tensor]
 
     @np.errstate(all="ignore")
-    def input_sums(self, values: Mapping[str, Array], dtype: DType) -> dict[int, Array]:
-        """From the model's tensors by name, the sums of each `Input`."""
+    def scaled_inputs(self, values: Mapping[str, Array]) -> dict[int, Array]:
+        """From the model's tensors by name, each `Input` in units of its scale, not rounded."""
         inputs = {}
         for name, _, _, coding, number, axes in self.inputs:
             operation, real = self.graph[number], values[name].astype(np.float32)
@@ -63,11 +63,15 @@ class ModelPart(NamedTuple):
             if isinstance(operation, Input) and operation.line is not None:
                 gain, offset = operation.line.astype(np.float32)[:, :, None, None]
                 real = real * gain + offset
-            sums = real / np.float32(operation.scale)
-            if not dtype.floating:
-                whole = np.rint(np.clip(np.nan_to_num(sums), -FARTHEST, FARTHEST))
-                sums = whole.astype(dtype.sum) + operation.zero
-            inputs[number] = sums
+            inputs[number] = real / np.float32(operation.scale)
+        return inputs
+
+    def input_sums(self, values: Mapping[str, Array], dtype: DType) -> dict[int, Array]:
+        """From the model's tensors by name, the sums of each `Input`."""
+        inputs = self.scaled_inputs(values)
+        for number, scaled in () if dtype.floating else inputs.items():
+            whole = np.rint(np.clip(np.nan_to_num(scaled), -FARTHEST, FARTHEST))
+            inputs[number] = whole.astype(dtype.sum) + self.graph[number].zero
         return inputs
 
     @np.errstate(all="ignore")

@@ -24,10 +24,12 @@ from dstc_model.errors import DstcWarning, InputError
 from .compiled.building import build, design_for
 from .compiled.model import CompiledModel
 from .compiled.running import run_parts
-from .layerwise.cores import Cores
+from .drift import Drift
+from .layerwise.cores import Cores, UnroundedCores
 from .layerwise.walk import LayerWalk
 from .ledger import Ledger
-from .result import Drift, NetworkRun, write_output
+from .result import NetworkRun, write_output
+from .watch import Suffered
 
 
 def run_model(path: Path, given: Any, output: StrPath | None, options: RunOptions) -> NetworkRun:
@@ -37,12 +39,11 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
     inputs = bind(graph, load_inputs(given, ledger.notes))
     # The baseline goes first, so that a fault in the model shows before any long simulation.
     wanted, refusal = baseline(graph, inputs)
-    expected = wanted[graph.outputs[0]]
-    numeric = isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)
     if output is not None:
-        if not numeric:
+        first = wanted[graph.outputs[0]]
+        if not (isinstance(first, np.ndarray) and np.can_cast(first.dtype, np.float64)):
             raise InputError(f"{path}: its first output is not an array of numbers; leave out -o")
-        check_array_destination(output, expected.shape, sparse=False)
+        check_array_destination(output, first.shape, sparse=False)
 
     compiled = _compiled(graph, inputs, options, cores, ledger)
     products = sum(map(multiplies, compiled.host.graph.nodes if compiled else graph.nodes))
@@ -51,16 +52,23 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
         walk = LayerWalk(graph, cores, ledger, bar.update)
         if compiled:
             runner = Runner(compiled.config, **options)
-            outputs = run_parts(compiled, inputs, runner, walk.run, ledger)
+            outputs = run_parts(compiled, inputs, runner, walk.run, ledger, cores.watch)
         else:
             outputs = walk.run(graph.nodes, inputs, graph.outputs)
 
+    def unrounded(suffered: Suffered) -> Values:
+        run = LayerWalk(graph, UnroundedCores(options, suffered), Ledger(), lambda: None).run
+        if compiled:
+            return compiled.unrounded(inputs, suffered, run)
+        return run(graph.nodes, inputs, graph.outputs)
+
+    drift = Drift.of(outputs, wanted, not refusal, bool(compiled and compiled.is_calibrated))
+    cores.watch.check(path, outputs, unrounded, drift)
     for dtype, count in (+cores.flushed).items():
         message = f"{path}: {count:,} value(s) of its operands round to zero in {dtype.operand}"
         warnings.warn(message, DstcWarning, stacklevel=3)
     for caveat in _caveats(graph, refusal, ledger.layers):
         ledger.notes.add(path.name, caveat)
-    first = outputs[graph.outputs[0]]
     run = NetworkRun(
         name=path.stem,
         config=(compiled or next(iter(ledger.layers), cores.asked)).config,
@@ -69,7 +77,7 @@ def run_model(path: Path, given: Any, output: StrPath | None, options: RunOption
         notes=tuple(ledger.notes),
         outputs=outputs,
         host_nodes=walk.host_nodes,
-        drift=Drift.of(first, expected, independent=not refusal) if numeric else None,
+        drift=drift,
     )
     write_output(output, run, path)
     return run

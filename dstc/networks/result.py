@@ -1,9 +1,10 @@
 """What a network's run gives back."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -13,37 +14,9 @@ from dstc.frontends.parts import HostNode
 from dstc.running.result import LAYER_KEYS, Figures, Run
 from dstc_model.config import Config
 from dstc_model.errors import InputError
-from dstc_model.workloads import Array
 from dstc_synth.energy.table import Basis
 
-
-@dataclass(frozen=True)
-class Drift:
-    """How far the first output is from the baseline: the unpruned model's, without the core."""
-
-    max_error: float | None
-    relative_error: float | None
-    """The error's L2 norm over the output's. Both are None if not finite, or if shapes differ."""
-    top_class: int | None
-    float_top_class: int | None
-    """The classes are None unless the output is one row of scores."""
-    independent: bool = True
-    """Whether onnxruntime ran the file itself. If not, errors of the host's operators cancel."""
-
-    @classmethod
-    def of(cls, output: Array, reference: Array, independent: bool = True) -> Self:
-        if output.shape != reference.shape:  # as when a detector finds another number of boxes
-            return cls(None, None, None, None, independent)
-        got, wanted = output.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
-        with np.errstate(all="ignore"):
-            same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
-            error = np.where(same, 0, np.abs(got - wanted))
-            scale = np.linalg.norm(wanted[np.isfinite(wanted)])
-            errors = error.max(initial=0), np.linalg.norm(error) / scale if error.any() else 0
-        largest, relative = (float(each) if np.isfinite(each) else None for each in errors)
-        if output.squeeze().ndim == 1 and output.size:
-            return cls(largest, relative, int(got.argmax()), int(wanted.argmax()), independent)
-        return cls(largest, relative, None, None, independent)
+from .drift import Drift
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +110,21 @@ def write_output(destination: StrPath | None, run: NetworkRun, source: Path) -> 
             raise InputError(f"{source}: its first output is not an array; leave out -o")
         # NumPy's files have no name for bfloat16 and its kin, which FP32 holds exactly.
         write_array(destination, first if first.dtype.isbuiltin == 1 else first.astype(np.float32))
+
+
+def in_turn(runs: list[Run]) -> Run:
+    """Runs of one layer, each on its own rows, as a single run."""
+    first, sums = runs[0], ("cycles", "useful_macs", "dense_macs", "dropped_steps", "lane_products")
+    counts: dict[str, Any] = {key: sum(getattr(run, key) for run in runs) for key in sums}
+    for key in "breakdown", "traffic", "events":
+        counts[key] = totals([getattr(run, key) for run in runs])
+    return replace(
+        first,
+        mnk=first.mnk and (len(runs) * first.mnk[0], *first.mnk[1:]),
+        densities=(fmean(run.densities[0] for run in runs), first.densities[1]),
+        notes=tuple(dict.fromkeys(note for run in runs for note in run.notes)),
+        **counts,
+    )
 
 
 def totals(counts: list[dict[str, int]]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dstc.networks.result import Drift
+from dstc.networks.drift import Drift
 from dstc_model.config import Config
 from dstc_model.workloads import dimensions
 

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from dstc.frontends.parts import HostNode
-from dstc.networks.result import Drift, NetworkRun
+from dstc.networks.drift import Drift
+from dstc.networks.result import NetworkRun
 from dstc.running.result import Run
 from dstc.studies.result import Design, Verdict
 from dstc_model.config import Top
@@ -47,10 +48,13 @@ def method(network: NetworkRun) -> list[tuple[str, str]]:
     return []
 
 
-def model_facts(network: NetworkRun) -> list[tuple[str, str]]:
-    """What a speedup leaves out: how far the output moved, and what the host did."""
+def model_facts(network: NetworkRun, alone: bool = True) -> list[tuple[str, str]]:
+    """What a speedup leaves out: how far the output moved, and what the host did.
+
+    Unless the run is `alone`, a table has its output error beside the others'.
+    """
     facts = method(network)
-    if network.drift:
+    if network.drift and alone:
         facts.append(("output", drift_text(network.drift)))
     elif isinstance(y := network.output, np.ndarray) and y.size and y.squeeze().ndim == 1:
         facts.append(("top class", str(y.argmax())))
@@ -139,6 +143,7 @@ def drift_text(drift: Drift) -> str:
         error = f"{relative}, largest {drift.max_error:.3g}"
     baseline = "" if drift.independent else " on the host (not independent)"
     text = f"error {error}, against the unpruned model{baseline}"
+    text += ", on the calibration input" * drift.on_calibration_input
     if drift.top_class is None:
         return text
     kept = (

@@ -20,7 +20,7 @@ from .energy import energy_cell, energy_facts, largest_blocks
 from .front import front
 from .groups import Key, gather, groupings, parts_of
 from .networks import model_facts
-from .studies import design_rows, labels
+from .studies import design_rows, drift_facts, labels
 from .tables import sizes
 from .text import filled, printable, share, times
 
@@ -72,7 +72,8 @@ def page(study: Study, title: str) -> str:
         match=study.verdict.value,
         designs=filled(design_rows(study.designs)),
         facts=[
-            *dict.fromkeys(fact for run in runs for fact in model_facts(run)),
+            *dict.fromkeys(fact for run in runs for fact in model_facts(run, not runs[1:])),
+            *drift_facts(study.designs if runs[1:] else []),
             *energy_facts(runs),
         ],
         marked=any(run.compiled for run in runs),

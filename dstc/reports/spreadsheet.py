@@ -17,7 +17,7 @@ COLUMNS = (
     *("utilization", "dropped_steps"),
     *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
-    *("latency", "estimated", "energy_pj", "energy_scaled", "compiled"),
+    *("latency", "estimated", "energy_pj", "energy_scaled", "compiled", "drift"),
 )
 
 
@@ -37,6 +37,7 @@ def spreadsheet(study: Study) -> str:
             **point.config.options(),
             **asdict(cost),
             "notes": point.run and "; ".join(point.run.notes),
+            "drift": point.run and point.run.drift and point.run.drift.severity,
             "error": point.error,
             "backend": study.backend,
             **point.verdict.to_json(),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dstc.networks.drift import Drift
 from dstc.studies.result import Design, Study
 from dstc_model.config import Config
 
@@ -20,6 +21,7 @@ def study_table(study: Study) -> str:
         ("hardware", _shared([point.config for point in study.points])),
         ("match", study.verdict.value),
         *dict.fromkeys(f for point in study.points if point.run for f in method(point.run)),
+        *drift_facts(study.designs),
         *energy_facts(point.run for point in study.points if point.run),
         ("resumed", f"{study.resumed} of {len(study.points)} points" if study.resumed else ""),
         *(("note", note) for note in study.notes),
@@ -35,6 +37,7 @@ def design_rows(designs: list[Design]) -> list[dict[str, str]]:
             "design": names[design.config],
             "setting": str(design.setting),
             **speed_columns(design),
+            "output error": _error_cell(design.drift),
             "gate equivalents": figure(design.cost.gate_equivalents, ",.0f"),
             "mm2": figure(design.cost.area_um2 and design.cost.area_um2 / 1e6, ".3f"),
             "MHz": figure(design.cost.delay_ns and 1e3 / design.cost.delay_ns, ".0f"),
@@ -43,6 +46,21 @@ def design_rows(designs: list[Design]) -> list[dict[str, str]]:
         }
         for design in designs
     ]
+
+
+def drift_facts(designs: list[Design]) -> list[tuple[str, str]]:
+    if not (drifts := [run.drift for design in designs for run in design.runs if run.drift]):
+        return []
+    text = "that of the worst output, against the unpruned model"
+    if any(drift.on_calibration_input for drift in drifts):
+        text += "; a compiled model's is measured on its calibration input"
+    return [("output error", text)]
+
+
+def _error_cell(drift: Drift | None) -> str:
+    if drift is None:
+        return ""
+    return "not finite" if drift.relative_error is None else f"{drift.relative_error:.3%}"
 
 
 def labels(configs: Sequence[Config]) -> dict[Config, str]:

@@ -17,7 +17,8 @@ from dstc.files.output import check_folder, check_writable, replacing
 from dstc_model.compiler import Job, compile_workload
 from dstc_model.config import Config, Top, choose
 from dstc_model.errors import InputError, VerificationError
-from dstc_model.golden.graph import evaluate_graph
+from dstc_model.golden.graph import Observer, evaluate_graph
+from dstc_model.golden.limits import wrapped_sums
 from dstc_model.golden.reference import Reference, reference
 from dstc_model.graph.operations import Graph
 from dstc_model.pruning import parse_pruning, prune
@@ -78,10 +79,13 @@ class Runner:
         with self._progress_bar(name) as bar:
             return self._perform(planned, bar.update)
 
-    def run_graph(self, graph: Graph, job: Job, name: str) -> tuple[dict[int, Array], list[Run]]:
+    def run_graph(
+        self, graph: Graph, job: Job, name: str, observe: Observer
+    ) -> tuple[dict[int, Array], list[Run]]:
         """Run a graph's program. Return each output's sums, and a run for each operation."""
         program, expected, rows = job.program, {}, []
         for number, evaluated in enumerate(evaluate_graph(graph, job.inputs, self.config.dtype)):
+            observe(number, evaluated)
             if number in program.outputs:
                 expected[number] = Reference(evaluated.result, evaluated.products)
             if number in program.starts:
@@ -115,6 +119,11 @@ class Runner:
     def _plan(self, workload: Workload, name: str) -> _Planned:
         if self.pruning is not None:
             workload = prune(workload, self.pruning)
+        if wrapped := wrapped_sums(workload, self.config.dtype):
+            raise InputError(
+                f"{name}: {wrapped:,} sum(s) do not fit 32 bits, and would wrap round; "
+                "split K and add up the results in more bits, or use a float --dtype"
+            )
         return _Planned(workload, name, *self._scheduler.plan(workload, name))
 
     def _perform(self, planned: _Planned, progress: Callable[[float], object]) -> Run:

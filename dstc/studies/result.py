@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+from dstc.networks.drift import Drift
 from dstc.networks.result import NetworkRun
 from dstc.running.options import BackendName
 from dstc.running.result import Run
@@ -142,6 +143,12 @@ class Design:
         return any(run.energy_scaled for run in self.runs)
 
     @property
+    def drift(self) -> Drift | None:
+        """The output error of the worst of its models."""
+        drifts = (run.drift for run in self.runs if run.drift)
+        return max(drifts, key=lambda drift: drift.severity, default=None)
+
+    @property
     def utilization(self) -> float:
         return sum(run.useful_macs for run in self.runs) / (self.cycles * self.config.multipliers)
 
@@ -177,6 +184,7 @@ class Design:
             **asdict(self.cost),
             **self.setting._asdict(),
             "config": self.config.options(),
+            "drift": self.drift and asdict(self.drift),
         }
 
 

@@ -1,12 +1,13 @@
 """The units of a study's work. Each gives a record of plain values, which can be sent and kept."""
 
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from dstc.networks.drift import Drift
 from dstc.networks.result import NetworkRun
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
@@ -51,7 +52,9 @@ class Simulation:
             cause = next(iter(result.notes), "it has no product")
             raise InputError(f"{self.source.name}: nothing ran on the core ({cause}); try another")
         warned = (str(each.message) for each in caught if each.category is DstcWarning)
+        drift = None if isinstance(result, Run) else result.drift
         return {
+            "drift": drift and asdict(drift),
             "layers": [_pack(layer) for layer in layers],
             "notes": [*result.notes, *warned],
             "versions": run_versions(self.backend),
@@ -63,7 +66,8 @@ class Simulation:
             failure = Failure(record["error"], record["exit_status"])
             return Point(name, self.config, self.setting, None, failure)
         layers = [self._unpack(layer, table) for layer in record["layers"]]
-        run = NetworkRun(name, self.config, self.backend, layers, tuple(record["notes"]))
+        notes, drift = tuple(record["notes"]), record["drift"] and Drift(**record["drift"])
+        run = NetworkRun(name, self.config, self.backend, layers, notes, drift=drift)
         return Point(name, self.config, self.setting, run)
 
     def _unpack(self, layer: Record, table: EnergyTable) -> Run:

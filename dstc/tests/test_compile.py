@@ -166,8 +166,7 @@ def test_an_output_that_is_also_read_and_special_values(tmp_path):
     model.graph.output.append(onnx.ValueInfoProto(name="z"))
     compiled(tmp_path, model)
     x[0, 0, 0] = np.nan, -np.inf, -0.0
-    with pytest.warns(dstc.DstcWarning, match="not finite"):
-        y, z = dstc.run(tmp_path / "out", x).outputs.values()
+    y, z = dstc.run(tmp_path / "out", x).outputs.values()
     np.testing.assert_array_equal(y, x)
     np.testing.assert_array_equal(z[0, 0, 0], [np.nan, np.nan, 0, 0])
     assert z[0, 0, -1, 0] == x[0, 0, -1, 0] < 0

@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 from dstc.frontends.onnx.products import FORMS
 from dstc.tests.onnx_models import any_bytes, model_of, run, whole
-from dstc_model.errors import DstcWarning, InputError
+from dstc_model.errors import InputError
 
 OPERATORS = {name for name in FORMS if "." not in name}
 for operator in sorted(map(str.lower, OPERATORS)):
@@ -189,14 +189,6 @@ def test_sparse_initializers():
     stored = helper.make_sparse_tensor(values, numpy_helper.from_array(places), [2, 2])
     model.graph.sparse_initializer.append(stored)
     assert run(model, [[1, 2]]).output.tolist() == [[6, 0]]
-
-
-def test_values_outside_fp16_are_reported():
-    model = model_of([make_node("MatMul", ["x", "x"], ["y"], "fc")], {"x": whole(1, 1)}, {})
-    with pytest.raises(InputError, match=r"model\.onnx.*fc.*overflow"):
-        run(model, [[1e6]])
-    with pytest.warns(DstcWarning, match="2 value"):
-        run(model, [[1e-9]])
 
 
 @pytest.mark.parametrize(

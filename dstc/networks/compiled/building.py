@@ -14,7 +14,8 @@ from dstc.frontends.onnx.graph import OnnxGraph, Values
 from dstc.frontends.onnx.inputs import bind, load_inputs
 from dstc.frontends.onnx.splitting import HostProgram, split
 from dstc.frontends.parts import ModelPart
-from dstc.networks.result import Drift
+from dstc.networks.drift import Drift
+from dstc.networks.watch import RangeWatch
 from dstc.running.notes import Notes
 from dstc_model.compiler import compile_graph
 from dstc_model.config import Config, HardwareOptions, Top
@@ -27,6 +28,7 @@ from dstc_model.graph.rounding.ranges import Range
 from dstc_model.pruning import Pruning
 from dstc_model.workloads import check_memory
 
+from .batches import mark_open_batch
 from .model import CompiledModel, evaluate_model
 
 
@@ -44,14 +46,15 @@ def compile_file(
             f"{path}: has no product or pooling that the accelerator can take{cause}; "
             "run the file itself with `dstc run`"
         )
+    mark_open_batch(model.host.graph, graph, sample or _zeros(graph, Notes()))
     if sample is None:
         return model, None
-    wanted, refusal = baseline(graph, sample)
-    expected = wanted[graph.outputs[0]]
-    if not (isinstance(expected, np.ndarray) and np.can_cast(expected.dtype, np.float64)):
-        return model, None
-    outputs = evaluate_model(model.host, model.parts, config.dtype, sample)
-    return model, Drift.of(outputs[graph.outputs[0]], expected, independent=not refusal)
+    expected, refusal = baseline(graph, sample)
+    observer = partial(model.observer, watch := RangeWatch())
+    outputs = evaluate_model(model.host, model.parts, config.dtype, sample, observer)
+    drift = Drift.of(outputs, expected, not refusal, model.is_calibrated)
+    watch.check(path, outputs, partial(model.unrounded, sample), drift)
+    return model, drift
 
 
 def design_for(graph: OnnxGraph, hardware: HardwareOptions) -> Config:
@@ -110,7 +113,7 @@ def _ranges(
         ranges[part][number] = found.joined(ranges[part].get(number, found))
 
     for sample in samples if parts else ():
-        evaluate_model(host, parts, REAL_NUMBERS, sample, measure)
+        evaluate_model(host, parts, REAL_NUMBERS, sample, lambda n, _: partial(measure, n))
     return [list(each.values()) for each in ranges]
 
 

@@ -8,19 +8,21 @@ from dstc.frontends.onnx.graph import Node, Values, writes
 from dstc.frontends.onnx.host import Host
 from dstc.frontends.onnx.splitting import HostProgram
 from dstc.frontends.parts import ModelPart
+from dstc.networks.watch import RangeWatch, Suffered
 from dstc.running.notes import Notes
 from dstc_model.compiler import Program
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
-from dstc_model.golden.graph import Evaluated, evaluate_graph
+from dstc_model.golden.graph import Evaluated, Observer, evaluate_graph
+from dstc_model.golden.limits import Breach, breaches, evaluate_unrounded
 from dstc_model.graph.operations import outputs_of
 from dstc_model.workloads import Array, dimensions
 
 RunNodes: TypeAlias = Callable[[Sequence[Node], Values, set[str]], Values]
 """Gives the wanted tensors that these nodes make of these values."""
-RunPart: TypeAlias = Callable[[int, dict[int, Array]], Mapping[int, Array]]
-"""From a part's number and its inputs' sums, its outputs' sums."""
+RunPart: TypeAlias = Callable[[int, Values], Mapping[int, Array]]
+"""From a part's number and the model's tensors so far, its outputs' sums."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,39 @@ class CompiledModel:
     def image(self) -> bytes:
         return b"".join(program.image for program in self.programs)
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether a sample, if there was one, had a say in its scales."""
+        operations = (operation for part in self.parts for operation in part.graph)
+        return self.config.dtype.floating or any(each.calibrated for each in operations)
+
+    def observer(self, watch: RangeWatch, number: int, values: Values) -> Observer:
+        """It tells the watch of each breach of range in one part, which reads these tensors."""
+        graph, inputs = self.parts[number].graph, self.parts[number].scaled_inputs(values)
+        outputs = outputs_of(graph)
+
+        def observe(place: int, evaluated: Evaluated) -> None:
+            evaluated = evaluated._replace(sums=inputs.get(place, evaluated.sums))
+            found = breaches(graph[place], evaluated, self.config.dtype, place in outputs)
+            watch.add((number, place), graph[place].name, found)
+
+        return observe
+
+    def unrounded(
+        self, inputs: Values, suffered: Suffered, run_nodes: RunNodes | None = None
+    ) -> Values:
+        """Its outputs, as the watch compares them."""
+
+        def run_part(number: int, values: Values) -> dict[int, Array]:
+            def suffers(place: int, breach: Breach) -> bool:
+                return ((number, place), breach) in suffered
+
+            part, dtype = self.parts[number], self.config.dtype
+            return dict(evaluate_unrounded(part.graph, part.scaled_inputs(values), dtype, suffers))
+
+        run_nodes = run_nodes or Host(self.host.graph, Notes()).run
+        return run_stages(self.host, self.parts, inputs, run_nodes, run_part)
+
     def summary(self, number: int) -> dict[str, Any]:
         part, program = self.parts[number], self.programs[number]
         launch = program.launch
@@ -62,7 +97,6 @@ class CompiledModel:
 def run_stages(
     host: HostProgram,
     parts: Sequence[ModelPart],
-    dtype: DType,
     inputs: Values,
     run_nodes: RunNodes,
     run_part: RunPart,
@@ -79,7 +113,7 @@ def run_stages(
                         f"{host.graph.path}: {name!r} is {dimensions(values[name].shape)} on this "
                         f"input, and was compiled as {dimensions(shape)}; run the model's own file"
                     )
-            values |= part.output_values(run_part(stage, part.input_sums(values, dtype)))
+            values |= part.output_values(run_part(stage, values))
     return {name: values[name] for name in host.graph.outputs}
 
 
@@ -88,16 +122,18 @@ def evaluate_model(
     parts: Sequence[ModelPart],
     dtype: DType,
     inputs: Values,
-    observe: Callable[[int, int, Evaluated], None] = lambda part, number, evaluated: None,
+    observer: Callable[[int, Values], Observer],
 ) -> Values:
-    """The model's outputs by the reference alone. `observe` sees each operation of each part."""
+    """The model's outputs by the reference alone. Each part gets an `observer` of its own."""
 
-    def run_part(number: int, sums: dict[int, Array]) -> dict[int, Array]:
-        outputs, wanted = {}, outputs_of(graph := parts[number].graph)
-        for place, evaluated in enumerate(evaluate_graph(graph, sums, dtype)):
-            observe(number, place, evaluated)
+    def run_part(number: int, values: Values) -> dict[int, Array]:
+        part, observe = parts[number], observer(number, values)
+        outputs, wanted = {}, outputs_of(part.graph)
+        results = evaluate_graph(part.graph, part.input_sums(values, dtype), dtype)
+        for place, evaluated in enumerate(results):
+            observe(place, evaluated)
             if place in wanted:
                 outputs[place] = evaluated.result
         return outputs
 
-    return run_stages(host, parts, dtype, inputs, Host(host.graph, Notes()).run, run_part)
+    return run_stages(host, parts, inputs, Host(host.graph, Notes()).run, run_part)

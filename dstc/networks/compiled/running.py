@@ -1,25 +1,25 @@
 """Running a compiled model: its parts through a `Runner`, and the host's stages around them."""
 
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from dstc.files.arrays import check_array_destination
 from dstc.files.output import StrPath
 from dstc.frontends.onnx.graph import Values
 from dstc.frontends.onnx.host import Host
-from dstc.frontends.onnx.inputs import bind, load_inputs
+from dstc.frontends.onnx.inputs import load_inputs
 from dstc.networks.ledger import Ledger
-from dstc.networks.result import NetworkRun, write_output
+from dstc.networks.result import NetworkRun, in_turn, write_output
+from dstc.networks.watch import RangeWatch
 from dstc.running.options import RunOptions, hardware_of
 from dstc.running.runner import Runner
 from dstc_model.compiler import Job
 from dstc_model.config import Config
-from dstc_model.errors import DstcWarning, InputError
+from dstc_model.errors import InputError
 from dstc_model.workloads import Array
 
+from .batches import batches, compiled_size, joined
 from .folder import read_compiled
 from .model import CompiledModel, RunNodes, run_stages
 
@@ -32,41 +32,53 @@ def run_compiled(
     model, ledger = read_compiled(folder), Ledger()
     _check_options(folder, model.config, options)
     runner, host = Runner(model.config, **options), model.host
-    inputs = bind(host.graph, load_inputs(given, ledger.notes))
+    pending = batches(host.graph, load_inputs(given, ledger.notes))
     if output is not None:
         shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
         check_array_destination(output, shapes.get(host.graph.outputs[0], (1, 1)), sparse=False)
-    outputs = run_parts(model, inputs, runner, Host(host.graph, ledger.notes).run, ledger)
-    notes = *model.notes, *ledger.notes
+    results, run_nodes = [], Host(host.graph, ledger.notes).run
+    for inputs, images in pending:
+        outputs = run_parts(model, inputs, runner, run_nodes, ledger, watch := RangeWatch())
+        watch.check(folder, outputs, partial(model.unrounded, inputs), drift=None)
+        results.append((outputs, images))
+    rows = len(ledger.layers) // len(results)
+    layers = [in_turn(ledger.layers[row::rows]) for row in range(rows)]
+    if results[1:]:
+        ledger.notes.add(
+            model.name, f"the figures are those of {len(results):,} runs of the program"
+        )
+    if images < (size := compiled_size(host.graph)):
+        ledger.notes.add(
+            model.name, f"the last batch was filled up to {size}, which the figures count"
+        )
+    outputs, notes = joined(host.graph, results), (*model.notes, *ledger.notes)
     run = NetworkRun(
-        model.name, model.config, str(runner.backend), ledger.layers, notes, outputs, host.nodes
+        model.name, model.config, str(runner.backend), layers, notes, outputs, host.nodes
     )
     write_output(output, run, folder)
     return run
 
 
 def run_parts(
-    model: CompiledModel, inputs: Values, runner: Runner, run_nodes: RunNodes, ledger: Ledger
+    model: CompiledModel,
+    inputs: Values,
+    runner: Runner,
+    run_nodes: RunNodes,
+    ledger: Ledger,
+    watch: RangeWatch,
 ) -> Values:
     """The model's outputs. Each operation's run goes into the ledger."""
 
-    def run_part(number: int, sums: dict[int, Array]) -> dict[int, Array]:
-        part, job = model.parts[number], Job(model.programs[number], sums)
+    def run_part(number: int, values: Values) -> dict[int, Array]:
+        part, observe = model.parts[number], model.observer(watch, number, values)
+        job = Job(model.programs[number], part.input_sums(values, model.config.dtype))
         name = model.name + f", part {number}" * (len(model.parts) > 1)
-        outputs, runs = runner.run_graph(part.graph, job, name)
+        outputs, runs = runner.run_graph(part.graph, job, name, observe)
         for run in runs:
             ledger.add(run, about=name)
-        for tensor in part.outputs:
-            if count := np.count_nonzero(~np.isfinite(outputs[tensor.operation])):
-                message = (
-                    f"{model.name}: {count:,} value(s) of {tensor.name!r} are not finite; if "
-                    f"activations overflow {model.config.dtype}, compile with a typical --input, "
-                    "or for bf16"
-                )
-                warnings.warn(message, DstcWarning, stacklevel=2)
         return outputs
 
-    return run_stages(model.host, model.parts, model.config.dtype, inputs, run_nodes, run_part)
+    return run_stages(model.host, model.parts, inputs, run_nodes, run_part)
 
 
 def _check_options(folder: Path, config: Config, options: RunOptions) -> None:

@@ -46,6 +46,7 @@ def _operation(stored: dict[str, Any], number: int, arrays: bytes) -> dict[str, 
         "scaling": scaling and {"multiplier": scaling[0], "shift": scaling[1]},
         "scale": 1,
         "saturates": (False, False),
+        "calibrated": False,
         **dict.fromkeys(("lookup", "line")),
     }
 

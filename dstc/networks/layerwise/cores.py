@@ -7,14 +7,27 @@ from pathlib import Path
 
 from dstc.frontends.onnx.products import NodeProduct
 from dstc.networks.ledger import Ledger
+from dstc.networks.watch import RangeWatch, Suffered
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import Unsuitable
+from dstc_model.golden.limits import Breach
+from dstc_model.golden.reference import reference
 from dstc_model.workloads import Array, Workload
 
-from .jobs import FittedWorkload, float_job, flushed, integer_job, misfits, outer_scales, pruned
+from .jobs import (
+    FittedWorkload,
+    float_breaches,
+    float_job,
+    flushed,
+    integer_job,
+    misfits,
+    outer_scales,
+    pruned,
+    unrounded_result,
+)
 
 
 class Cores:
@@ -24,6 +37,7 @@ class Cores:
         self.asked = Runner(**options)
         self.flushed = Counter[DType]()
         """How many values rounded to zero."""
+        self.watch = RangeWatch()
         self._types = [self.asked.config.dtype] if options.get("dtype") else DTYPES
         self._options = options
         self._ledger = ledger
@@ -40,15 +54,19 @@ class Cores:
         dtype, jobs = fit(product, workloads, types, has_weights)
         if self.asked.pruning is not None and not has_weights:
             self._ledger.notes.add(name, "not pruned, as it has no constant weights")
+        names = [name + key for key in lowered.workloads]
+        return lowered.assemble(self._results(dtype, jobs, names))
 
-        names = (name + key for key in lowered.workloads)
+    def _results(self, dtype: DType, jobs: list[FittedWorkload], names: list[str]) -> list[Array]:
         parts = [(p.workload, n) for job, n in zip(jobs, names, strict=True) for p in job.parts]
         finished, results = self._run(dtype, parts), []
-        for job in jobs:
+        for job, name in zip(jobs, names, strict=True):
             runs = list(islice(finished, len(job.parts)))
             self._ledger.add(job.layer(runs))
-            results.append(job.result(runs))
-        return lowered.assemble(results)
+            results.append(job.result([run.output for run in runs]))
+            if dtype.floating:
+                self.watch.add(name, name, float_breaches(job.workload, dtype))
+        return results
 
     def _float_jobs(
         self, product: NodeProduct, workloads: list[Workload], types: list[DType], has_weights: bool
@@ -81,3 +99,19 @@ class Cores:
             self._runners[dtype] = Runner(**options)
         runner = self._runners[dtype]
         return runner.run_all(workloads) if workloads[1:] else iter([runner.run(*workloads[0])])
+
+
+class UnroundedCores(Cores):
+    """For the watch: the same products by the reference, with FP32 for any float type."""
+
+    def __init__(self, options: RunOptions, suffered: Suffered) -> None:
+        super().__init__(options, Ledger())
+        self._suffered = suffered
+
+    def _results(self, dtype: DType, jobs: list[FittedWorkload], names: list[str]) -> list[Array]:
+        return [
+            unrounded_result(job.workload, dtype, (name, Breach.UNDERFLOW) in self._suffered)
+            if dtype.floating
+            else job.result([reference(part.workload, dtype).output for part in job.parts])
+            for job, name in zip(jobs, names, strict=True)
+        ]

@@ -8,14 +8,24 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from dstc.networks.result import totals
+from dstc.networks.result import in_turn
 from dstc.running.facts import OperandFacts
 from dstc.running.result import Run
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import DstcWarning, Unsuitable
+from dstc_model.golden.limits import (
+    LEAST_LOSS,
+    Breach,
+    addend_of,
+    underflowed,
+    unrounded_product,
+    with_arrays,
+)
+from dstc_model.graph.rounding.floats import MARGIN
+from dstc_model.graph.rounding.ranges import finite_magnitudes
 from dstc_model.operands import as_operand, as_sums, as_weights
 from dstc_model.pruning import Pruning, prune
-from dstc_model.workloads import Array, Gemm, Workload
+from dstc_model.workloads import Array, Gemm, Matrix, Workload
 
 Pair = tuple[Array, Array]
 
@@ -36,14 +46,14 @@ class FittedWorkload:
     scale: Any = None
     """None if the one part has the bias in it, and gives the result as it is."""
 
-    def result(self, runs: list[Run]) -> Array:
+    def result(self, outputs: list[Matrix]) -> Array:
         if self.scale is None:
-            return np.asarray(runs[0].output)
+            return np.asarray(outputs[0])
         sums = sum(
-            part.sign * np.asarray(run.output, np.float64)
-            for part, run in zip(self.parts, runs, strict=True)
+            part.sign * np.asarray(output, np.float64)
+            for part, output in zip(self.parts, outputs, strict=True)
         )
-        if (bias := _bias(self.workload)) is None:
+        if (bias := addend_of(self.workload)) is None:
             return np.asarray(self.scale * sums)
         return np.asarray(self.scale * sums + (bias[:, None, None] if bias.ndim == 1 else bias))
 
@@ -53,33 +63,27 @@ class FittedWorkload:
             return runs[0]
         useful = (run for part, run in zip(self.parts, runs, strict=True) if part.useful)
         note = "an operand less its zero point exceeds 8 bits; the cycles include the excess"
+        total = in_turn(runs)
         return replace(
-            runs[0],
+            total,
             **OperandFacts.of([self.workload])._asdict(),
-            cycles=sum(run.cycles for run in runs),
             useful_macs=sum(run.useful_macs for run in useful),
-            dropped_steps=sum(run.dropped_steps for run in runs),
-            breakdown=totals([run.breakdown for run in runs]),
-            traffic=totals([run.traffic for run in runs]),
-            lane_products=np.sum([run.lane_products for run in runs], axis=0),
-            notes=(*dict.fromkeys(each for run in runs for each in run.notes), note),
+            notes=(*total.notes, note),
         )
 
 
 def float_job(workload: Workload, dtype: DType) -> FittedWorkload:
-    """A type of less range than FP16 is made for scaling, so each operand is scaled to fill it."""
-    operands, bias, scale = _operands(workload), _bias(workload), None
-    if (largest := float(ml_dtypes.finfo(dtype.operand).max)) < float(np.finfo(np.float16).max):
-        shifts = [_headroom(each, largest) for each in operands]
-        a, b = (np.ldexp(x.astype(np.float64), n) for x, n in zip(operands, shifts, strict=True))
-        operands, bias, scale = (a, b), None, 2.0 ** -sum(shifts)
+    (a, a_shift), (b, b_shift) = (_in_range(each, dtype) for each in _operands(workload))
+    operands, bias, scale = (a, b), addend_of(workload), None
+    if a_shift or b_shift:
+        bias, scale = None, 2.0 ** -(a_shift + b_shift)
     names = "AB" if isinstance(workload, Gemm) else "XW"
     # Nearly every layer of a trained model has tiny weights; one warning counts them all.
     with warnings.catch_warnings(action="ignore", category=DstcWarning):
         a = np.asarray(as_operand(operands[0], dtype, names[0]))
         b = np.asarray(as_weights(operands[1], dtype, names[1]))
     sums = None if bias is None else np.asarray(as_sums(bias, dtype, "the bias"))
-    return FittedWorkload(workload, [Addend(_with(workload, a, b, sums))], scale)
+    return FittedWorkload(workload, [Addend(with_arrays(workload, a, b, sums))], scale)
 
 
 def flushed(job: FittedWorkload) -> int:
@@ -88,11 +92,25 @@ def flushed(job: FittedWorkload) -> int:
     return int(sum(map(np.count_nonzero, given)) - sum(map(np.count_nonzero, rounded)))
 
 
+def float_breaches(workload: Workload, dtype: DType) -> dict[Breach, int]:
+    """Scaling rules out overflow. A few faint values among others are in nearly every layer."""
+    found = {
+        Breach.NAN: sum(int(np.count_nonzero(~np.isfinite(each))) for each in _operands(workload)),
+        Breach.UNDERFLOW: sum(_faint_lines(each, dtype) for each in _operands(workload)),
+    }
+    return {breach: count for breach, count in found.items() if count}
+
+
+def unrounded_result(workload: Workload, dtype: DType, underflows: bool) -> Array:
+    a, b = (_underflowed(x, dtype) if underflows else x for x in _operands(workload))
+    return unrounded_product(with_arrays(workload, a, b, addend_of(workload)))
+
+
 def integer_job(workload: Workload, scales: Pair, dtype: DType) -> FittedWorkload:
     """An operand that does not fit is its clipped self less an excess. Both keep its zeros."""
     a_parts, b_parts = map(_split, _operands(workload), dtype.sides)
     parts = [
-        Addend(_with(workload, a, b, None), a_sign * b_sign, a_useful and b_useful)
+        Addend(with_arrays(workload, a, b, None), a_sign * b_sign, a_useful and b_useful)
         for (a, a_sign, a_useful), (b, b_sign, b_useful) in product(a_parts, b_parts)
     ]
     a_scale, b_scale = scales
@@ -120,8 +138,8 @@ def pruned(workload: Workload, pruning: Pruning, scales: Pair | None = None) -> 
     if scales is None:
         return prune(workload, pruning)
     a, b = _operands(workload)
-    _, real = _operands(prune(_with(workload, a, b * scales[1], None), pruning))
-    return _with(workload, a, b * (real != 0), _bias(workload))
+    _, real = _operands(prune(with_arrays(workload, a, b * scales[1], None), pruning))
+    return with_arrays(workload, a, b * (real != 0), addend_of(workload))
 
 
 def _split(values: Array, kind: np.dtype[Any]) -> list[tuple[Array, int, bool]]:
@@ -137,22 +155,34 @@ def _clipped(values: Array, kind: np.dtype[Any]) -> Array:
     return np.asarray(np.clip(values, np.iinfo(kind).min, np.iinfo(kind).max))
 
 
-def _headroom(values: Array, largest: float) -> int:
-    """The most doublings that keep every finite value in range. Doubling rounds nothing."""
-    peak = float(np.abs(values[np.isfinite(values)]).max(initial=0))
-    return int(np.floor(np.log2(largest) - np.log2(peak))) if peak else 0
+def _in_range(values: Array, dtype: DType) -> tuple[Array, int]:
+    """Times a power of two, which rounds nothing, and its exponent.
+
+    FP8 is always filled. A type of more range is scaled only if the values lie near its ends.
+    """
+    limits, peak = ml_dtypes.finfo(dtype.operand), float(finite_magnitudes(values).max(initial=0))
+    if not peak or (dtype.bits > 8 and MARGIN * float(limits.tiny) <= peak <= float(limits.max)):
+        return values, 0
+    largest = min(float(limits.max), float(np.finfo(np.float16).max))  # sums must stay FP32s
+    shift = int(np.floor(np.log2(largest) - np.log2(peak)))
+    return np.ldexp(values.astype(np.float64), shift), shift
+
+
+def _underflowed(values: Array, dtype: DType) -> Array:
+    scaled, shift = _in_range(values, dtype)
+    return np.asarray(np.ldexp(underflowed(scaled.astype(np.float64), dtype), -shift))
+
+
+def _faint_lines(values: Array, dtype: DType) -> int:
+    """How many values underflow in rows, columns, images, channels or filters that all do."""
+    sizes = finite_magnitudes(scaled := _in_range(values, dtype)[0])
+    tiny, faint = float(ml_dtypes.finfo(dtype.operand).tiny), np.False_
+    for across in 0, 1:
+        faint = faint | (sizes.max((across, *range(2, sizes.ndim)), keepdims=True) < tiny)
+    lines = scaled[faint].astype(np.float64)
+    return int(np.count_nonzero(abs(underflowed(lines, dtype) - lines) > LEAST_LOSS * abs(lines)))
 
 
 def _operands(workload: Workload) -> Pair:
     a, b = map(np.asarray, workload.operands)
     return a, b
-
-
-def _bias(workload: Workload) -> Any:
-    return workload.c if isinstance(workload, Gemm) else workload.bias
-
-
-def _with(workload: Workload, a: Array, b: Array, bias: Array | None) -> Workload:
-    if isinstance(workload, Gemm):
-        return Gemm(a, b, bias)
-    return replace(workload, x=a, w=b, bias=bias)

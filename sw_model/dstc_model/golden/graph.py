@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Evaluated(NamedTuple):
     result: Array
     products: int
     """Of two non-zeros, among the model's own."""
+
+
+Observer: TypeAlias = Callable[[int, Evaluated], None]
+"""It is shown each operation of a graph, with its number."""
 
 
 def evaluate_graph(graph: Graph, inputs: Mapping[int, Array], dtype: DType) -> Iterator[Evaluated]:

@@ -113,6 +113,7 @@ class Operation:
         "bounds": tuple_of(REAL),
         "scaling": optional(record(Scaling, {"multiplier": ARRAY, "shift": ARRAY})),
         "saturates": INTEGERS,
+        "calibrated": PLAIN,
         "lookup": optional(record(Lookup, {"entries": ARRAY, "zero": PLAIN})),
         "zero": PLAIN,
         "scale": REAL,
@@ -128,6 +129,8 @@ class Operation:
     """The least and the greatest result."""
     saturates: tuple[bool, bool] = (False, False)
     """Whether each bound is only the end of the compiler's range, and no clip of the model's."""
+    calibrated: bool = False
+    """Whether the compiler chose its integers' step, so that their rounding is not the model's."""
     step: float | None = None
     """In real numbers: results are quantised to multiples of this."""
     scaling: Scaling | None = None
@@ -136,7 +139,10 @@ class Operation:
     lookup: Lookup | None = None
     zero: int = 0
     scale: float = 1.0
-    """A result stands for the real number `scale * (result - zero)`."""
+    """A result stands for the real number `scale * (result - zero)`.
+
+    Between operations, a channel of floats may have a power of two of its own beside this.
+    """
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.kind] = cls

@@ -49,6 +49,7 @@ def in_integers(
         if not (low.any() or high.any()):  # it is dead, and gets the size at which it would matter
             least = sizes[number].size.min()
             high = np.array(least if 0 < least < np.inf else 1)
+        real = replace(real, calibrated=real.step is None or any(real.saturates))
         if real.step is None and (number not in outputs or real.activation):
             if not finite:
                 raise _not_finite(real, "the values on this --input")
@@ -82,8 +83,7 @@ def _calibrated(real: Operation, low: float, high: float, dtype: DType) -> Opera
 def _finest_step(low: float, high: float, dtype: DType) -> tuple[float, tuple[float, float]]:
     """The step that holds the range and 0, and its ends. int8 is symmetric, to keep its zeros."""
     low, high, span = min(low, 0), max(high, 0), np.iinfo(dtype.operand)
-    step = (max(high, -low) if span.min else high - low) / span.max
-    step = float(max(np.float32(step or 1), np.finfo(np.float32).tiny))
+    step = _as_step((max(high, -low) if span.min else high - low) / span.max or 1)
     least = span.min or round(low / step)
     return step, (least * step, (least + LARGEST_OPERAND) * step)
 
@@ -94,21 +94,34 @@ def _rounded(real: Operation, dtype: DType, scales: list[float], resolution: flo
     Only an output may lack a step. It then keeps all 32 bits.
     """
     operation, unit = real, np.full(real.shape[1], scales[0] if scales else real.step)
-    finest = unit.max()
+    reach = LARGEST_OPERAND * unit
     match real:
         case AveragePool():
             operation, share = _whole_shares(real)
-            unit, finest = unit * share, finest * share
+            unit *= share
         case Convolution():
             operation, unit = _whole_weights(real, dtype, scales, resolution)
-            finest = np.clip((_reach(operation) * unit).max() / LARGEST_SUM, unit.min(), unit.max())
-    step = real.step or float(max(np.float32(finest), np.finfo(np.float32).tiny))
+            reach = _reach(operation) * unit
+    step = real.step or _output_step(unit, reach.max(), real.bounds)
     ends = np.clip(np.divide(real.bounds, step), *dtype.extremes)
     low, high = np.rint(ends).astype(int).tolist()
     zero = _zero(low, high, dtype) if real.step else 0
     scaling = _scaling(unit / step) if scales else None
     bounds = low + zero, high + zero
     return replace(operation, bounds=bounds, step=None, scaling=scaling, zero=zero, scale=step)
+
+
+def _output_step(unit: Array, reach: float, bounds: tuple[float, float]) -> float:
+    """As fine as every channel's unit and a clip need, if results up to `reach` then fit."""
+    ends = np.abs(bounds)
+    needed = min(unit.min(), ends[ends > 0].min(initial=np.inf) / 2**16)
+    # A multiplier that stops at its largest must still take a sum of 1 past the bounds.
+    least = min(reach / LARGEST_SUM, unit.max(), ends.max() / 2 ** (MULTIPLIER_BITS - 1))
+    return _as_step(max(needed, least))
+
+
+def _as_step(size: float) -> float:
+    return float(max(np.float32(size), np.finfo(np.float32).tiny))
 
 
 def _zero(low: int, high: int, dtype: DType) -> int:
