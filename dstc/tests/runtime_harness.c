@@ -40,6 +40,12 @@ static void doze(void *context) {
     while (!(platform_read(DSTC_REG_STATUS) & DSTC_STATUS_DONE)) continue;
 }
 
+/* It wraps soon after it starts. */
+static uint32_t now(void *context) {
+    static uint32_t ticks = UINT32_MAX - 2;
+    return (void)context, ticks++;
+}
+
 static int run(const dstc_rt_device *device, uint32_t number) {
     const dstc_rt_part *part = &dstc_model.parts[number];
     for (const dstc_rt_tensor *t = part->inputs; t < part->inputs + part->input_count; t++) {
@@ -50,13 +56,15 @@ static int run(const dstc_rt_device *device, uint32_t number) {
     EXPECT(dstc_rt_start(device, &dstc_model, number) == DSTC_RT_OK);
     EXPECT(dstc_rt_start(device, &dstc_model, number) == DSTC_RT_BUSY);
     EXPECT(dstc_rt_wait(device) == DSTC_RT_OK && sleeps == (device->sleep != NULL));
-    EXPECT(platform_read(DSTC_REG_STATUS) == 0);
+    EXPECT(dstc_rt_poll(device) == DSTC_RT_OK && dstc_rt_wait(device) == DSTC_RT_OK);
+    EXPECT(!platform_read(DSTC_REG_INTERRUPT));
     for (const dstc_rt_tensor *t = part->outputs; t < part->outputs + part->output_count; t++) {
         dstc_rt_read_output(device, t, values);
         fwrite(values, sizeof *values, t->count, stdout);
     }
     unsigned cycles = (unsigned)dstc_rt_counter(device, DSTC_REG_CYCLES);
-    return fprintf(stderr, "%s: %u cycles\n", part->inputs[0].name, cycles), 0;
+    unsigned clipped = (unsigned)dstc_rt_clipped(device);
+    return fprintf(stderr, "%s: %u cycles, %u clipped\n", part->inputs[0].name, cycles, clipped), 0;
 }
 
 static int refusals(const dstc_rt_device *good) {
@@ -69,6 +77,14 @@ static int refusals(const dstc_rt_device *good) {
     EXPECT(dstc_rt_load(good, &dstc_model, image, sizeof image - 1) == DSTC_RT_BAD_IMAGE);
     image[sizeof image / 2] ^= 1;
     EXPECT(dstc_rt_load(good, &dstc_model, image, sizeof image) == DSTC_RT_BAD_IMAGE);
+
+    EXPECT(dstc_rt_start(good, &dstc_model, 0) == DSTC_RT_OK);
+    EXPECT(dstc_rt_wait_for(good, now, 5) == DSTC_RT_TIMEOUT && now(NULL) == 3);
+    dstc_rt_abandon(good);
+    EXPECT(dstc_rt_wait_for(good, now, UINT32_MAX) == DSTC_RT_NO_JOB);
+    EXPECT(dstc_rt_start(good, &dstc_model, 0) == DSTC_RT_OK);
+    EXPECT(dstc_rt_wait_for(good, now, UINT32_MAX) == DSTC_RT_OK);
+    EXPECT(dstc_rt_poll(&bad[0]) == DSTC_RT_NO_JOB);
 
     ram[dstc_model.parts[0].program] = 0xEE;
     EXPECT(dstc_rt_start(good, &dstc_model, 0) == DSTC_RT_OK);
@@ -91,7 +107,7 @@ int main(int count, char **arguments) {
         EXPECT(dstc_rt_start(&device, &dstc_model, 0) == status && !writes);
         return fprintf(stderr, "other hardware, and no register was written\n"), 0;
     }
-    EXPECT(status == DSTC_RT_OK);
+    EXPECT(status == DSTC_RT_OK && dstc_rt_wait(&device) == DSTC_RT_NO_JOB);
     int failed = 0;
     for (uint32_t n = 0; !(failed = run(&device, n % dstc_model.part_count)); n++)
         device.sleep = device.sleep ? NULL : doze;

@@ -1,6 +1,7 @@
 """The C runtime, built with the host's compiler and run on the simulated Verilog."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def test_c_gives_the_bits_and_the_cycles_of_a_run(design, tmp_path):
     said, outputs = harness(tmp_path, design)(*inputs)
     runs = [dstc.run(tmp_path / "out", x) for x in inputs]
     assert outputs.tobytes() == b"".join(run.output.tobytes() for run in runs)
-    assert said == "".join(f"{name}: {run.cycles} cycles\n" for run in runs) + "all refusals held\n"
+    cycles = "".join(f"{name}: {run.cycles} cycles\n" for run in runs)
+    assert re.sub(r", \d+ clipped", "", said) == cycles + "all refusals held\n"
 
 
 def test_the_caller_works_between_the_parts(tmp_path):

@@ -49,9 +49,11 @@ EXPORT int run(uint8_t* ram, uint32_t size, int64_t most_cycles) {
             if (--reads.front().beats == 0) reads.pop_front();
         }
         responses -= top.m_axi_bvalid && top.m_axi_bready;
-        if (top.m_axi_wvalid && top.m_axi_wready) {  // whole beats, or nothing
+        if (top.m_axi_wvalid && top.m_axi_wready) {
             if (writes.front().address >= size) return STRAYED;
-            if (top.m_axi_wstrb) std::memcpy(ram + writes.front().address, &top.m_axi_wdata, BUS_BYTES);
+            const auto* data = reinterpret_cast<const uint8_t*>(&top.m_axi_wdata);
+            for (int byte = 0; byte < BUS_BYTES; byte++)
+                if (top.m_axi_wstrb >> byte & 1) ram[writes.front().address + byte] = data[byte];
             writes.front().address += BUS_BYTES;
             if (top.m_axi_wlast) writes.pop_front(), responses++;
         }

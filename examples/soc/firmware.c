@@ -56,6 +56,7 @@ int main(void) {
             same += scores[each] == DIGITS[n].scores[each];
         }
         wrong += best != DIGITS[n].label || same < DSTC_MODEL_OUTPUT_COUNT;
+        wrong += dstc_rt_clipped(&device) > 0;
         print("digit ", DIGITS[n].label);
         print(": class ", best);
         print(", scores equal to the reference's ", same);

@@ -17,8 +17,8 @@ typedef struct {
     uint32_t (*read)(void *context, uint32_t offset); /* a register */
     void (*write)(void *context, uint32_t offset, uint32_t value);
 
-    /* Optional. `clean` writes cached data back to memory, and orders it before later register
-     * writes. `invalidate` drops cached data. All ranges are whole lines of 64 bytes. */
+    /* Optional. `clean` writes cached data back to memory, and `invalidate` drops cached data.
+     * All ranges are whole lines of 64 bytes. */
     void (*clean)(void *context, const void *start, size_t bytes);
     void (*invalidate)(void *context, const void *start, size_t bytes);
 
@@ -32,15 +32,38 @@ typedef struct {
     uint32_t bus_address; /* of that memory, for the accelerator */
 } dstc_rt_device;
 
-/* An input or an output. The caller's array holds `count` real numbers, in the model's order. */
+/* The type of a tensor in the model. */
+typedef enum { DSTC_RT_REAL, DSTC_RT_INT8, DSTC_RT_UINT8 } dstc_rt_type;
+
+/* An input or an output. The caller's array holds `count` numbers, in the model's order. In the
+ * shared memory they are a plain array of elements: dstc_operand, or in some outputs dstc_sum. */
 typedef struct {
     const char *name;
     uint32_t count;
-    uint32_t address; /* of its tiles, from the start of the memory */
+    uint32_t address; /* of its elements, from the start of the memory */
     uint32_t bytes;
-    uint32_t images, channels, height, width, period_y, period_x;
-    float scale; /* a sum stands for scale * (sum - zero) */
+    uint32_t images, channels, height, width, period_y, period_x; /* both periods are 1 */
+    float scale; /* an element stands for scale * (element - zero) */
     int32_t zero;
+
+    /* The caller's array[i][j][k][l] has these sides. That number's element is at the index
+     * i * strides[0] + j * strides[1] + k * strides[2] + l * strides[3]. */
+    uint32_t sides[4], strides[4];
+    uint32_t element_bytes;
+
+    /* Unless the type is DSTC_RT_REAL, an element is the model's own integer plus `offset`. */
+    dstc_rt_type type;
+    int32_t offset;
+
+    /* An input is clipped to these: integers, or the bits of floats. A bound that `saturates` is
+     * only the end of the compiler's range, and no clip of the model's. */
+    int32_t low, high;
+    uint8_t saturates[2];
+
+    /* If not null, an input's values first become value * gains[c] + offsets[c]. The channel c is
+     * the index along `channel_axis`. */
+    const float *gains, *offsets;
+    uint32_t channel_axis;
 } dstc_rt_tensor;
 
 /* What runs with no host between. Most models have one. */
@@ -67,7 +90,10 @@ typedef enum {
     DSTC_RT_BAD_MEMORY,     /* too small, not aligned, or past the end of the bus */
     DSTC_RT_BAD_IMAGE,      /* not this model's image.bin */
     DSTC_RT_NO_SUCH_PART,
-    DSTC_RT_FAULT /* the job failed; dstc_rt_fault says why */
+    DSTC_RT_FAULT,          /* the job failed; dstc_rt_fault says why */
+    DSTC_RT_NO_JOB,         /* none was started, it was abandoned, or the registers read as zero */
+    DSTC_RT_TIMEOUT,        /* the job still runs */
+    DSTC_RT_NOT_QUANTISED   /* the tensor's type is DSTC_RT_REAL; use the calls for floats */
 } dstc_rt_status;
 
 /* Whether the hardware and the memory suit the model. dstc_rt_load and dstc_rt_start ask too. */
@@ -82,16 +108,40 @@ dstc_rt_status dstc_rt_load(const dstc_rt_device *device, const dstc_rt_model *m
 void dstc_rt_write_input(const dstc_rt_device *device, const dstc_rt_tensor *input,
                          const float *values);
 
+/* The same. It returns how many values were out of the program's range, or NaN. */
+uint32_t dstc_rt_write_checked_input(const dstc_rt_device *device, const dstc_rt_tensor *input,
+                                     const float *values);
+
+/* The same from a quantised model's own int8_t or uint8_t, with no floating-point arithmetic. */
+dstc_rt_status dstc_rt_write_quantised(const dstc_rt_device *device, const dstc_rt_tensor *input,
+                                       const void *values);
+
 dstc_rt_status dstc_rt_start(const dstc_rt_device *device, const dstc_rt_model *model,
                              uint32_t part);
 
-/* DSTC_RT_BUSY until the job has ended, and then how. It clears the interrupt. */
+/* DSTC_RT_BUSY until the job has ended, and then how, until the next one starts. It lowers irq by
+ * disabling it. The answer comes from `done` in STATUS, so do not acknowledge that yourself. */
 dstc_rt_status dstc_rt_poll(const dstc_rt_device *device);
 
 /* dstc_rt_poll until the job has ended. */
 dstc_rt_status dstc_rt_wait(const dstc_rt_device *device);
 
+/* The same for at most `ticks` of the board's clock `now`, which counts up and may wrap at 2^32.
+ * It never calls `sleep`, as the interrupt may be what fails. */
+dstc_rt_status dstc_rt_wait_for(const dstc_rt_device *device, uint32_t (*now)(void *context),
+                                uint32_t ticks);
+
+/* Stop the job. dstc_rt_poll says DSTC_RT_BUSY until memory has answered its open bursts. */
+void dstc_rt_abandon(const dstc_rt_device *device);
+
+/* An output as real numbers, or as a quantised model's own int8_t or uint8_t. */
 void dstc_rt_read_output(const dstc_rt_device *device, const dstc_rt_tensor *output, float *values);
+dstc_rt_status dstc_rt_read_quantised(const dstc_rt_device *device, const dstc_rt_tensor *output,
+                                      void *values);
+
+/* How many values the last job overflowed, or clipped where the model does not. Unless it is 0,
+ * the outputs may be far from the model's: compile again with samples like this input. */
+uint64_t dstc_rt_clipped(const dstc_rt_device *device);
 
 /* Of the last job: one of DSTC_FAULT_*, and a counter such as DSTC_REG_CYCLES. */
 uint32_t dstc_rt_fault(const dstc_rt_device *device);
