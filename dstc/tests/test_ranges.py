@@ -168,7 +168,8 @@ def test_the_output_error_covers_every_output_and_every_design(cli, tmp_path):
     assert facts["designs"][0]["drift"] == facts["points"][0]["run"]["drift"] == drift
     said = cli("compare", path, *quick, "--prune", "1:2", "--top", "accelerator").out
     assert "25.000%" in said and "calibration input" in said
-    assert "on the calibration input" in cli("compile", path, "-o", "out", "--input", given).out
+    said = cli("compile", path, "-o", tmp_path / "out", "--input", given).out
+    assert "on the calibration input" in said
 
 
 @pytest.mark.parametrize("ratio", [1.004, 3, 300, 1e4, 1e7])

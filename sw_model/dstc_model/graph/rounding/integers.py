@@ -35,8 +35,8 @@ LARGEST_SUM = 1 << 30
 MAX_SHIFT = 60
 MAX_PARTS = 128
 """Into which a weight may be split, so that a small one beside it has bits enough."""
-MAX_RESIDUAL_PARTS = 8
-"""The same for a residual within a quantised layer's sums."""
+MAX_LAYER_PARTS = 8
+"""The same within a layer's sums, for the sake of a residual or the bias."""
 
 
 def in_integers(
@@ -221,7 +221,7 @@ def _unit(real: Convolution, own: Array | None, resolution: float) -> Array:
 
     if own is not None:
         unit, first = largest / LARGEST_WEIGHT, real.terms[0].filters
-        unit[first] = np.maximum(own, unit[first] / MAX_RESIDUAL_PARTS)
+        unit[first] = np.maximum(own, unit[first] / MAX_LAYER_PARTS)
     elif real.terms[0].counted:
         unit = largest / LARGEST_WEIGHT
     else:
@@ -229,6 +229,10 @@ def _unit(real: Convolution, own: Array | None, resolution: float) -> Array:
     # A filter of zeros has only its bias. It shares the others' unit, if that is fine enough.
     shared = unit[alive].max(initial=0)
     unit = np.where(alive, unit, shared if shared <= resolution / 2 else 0)
+    if (lost := _miss(bias, unit) > resolution).any():  # one product spans several steps
+        unit = np.where(lost, unit / np.ceil(unit / resolution), unit)
+        if (largest[lost] > MAX_LAYER_PARTS * LARGEST_WEIGHT * unit[lost]).any():
+            raise _too_wide(real)
     unit = np.maximum(unit, np.abs(bias) / LARGEST_SUM)
     return np.where(unit > 0, unit, unit.max() or resolution)
 
@@ -248,13 +252,17 @@ def _common_unit(
         unit = np.where((unit == 0) & (errors.min(axis=0) <= 1), best, unit)
         if unit.all():
             return unit
-    raise InputError(
-        f"at {real.name!r}, the scales differ too widely for integer weights; use a float --dtype"
-    )
+    raise _too_wide(real)
 
 
 def _miss(values: Array, units: Array) -> Array:
     return np.asarray(np.abs(np.rint(values / units) * units - values))
+
+
+def _too_wide(operation: Operation) -> InputError:
+    return InputError(
+        f"at {operation.name!r}, the scales differ too widely for integers; use a float --dtype"
+    )
 
 
 def _not_finite(operation: Operation, what: str) -> InputError:
