@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dstc_model.config.operand_types import DType
-from dstc_model.graph.builder import Coding
 from dstc_model.graph.operations import Graph, Input
+from dstc_model.graph.views import Coding
 from dstc_model.workloads import Array
 
 FARTHEST = 1 << 30

@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from dstc_model.errors import Unsuitable
-from dstc_model.graph.builder import Coding, GraphBuilder, View
+from dstc_model.graph.builder import GraphBuilder
+from dstc_model.graph.views import Coding, View
 from dstc_model.workloads import Array
 
 from . import quantised
-from .graph import Node, OnnxGraph, Values, attributes
+from .graph import Node, OnnxGraph, Values, attributes, writes
+from .host import Host
 
 
 class RealWeights(NamedTuple):
@@ -33,12 +36,16 @@ class NodeContext:
     """Of any other value, only the shape and the type have a meaning."""
     builder: GraphBuilder
     view_of: Callable[[str, Coding | None], View]
-    evaluate: Callable[[], Array]
-    """The node's first output on the host. Only its shape has a meaning."""
+    host: Host
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         return attributes(self.node)
+
+    def evaluate(self, **given: Array) -> list[Array]:
+        """The node's outputs on the host, with these operands in place of its own."""
+        values = self.values | {self.names[role]: each for role, each in given.items()}
+        return [*self.host.run([self.node], values, writes(self.node)).values()]
 
     def is_constant(self, role: str) -> bool:
         return self.names[role] in self.constants
@@ -63,34 +70,44 @@ class NodeContext:
         steps = np.broadcast_to(found.scale.astype(np.float64), stored.shape)
         return RealWeights(found.whole * steps, steps)
 
-    def view(self, role: str, may_be_coded: bool = False) -> View:
+    def view(self, role: str, may_be_coded: bool = False, only_moved: bool = False) -> View:
+        """Integers that are `only_moved` need no coding, as an input's before it is dequantised."""
         if self.is_constant(role):
             raise Unsuitable(f"its constant {self.names[role]!r} stands where an activation must")
         if f"{role}_scale" not in self.names:
             view = self.view_of(self.names[role], None)
-            if view.coding and not may_be_coded:
+            if view.dtype.kind in "iu" and not (only_moved or (may_be_coded and view.coding)):
                 raise Unsuitable(f"it computes with {view.dtype} values")
             return view
-        coding = self._coding(role, self.values[self.names[role]].dtype)
+        coding = self.coding(role, self.values[self.names[role]].dtype)
         if (view := self.view_of(self.names[role], coding)).coding != coding:
             raise Unsuitable("its input was quantised with another scale")
         return view._replace(dtype=self.constant(f"{role}_scale").dtype, coding=None)
 
-    def views(self) -> list[View]:
-        return [self.view(role) for role in self.names if not role.endswith(("_scale", "_zero"))]
+    def views(self, may_be_coded: bool = False) -> list[View]:
+        roles = (role for role in self.names if not role.endswith(("_scale", "_zero")))
+        return [self.view(role, may_be_coded) for role in roles]
+
+    def along(self, view: View, axis: int, change: Callable[[View], View]) -> View:
+        """Change a tensor as one whose channels come second, where it has them on this axis."""
+        axis %= len(view.shape)
+        return self.builder.moved(change(self.builder.moved(view, axis, 1)), 1, axis)
 
     def output(self, view: View) -> View:
         """Quantised, if the node has a `y_scale`."""
         if "y_scale" not in self.names:
             return view
-        coding = self._coding("y", None)
+        coding = self.coding("y")
         view = self.builder.clipped(view, *coding.bounds, coding.scale)
         return view._replace(dtype=np.dtype(coding.dtype), coding=coding)
 
-    def _coding(self, role: str, dtype: np.dtype[Any] | None) -> Coding:
+    def coding(self, role: str, dtype: np.dtype[Any] | None = None) -> Coding:
         scale, zero = (self.constant(f"{role}_{each}") for each in ("scale", "zero"))
-        if zero is None:
-            zero = np.zeros((), self.evaluate().dtype if dtype is None else dtype)
+        if zero is None and self.node.op_type == "QuantizeLinear":
+            kind = self.settings.get("output_dtype") or TensorProto.UINT8
+            zero = np.zeros((), helper.tensor_dtype_to_np_dtype(kind))
+        elif zero is None:
+            zero = np.zeros((), self.evaluate()[0].dtype if dtype is None else dtype)
         if scale.size > 1 or not 0 < scale.item() < np.inf:
             raise Unsuitable("its activations do not have one positive scale")
         if zero.dtype not in (np.int8, np.uint8):

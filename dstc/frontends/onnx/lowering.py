@@ -1,6 +1,6 @@
 """ONNX's multiplying operators, as the core's products and convolutions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dstc_model.errors import Unsuitable
+from dstc_model.graph.operations import Geometry, Pair
 from dstc_model.workloads import Array, Conv, Gemm, Workload
 
 from .einsum import parse_einsum
@@ -40,18 +41,42 @@ def lower(operator: str, operands: Operands, attributes: dict[str, Any]) -> Lowe
 
 def _conv(operands: Operands, attributes: dict[str, Any]) -> Lowered:
     x, w, bias, _ = operands
-    if (axes := x.ndim - 2) > 2:
-        raise Unsuitable(f"it convolves in {axes} dimensions")
-    stride, dilation, span = _geometry(w, attributes)
-    size = np.array(x.shape[2:])
-    before, after = _pads(attributes, np.maximum(0, (size - 1) // stride * stride + span - size))
-    if axes == 1:  # a picture of one row
+    _, stride, padding, dilation, _ = geometry_of(x.shape[2:], w.shape[2:], attributes)
+    if one_row := x.ndim == 3:
         x, w = x[:, :, None], w[:, :, None]
-        stride, dilation, before, after = [1, *stride], [1, *dilation], [0, *before], [0, *after]
-    (top, left), (bottom, right) = before, after
-    padding, groups = (top, left, bottom, right), attributes.get("group", 1)
-    conv = Conv(x, w, bias, (stride[0], stride[1]), padding, (dilation[0], dilation[1]), groups)
-    return _alone(conv).then(lambda y: y[:, :, 0] if axes == 1 else y)
+    conv = Conv(x, w, bias, stride, padding, dilation, attributes.get("group", 1))
+    return _alone(conv).then(lambda y: y[:, :, 0] if one_row else y)
+
+
+def geometry_of(size: Sequence[int], kernel: Sequence[int], attributes: dict[str, Any]) -> Geometry:
+    """Of a convolution or a pool. One dimension makes a picture of one row."""
+    if (axes := len(size)) > 2:
+        raise Unsuitable(f"it convolves in {axes} dimensions")
+    stride, dilation, span = _spans(kernel, attributes)
+    if min(*kernel, *stride, *dilation) < 1:
+        raise ValueError("its kernel, strides and dilations must be positive")
+    same = np.maximum(0, np.subtract(size, 1) // stride * stride + span - size)
+    before, after = _pads(attributes, same)
+
+    def pair(values: Sequence[int], first: int) -> Pair:
+        down, across = *[first] * (axes == 1), *values
+        return down, across
+
+    padding = *pair(before, 0), *pair(after, 0)
+    return Geometry(pair(kernel, 1), pair(stride, 1), padding, pair(dilation, 1))
+
+
+def transposed_cuts(
+    size: Sequence[int], kernel: Sequence[int], attributes: dict[str, Any]
+) -> tuple[Array, list[int], list[int]]:
+    """A ConvTranspose's whole output, and how much it cuts off before each axis and after."""
+    stride, _, span = _spans(kernel, attributes)
+    whole = np.subtract(size, 1) * stride + span + attributes.get("output_padding", 0)
+    if "output_shape" not in attributes:
+        return whole, *_pads(attributes, np.maximum(0, whole - np.multiply(size, stride)))
+    cut = whole - attributes["output_shape"][-len(size) :]
+    more_after = attributes.get("auto_pad") == b"SAME_UPPER"
+    return whole - np.minimum(cut, 0), *_halves(np.maximum(cut, 0), more_after)
 
 
 def _conv_transpose(operands: Operands, attributes: dict[str, Any]) -> Lowered:
@@ -62,15 +87,9 @@ def _conv_transpose(operands: Operands, attributes: dict[str, Any]) -> Lowered:
     x, w, bias, _ = operands
     (batch, channels, *size), kernel = x.shape, w.shape[2:]
     groups, axes = attributes.get("group", 1), len(size)
-    stride, dilation, span = _geometry(w, attributes)
+    stride, dilation, _ = _spans(kernel, attributes)
     reach = (np.array(size) - 1) * stride + 1
-    whole = reach - 1 + span + attributes.get("output_padding", 0)
-    if "output_shape" in attributes:
-        cut = whole - attributes["output_shape"][-axes:]
-        before, after = _halves(np.maximum(cut, 0), attributes.get("auto_pad") == b"SAME_UPPER")
-        whole -= np.minimum(cut, 0)
-    else:
-        before, after = _pads(attributes, np.maximum(0, whole - np.multiply(size, stride)))
+    whole, before, after = transposed_cuts(size, kernel, attributes)
     taps = w.reshape(groups, channels // groups, -1).mT.reshape(-1, channels // groups, 1, 1)
 
     def overlap(patches: Array) -> Array:
@@ -85,10 +104,10 @@ def _conv_transpose(operands: Operands, attributes: dict[str, Any]) -> Lowered:
     return _alone(Conv(x.reshape(batch, channels, -1, size[-1]), taps, groups=groups)).then(overlap)
 
 
-def _geometry(w: Array, attributes: dict[str, Any]) -> tuple[list[int], list[int], Array]:
+def _spans(kernel: Sequence[int], attributes: dict[str, Any]) -> tuple[list[int], list[int], Array]:
     """The strides, the dilations, and the pixels that the kernel spans along each axis."""
-    stride, dilation = (attributes.get(key, [1] * (w.ndim - 2)) for key in ("strides", "dilations"))
-    return stride, dilation, (np.array(w.shape[2:]) - 1) * dilation + 1
+    stride, dilation = (attributes.get(key, [1] * len(kernel)) for key in ("strides", "dilations"))
+    return stride, dilation, (np.array(kernel) - 1) * dilation + 1
 
 
 def _pads(attributes: dict[str, Any], same: Array) -> tuple[list[int], list[int]]:

@@ -97,6 +97,8 @@ def also_reads(graph: OnnxGraph, node: Node) -> list[str]:
 def readings(graph: OnnxGraph, node: Node, values: Values) -> Iterator[NodeProduct]:
     """The ways to compute a node, the best first. Only one between DequantizeLinears has two."""
     form, given, settings = FORMS[operator(node)], named_inputs(node, values), attributes(node)
+    if node.op_type == "MatMulIntegerToFloat":
+        given |= _scales_in_order(given)
     a, b, bias = given["a"], given["b"], given.get("bias")
     operands = Operands(a, b, bias, constant_operands(graph, node) == (True, False))
     product = partial(NodeProduct, form.operator, settings)
@@ -113,6 +115,21 @@ def readings(graph: OnnxGraph, node: Node, values: Values) -> Iterator[NodeProdu
             whole = operands._replace(first=first.whole, second=second.whole)
             yield product(whole, like_a, (first.scale, second.scale))
         yield product(operands, like_a)
+
+
+def _scales_in_order(given: dict[str, Array]) -> dict[str, Array]:
+    """onnxruntime's fusion may exchange the two scales, so its kernel tells them by their shapes.
+
+    Whichever comes first, a vector has a scale for each column of B.
+    """
+    a, b = given["a_scale"], given["b_scale"]
+    if (a.size > 1 and a.shape[-1] > 1) or (a.size == 1 and b.ndim > 1 and b.shape[-2] > 1):
+        a, b = b, a
+    if a.size > 1 and a.shape[-1] > 1:
+        raise Unsuitable("both of its scales differ from column to column")
+    if "bias" in given and (a.size > 1 or (b.size > 1 and b.ndim not in (1, given["b"].ndim))):
+        raise Unsuitable("onnxruntime applies such scales to the bias too")
+    return {"a_scale": a, "b_scale": b}
 
 
 def _of_integers(

@@ -1,7 +1,7 @@
 """An ONNX model as parts for the accelerator, and the host's stages around them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
@@ -10,9 +10,11 @@ from onnx import helper
 
 from dstc.frontends.parts import HostNode, ModelPart, Tensor
 from dstc.running.notes import Notes
-from dstc_model.graph.builder import Coding, GraphBuilder
+from dstc_model.graph.builder import GraphBuilder
 from dstc_model.graph.operations import Convolution, Input, Operation, subgraph
+from dstc_model.graph.views import Axes, Coding, plainest
 
+from . import quantised
 from .counting import count_macs, multiplies
 from .graph import Node, OnnxGraph, Values, reads, writes
 from .importer import GraphImporter
@@ -44,10 +46,9 @@ def split(
     while True:
         importer = GraphImporter(graph, inputs, new_builder(), refused)
         needed = _needed(importer)
-        if not (light := _not_worth_the_trip(importer, needed)):
+        if not (more := dict(_better_on_the_host(importer, [*chain(*needed.outputs.values())]))):
             break
-        names = (name for name, view in importer.views.items() if view.operation in light)
-        refused |= dict.fromkeys(names, "it follows no product or pooling")
+        refused |= more
     parts = [_part(importer, needed.outputs[number]) for number in range(len(needed.outputs))]
     return parts, _host_program(importer, needed, inputs, notes)
 
@@ -58,10 +59,11 @@ def _needed(importer: GraphImporter) -> _Needed:
     for node in reversed(importer.graph.nodes):
         if not (names := wanted.intersection(writes(node)) - importer.constants):
             continue
-        keeps_integers = node.op_type == "DequantizeLinear" and names & operands
-        if importer.made_by_accelerator(name := min(names)) and not keeps_integers:
-            needed.outputs[builder.parts[importer.views[name].operation]].insert(0, name)
-            feeds = map(builder.feeds.get, _behind(importer, [name]))
+        keeps_integers = names & operands and quantised.source(importer.graph, min(names))
+        if importer.made_by_accelerator(min(names)) and not keeps_integers:
+            made = [name for name in writes(node) if name in names]
+            needed.outputs[builder.parts[importer.views[made[0]].operation]][:0] = made
+            feeds = map(builder.feeds.get, _behind(importer, made))
             wanted.update(feed.name for feed in feeds if feed)
         else:
             needed.host_nodes.insert(0, node)
@@ -73,20 +75,28 @@ def _needed(importer: GraphImporter) -> _Needed:
     return needed
 
 
-def _not_worth_the_trip(importer: GraphImporter, needed: _Needed) -> set[int]:
-    """The operations behind each output that takes no product and no pooling."""
-
-    def is_light(operation: Operation) -> bool:
-        if isinstance(operation, Convolution):
-            return not any(term.counted for term in operation.terms)
-        return isinstance(operation, Input)
-
-    light: set[int] = set()
-    for name in chain(*needed.outputs.values()):
-        behind = _behind(importer, [name])
-        if all(is_light(importer.builder.graph[number]) for number in behind):
+def _better_on_the_host(importer: GraphImporter, outputs: list[str]) -> Iterator[tuple[str, str]]:
+    """Given the parts' outputs, the tensors that the accelerator should not make, and why."""
+    graph, light = importer.builder.graph, set[int]()
+    read = {source for number in _behind(importer, outputs) for source in graph[number].sources}
+    for name in outputs:
+        view, behind = importer.views[name], _behind(importer, [name])
+        table = graph[view.operation].activation
+        if all(_is_light(graph[number]) for number in behind):
             light |= behind - importer.builder.feeds.keys()
-    return light
+        elif view.is_padded:
+            yield name, "no convolution or pooling reads its padding"
+        elif table and not table.step and view.operation not in read:
+            yield name, "a table would round an output that the model does not"
+    for name, view in importer.views.items():
+        if view.operation in light:
+            yield name, "it follows no product or pooling"
+
+
+def _is_light(operation: Operation) -> bool:
+    if isinstance(operation, Convolution):
+        return not any(term.counted for term in operation.terms)
+    return isinstance(operation, Input)
 
 
 def _behind(importer: GraphImporter, names: list[str]) -> set[int]:
@@ -101,23 +111,23 @@ def _behind(importer: GraphImporter, names: list[str]) -> set[int]:
 
 def _part(importer: GraphImporter, names: list[str]) -> ModelPart:
     builder, numbers = importer.builder, sorted(_behind(importer, names))
-    read = {source for number in numbers for source in builder.graph[number].sources}
     outputs = {name: importer.views[name] for name in names}
+    read = {source for number in numbers for source in builder.graph[number].sources}
+    read |= {view.operation for view in outputs.values() if not view.is_whole}
     for name, view in outputs.items():
         if view.operation in read:  # an output is not encoded, so it is a copy that nothing reads
-            bounds, step = builder[view].bounds, builder[view].step
-            copy = replace(builder.copied(view), name=name, bounds=bounds, step=step)
-            outputs[name] = builder.add(copy, view)
+            outputs[name] = builder.duplicated(view)
+            builder.name(outputs[name].operation, name)
             numbers.append(outputs[name].operation)
 
-    def tensor(name: str, coding: Coding | None, number: int) -> Tensor:
-        values = importer.values[name]
-        return Tensor(name, values.shape, values.dtype.name, coding, numbers.index(number))
+    def tensor(name: str, coding: Coding | None, axes: Axes, number: int) -> Tensor:
+        values, axes = importer.values[name], plainest(builder.graph[number].shape, axes)
+        return Tensor(name, values.shape, values.dtype.name, coding, numbers.index(number), axes)
 
     return ModelPart(
         subgraph(builder.graph, numbers),
-        [tensor(feed.name, feed.coding, n) for n in numbers if (feed := builder.feeds.get(n))],
-        [tensor(name, view.coding, view.operation) for name, view in outputs.items()],
+        [tensor(f.name, f.coding, f.axes, n) for n in numbers if (f := builder.feeds.get(n))],
+        [tensor(name, view.coding, view.axes, view.operation) for name, view in outputs.items()],
     )
 
 
@@ -135,6 +145,8 @@ def _host_program(
             notes.add(node.name, f"left to the caller {where}, as {reason}")
         product = (reason, count_macs(node, importer.values)) if multiplies(node) else (None, 0)
         listed.append(HostNode(node.name, node.op_type, *product))
+    for name, reason in importer.splits.items():
+        notes.add(name, f"it starts a new part of the program, as {reason}")
     fixed = {
         name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in inputs.items()

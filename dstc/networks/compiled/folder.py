@@ -20,9 +20,9 @@ from dstc_model.compiler.buffers import PlainBuffer, SumTiles
 from dstc_model.compiler.layout import Layout
 from dstc_model.config import Config
 from dstc_model.errors import InputError
-from dstc_model.graph.builder import Coding
 from dstc_model.graph.operations import GRAPH, Graph
 from dstc_model.graph.schema import INTEGERS, PLAIN, optional, record
+from dstc_model.graph.views import Coding
 from dstc_model.isa.registers import Launch
 
 from .model import CompiledModel

@@ -9,7 +9,6 @@ import numpy as np
 
 from dstc_model.config import Config
 from dstc_model.errors import InputError
-from dstc_model.graph.builder import as_map
 from dstc_model.graph.operations import (
     Constant,
     Convolution,
@@ -21,6 +20,7 @@ from dstc_model.graph.operations import (
     Shape,
     Term,
 )
+from dstc_model.graph.views import as_map
 from dstc_model.schedule.plan import Plan
 from dstc_model.schedule.strips import NOBODY
 from dstc_model.tuning.filters import place_filters

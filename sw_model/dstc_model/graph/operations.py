@@ -95,6 +95,13 @@ class Term(NamedTuple):
             x[:, :, ::down, ::across] = pixels
         return Conv(x, self.w, None, stride, padding, dilation, self.groups)
 
+    def workload(self, x: Array) -> Conv:
+        """The model's own products. A ConvTranspose's are of each pixel with every tap."""
+        if self.geometry.spacing == (1, 1):
+            return self.on(x)
+        taps = self.w.transpose(0, 2, 3, 1).reshape(-1, self.w.shape[1], 1, 1)
+        return self._replace(w=taps, geometry=Geometry()).on(x)
+
 
 GEOMETRY = record(
     Geometry, dict.fromkeys(("kernel", "stride", "padding", "dilation", "spacing"), INTEGERS)
@@ -199,7 +206,8 @@ class Convolution(Operation):
     bias: Array | None = None
 
     def workloads(self, operands: Sequence[Array]) -> list[Conv]:
-        return [term.on(x) for term, x in zip(self.terms, operands, strict=True) if term.counted]
+        terms = zip(self.terms, operands, strict=True)
+        return [term.workload(x) for term, x in terms if term.counted]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
