@@ -100,8 +100,10 @@ def _digest(index: dict[str, Any]) -> str:
 def _read(path: Path, digest: str) -> bytes:
     if not path.is_file():
         raise InputError(f"{path}: is missing; {_AGAIN}")
-    with parsing(path, "a part of a compiled model"):
-        data = path.read_bytes()
+    data = b""  # a model with no weights has no arrays
+    if path.stat().st_size:
+        with parsing(path, "a part of a compiled model"):
+            data = path.read_bytes()
     if sha256(data).hexdigest() != digest:
         raise InputError(f"{path}: is cut short, damaged or from another compilation; {_AGAIN}")
     return data
