@@ -47,14 +47,19 @@ def compile_file(
             "run the file itself with `dstc run`"
         )
     mark_open_batch(model.host.graph, graph, sample or _zeros(graph, Notes()))
-    if sample is None:
-        return model, None
-    expected, refusal = baseline(graph, sample)
+    return model, None if sample is None else checked_drift(model, graph, sample, calibrated=True)
+
+
+def checked_drift(
+    model: CompiledModel, graph: OnnxGraph, inputs: Values, calibrated: bool
+) -> Drift | None:
+    """The output error by the reference alone. `calibrated` says that these were its sample."""
+    expected, refusal = baseline(graph, inputs)
     observer = partial(model.observer, watch := RangeWatch())
-    outputs = evaluate_model(model.host, model.parts, config.dtype, sample, observer)
-    drift = Drift.of(outputs, expected, not refusal, model.is_calibrated)
-    watch.check(path, outputs, partial(model.unrounded, sample), drift)
-    return model, drift
+    outputs = evaluate_model(model.host, model.parts, model.config.dtype, inputs, observer)
+    drift = Drift.of(outputs, expected, not refusal, calibrated and model.is_calibrated)
+    watch.check(graph.path, outputs, partial(model.unrounded, inputs), drift)
+    return drift
 
 
 def design_for(graph: OnnxGraph, hardware: HardwareOptions) -> Config:
