@@ -179,7 +179,7 @@ def _faint_lines(values: Array, dtype: DType) -> int:
     tiny, faint = float(ml_dtypes.finfo(dtype.operand).tiny), np.False_
     for across in 0, 1:
         faint = faint | (sizes.max((across, *range(2, sizes.ndim)), keepdims=True) < tiny)
-    lines = scaled[faint].astype(np.float64)
+    lines = scaled[np.broadcast_to(faint, scaled.shape)].astype(np.float64)
     return int(np.count_nonzero(abs(underflowed(lines, dtype) - lines) > LEAST_LOSS * abs(lines)))
 
 
