@@ -5,6 +5,8 @@ from importlib.util import find_spec
 from dstc_model.errors import ToolError
 
 
-def require(library: str, purpose: str) -> None:
+def require(library: str, purpose: str, package: str | None = None) -> None:
+    """`package` is the name by which pip knows it, if that is another."""
     if find_spec(library) is None:
-        raise ToolError(f"{purpose} needs the {library} package; run `pip install {library}`")
+        package = package or library
+        raise ToolError(f"{purpose} needs the {package} package; run `pip install {package}`")

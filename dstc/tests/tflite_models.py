@@ -54,7 +54,10 @@ class Net:
         return self.random.integers(low, low + 255, shape).astype(dtype)
 
     def input(self, *shape, coding=(STEP, -9), dtype=None, values=None, name=None):
+        """A batch of -1 is open."""
+        signature, shape = shape, [*map(abs, shape)]
         tensor = self.tensor(dtype or self.dtype, shape, coding, name=name)
+        tensor.shapeSignature = signature
         self.graph.inputs.append(tensor.number)
         self.inputs.append(self.values(shape, tensor.dtype) if values is None else values)
         return tensor
@@ -134,8 +137,11 @@ class Net:
 def in_litert(path, inputs):
     """Each output by name, from the reference kernels."""
     interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    given = [*zip(interpreter.get_input_details(), inputs, strict=True)]
+    for port, values in given:
+        interpreter.resize_tensor_input(port["index"], values.shape)
     interpreter.allocate_tensors()
-    for port, values in zip(interpreter.get_input_details(), inputs, strict=True):
+    for port, values in given:
         interpreter.set_tensor(port["index"], values)
     interpreter.invoke()
     ports = interpreter.get_output_details()

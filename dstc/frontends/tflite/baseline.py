@@ -18,7 +18,7 @@ from . import interpreter
 
 def interpret(graph: OnnxGraph, inputs: Values) -> Values:
     """The outputs of the file that `graph` was read from. Only their names come from the graph."""
-    require("ai_edge_litert", f"{graph.path}: the baseline of a TFLite model")
+    require("ai_edge_litert", f"{graph.path}: the baseline of a TFLite model", "ai-edge-litert")
     with TemporaryDirectory() as folder:
         given, made = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
         np.savez(given, *(inputs[name] for name in graph.inputs))

@@ -16,7 +16,7 @@ SCHEMA_VERSION = 3
 _TYPES = "FLOAT32", "FLOAT16", "INT8", "UINT8", "INT16", "INT32", "INT64"
 _QUANTISED_TYPES = "INT8", "UINT8", "INT16"
 _MAX_RANK = 8
-_OMITTED = -1
+_OMITTED = _OPEN = -1
 _BUILTIN_CODE_SLOT = 10
 
 
@@ -36,6 +36,8 @@ class TfliteTensor:
     dtype: np.dtype[Any]
     quantisation: Quantisation | None
     data: Array | None
+    open_batch: bool
+    """Whether the interpreter may be given a longer first axis."""
 
 
 class TfliteOperator(NamedTuple):
@@ -121,7 +123,8 @@ class TfliteFile:
         # A bias has a scale too, which the interpreter does not use.
         parameters = stored.Quantization() if kind in _QUANTISED_TYPES else None
         quantisation = parameters and _quantisation(parameters, name, dtype, data)
-        return TfliteTensor(name, shape, dtype, quantisation, data)
+        open_batch = shape[:1] == (1,) and _items(stored, "ShapeSignature")[:1] == [_OPEN]
+        return TfliteTensor(name, shape, dtype, quantisation, data, open_batch)
 
 
 def name_in(enumeration: type, value: int) -> str:

@@ -16,10 +16,14 @@ def main(model: Path, inputs: Path, outputs: Path) -> None:
     interpreter = Interpreter(
         model_content=model.read_bytes(), experimental_op_resolver_type=OpResolverType.BUILTIN_REF
     )
+    with np.load(inputs) as archive:
+        ports = (port["index"] for port in interpreter.get_input_details())
+        given = dict(zip(ports, archive.values(), strict=True))
+    for port, values in given.items():
+        interpreter.resize_tensor_input(port, values.shape)
     interpreter.allocate_tensors()
-    with np.load(inputs) as given:
-        for port, values in zip(interpreter.get_input_details(), given.values(), strict=True):
-            interpreter.set_tensor(port["index"], values)
+    for port, values in given.items():
+        interpreter.set_tensor(port, values)
     interpreter.invoke()
     places = dict.fromkeys(port["index"] for port in interpreter.get_output_details())
     np.savez(outputs, *map(interpreter.get_tensor, places))

@@ -2,11 +2,13 @@
 
 from itertools import accumulate, pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 import tflite
 
 from dstc_model.errors import Unsuitable
+from dstc_model.workloads import Array
 
 from .context import OperatorContext
 from .writer import NCHW, OrderedValue, check_sides, in_order, plain
@@ -123,9 +125,8 @@ def mirror_pad(op: OperatorContext) -> OrderedValue:
 
 def resize_bilinear(op: OperatorContext) -> OrderedValue:
     x, sizes, mode = _resizing(op)
-    return op.node(
-        "Resize", x, None, None, np.int64(sizes), mode="linear", coordinate_transformation_mode=mode
-    )
+    settings: dict[str, Any] = {"mode": "linear", "coordinate_transformation_mode": mode}
+    return op.node("Resize", x, None, None, np.array(sizes[2:]), axes=[2, 3], **settings)
 
 
 def resize_nearest(op: OperatorContext) -> OrderedValue:
@@ -133,7 +134,7 @@ def resize_nearest(op: OperatorContext) -> OrderedValue:
     factors, left_over = np.divmod(sizes, in_order(x.shape, NCHW))
     if mode != "align_corners" and not left_over.any():
         settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        return op.node("Resize", x, None, np.float32(factors), mode="nearest", **settings)
+        return op.node("Resize", x, None, factors.astype(np.float32), mode="nearest", **settings)
     # Resize would break ties in another way, so the pixels are picked as the interpreter does.
     for axis, old, new in zip((2, 3), x.shape[1:3], sizes[2:], strict=True):
         corners = mode == "align_corners" and new > 1
@@ -181,7 +182,7 @@ def _sliced(op: OperatorContext, x: OrderedValue, spans: dict[int, range]) -> Or
     return op.node("Slice", x, *np.array(cuts, np.int64).T) if cuts else x
 
 
-def _pads(op: OperatorContext, x: OrderedValue) -> np.ndarray:
+def _pads(op: OperatorContext, x: OrderedValue) -> Array:
     pairs = np.array(op.integers(1), np.int64).reshape(x.rank, 2)
     if (pairs < 0).any():
         raise ValueError("its padding is negative")

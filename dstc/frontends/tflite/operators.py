@@ -63,8 +63,8 @@ def _reduce(op: OperatorContext, operator: str) -> OrderedValue:
     if not (axes := sorted({*map(x.axis, op.integers(1))})):
         return x
     if op.option("KeepDims"):
-        return op.node(operator, x, np.int64(axes), keepdims=1)
-    return op.node(operator, x, np.int64(axes), keepdims=0, order=_order_without(x, axes))
+        return op.node(operator, x, np.array(axes), keepdims=1)
+    return op.node(operator, x, np.array(axes), keepdims=0, order=_order_without(x, axes))
 
 
 def _arg(op: OperatorContext, operator: str) -> OrderedValue:

@@ -1,6 +1,7 @@
 """A TFLite file as an ONNX graph, in which each quantised operator is a float one in QDQ form."""
 
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +44,27 @@ def load_tflite(path: Path) -> OnnxGraph:
         if not (operators and outputs and all(each.outputs for each in operators)):
             raise ValueError("it lacks operators or outputs")
         results = [tensor for each in operators for tensor in each.outputs]
-        translator = _Translator(path, [*inputs, *results, *outputs])
-        declared = {tensor.name: translator.add_input(tensor) for tensor in inputs}
-        for number, operator in enumerate(operators):
-            translator.add_operator(number, operator)
-        return translator.finish(declared, outputs)
+
+        def translated(batch: int) -> OnnxGraph:
+            translator = _Translator(path, [*inputs, *results, *outputs])
+            declared = {tensor.name: translator.add_input(tensor, batch) for tensor in inputs}
+            for number, operator in enumerate(operators):
+                translator.add_operator(number, operator)
+            return translator.finish(declared, outputs)
+
+        graph, batched = translated(1), [each.name for each in inputs if each.open_batch]
+    # Sizes are worked out while translating, so a batch stays open only if no node depends on it.
+    with suppress(InputError):
+        if batched and _are_alike(graph, translated(2)):
+            for name in batched:
+                graph.inputs[name].tensor_type.shape.dim[0].dim_param = "N"
+    return graph
+
+
+def _are_alike(one: OnnxGraph, other: OnnxGraph) -> bool:
+    return one.nodes == other.nodes and all(
+        np.array_equal(values, other.weights[name]) for name, values in one.weights.items()
+    )
 
 
 class _Translator:
@@ -55,12 +72,13 @@ class _Translator:
         self._path, self._writer = path, OnnxWriter(path, (each.name for each in tensors))
         self._values = TensorValues(self._writer)
 
-    def add_input(self, tensor: TfliteTensor) -> onnx.TypeProto:
+    def add_input(self, tensor: TfliteTensor, batch: int) -> onnx.TypeProto:
+        shape = (batch, *tensor.shape[1:]) if tensor.open_batch else tensor.shape
         try:
-            check_sides(tensor.shape)
+            check_sides(shape)
         except InputError as error:
             raise InputError(f"{self._path}: input {tensor.name!r}: {error}") from None
-        value = OrderedValue(tensor.name, tensor.dtype, tensor.shape, plain(len(tensor.shape)))
+        value = OrderedValue(tensor.name, tensor.dtype, shape, plain(len(shape)))
         self._define(tensor, value)
         declared = value.onnx_type()
         if how := tensor.quantisation:

@@ -74,10 +74,10 @@ class OnnxWriter:
         self.label = ""
         """What the next nodes and values are named after."""
         self._host = Host(OnnxGraph(path, [], {}, {}, [], _OPSETS, []), Notes())
-        self._path, self._taken = path, {"values": set(reserved), "nodes": set[str]()}
+        self._path, self._value_names, self._node_names = path, set(reserved), set[str]()
 
     def constant(self, values: Any, order: Order | None = None) -> OrderedValue:
-        array, name = np.asarray(values), self._unique("values", f"{self.label} (constant)")
+        array, name = np.asarray(values), _unique(f"{self.label} (constant)", self._value_names)
         order = order or plain(array.ndim)
         self.weights[name] = np.asarray(array.transpose(order), order="C")
         return OrderedValue(name, array.dtype, array.shape, order)
@@ -99,10 +99,8 @@ class OnnxWriter:
             for each in operands
         ]
         inputs, label = [each.name if each else "" for each in values], f"{self.label} ({operator})"
-        name, output = (
-            self._unique("nodes", self.label if main else label),
-            self._unique("values", label),
-        )
+        name = _unique(self.label if main else label, self._node_names)
+        output = _unique(label, self._value_names)
         node = helper.make_node(operator, inputs, [output], name, **attributes)
         given = [each for each in values if each]
         dtype, sides = self._infer(node, given)
@@ -129,14 +127,14 @@ class OnnxWriter:
             raise ValueError(f"it reshapes {dimensions(x.shape)} to {dimensions(shape)}")
         if shape == x.shape:
             return x
-        ends_kept = min(len(shape), x.rank) > 1 and in_order(shape, (0, -1)) == in_order(
-            x.shape, (0, -1)
-        )
+        ends_kept = (shape[:1], shape[-1:]) == (x.shape[:1], x.shape[-1:])
         if ends_kept and x.order == channels_first(x.rank):
             order = channels_first(len(shape))
         else:
             x, order = self.ordered(x, plain(x.rank)), plain(len(shape))
-        return self.node("Reshape", x, np.int64(in_order(shape, order)), order=order, main=main)
+        sides = np.array(in_order(shape, order), np.int64)
+        sides[:1] = -1  # so that it serves any batch
+        return self.node("Reshape", x, sides, order=order, main=main)
 
     def quantised(self, x: OrderedValue, how: Quantisation | None) -> OrderedValue:
         return self.node("QuantizeLinear", x, how.scale, how.zero) if how else x
@@ -144,8 +142,8 @@ class OnnxWriter:
     def dequantised(self, x: OrderedValue, how: Quantisation | None) -> OrderedValue:
         if how is None:
             return self.cast(x, np.dtype(np.float32)) if x.dtype == np.float16 else x
-        axis = {"axis": x.axis(how.axis)} if how.scale.ndim else {}
-        return self.node("DequantizeLinear", x, how.scale, how.zero, **axis)  # type: ignore[arg-type]
+        axis = x.axis(how.axis) if how.scale.ndim else None
+        return self.node("DequantizeLinear", x, how.scale, how.zero, axis=axis)
 
     def cast(self, x: OrderedValue, dtype: np.dtype[Any]) -> OrderedValue:
         to = helper.np_dtype_to_tensor_dtype(dtype)
@@ -179,11 +177,11 @@ class OnnxWriter:
         check_sides(sides)
         return helper.tensor_dtype_to_np_dtype(result.tensor_type.elem_type), sides
 
-    def _unique(self, kind: str, wanted: str) -> str:
-        names = chain([wanted], (f"{wanted} #{number}" for number in count(2)))
-        name = next(name for name in names if name not in self._taken[kind])
-        self._taken[kind].add(name)
-        return name
+
+def _unique(wanted: str, taken: set[str]) -> str:
+    names = chain([wanted], (f"{wanted} #{number}" for number in count(2)))
+    taken.add(name := next(name for name in names if name not in taken))
+    return name
 
 
 def check_sides(sides: Sequence[int]) -> None:
