@@ -116,7 +116,8 @@ def test_weights_after_the_flatbuffer_and_codes_in_the_newer_field_are_read(tmp_
     buffer, net.model.operatorCodes[0].deprecatedBuiltinCode = net.model.buffers[1], 0
     data, buffer.data, buffer.offset, buffer.size = buffer.data, None, 4096, buffer.data.size
     path.write_bytes(net.save(path, y).read_bytes().ljust(4096) + data.tobytes())
-    assert (graph := load_model(path)).nodes == wanted.nodes
+    graph = load_model(path)
+    assert graph.nodes == wanted.nodes
     np.testing.assert_equal(graph.weights, wanted.weights)
 
 
