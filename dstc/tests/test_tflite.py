@@ -176,6 +176,7 @@ def test_what_cannot_be_translated_gets_one_line(cause, cli, tmp_path):
 
 def test_a_truncated_file_gets_one_line(cli, tmp_path):
     net, y = one_layer()
+    net.model.operatorCodes[0].version = 3
     content = (path := net.save(tmp_path / "net.tflite", y)).read_bytes()
     for length in range(1, len(content)):
         path.write_bytes(content[:length])

@@ -155,6 +155,7 @@ def _quantisation(
 
 
 def _kind(code: Any) -> str:
+    code.Version()  # many files end with this field, so reading it shows that they are complete
     # The larger of two fields counts. The library ignores the newer one below 127.
     newer = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
     number = max(newer, code.DeprecatedBuiltinCode())

@@ -33,7 +33,7 @@ _MALFORMED = (
 
 @np.errstate(all="ignore")
 def load_tflite(path: Path) -> OnnxGraph:
-    with parsing(path, "a TFLite model", struct.error):
+    with parsing(path, "a TFLite model"):
         try:
             file = TfliteFile(path.read_bytes())
             if unknown := sorted({*file.kinds} - TRANSLATIONS.keys()):
@@ -41,6 +41,8 @@ def load_tflite(path: Path) -> OnnxGraph:
             inputs, operators, outputs = file.inputs(), file.operators(), file.outputs()
         except Unsuitable as obstacle:
             raise InputError(f"{path}: {obstacle}; {_REMEDY}") from None
+        except struct.error:
+            raise EOFError("it refers to bytes past its end") from None
         if not (operators and outputs and all(each.outputs for each in operators)):
             raise ValueError("it lacks operators or outputs")
         results = [tensor for each in operators for tensor in each.outputs]
