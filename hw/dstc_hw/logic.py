@@ -78,6 +78,12 @@ def encode(one_hot: Value) -> Value:
     return Cat((one_hot & Const(mask, width)).any() for mask in masks)
 
 
+def fill_in(m: Module, target: Any, source: Any, **given: Any) -> None:
+    """Drive each field of a struct: as `given`, or else from the source's field of that name."""
+    for name, _ in target.shape():
+        m.d.comb += target[name].eq(given[name] if name in given else getattr(source, name))
+
+
 def transfer(port: Any) -> Value:
     """High in the cycle in which a stream's payload moves."""
     return Value.cast(port.valid & port.ready)

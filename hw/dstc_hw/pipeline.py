@@ -1,8 +1,9 @@
 """A pipeline with a handshake, written stage by stage. One that never stalls uses `delayed`."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -42,6 +43,21 @@ class Pipeline:
             self._fields = {k: self._hold(k, v) for k, v in (self._fields | fields).items()}
         self._valid, self._ready = valid, ready
         return enable
+
+    def read(self, ports: Any, addresses: Sequence[Any], when: Any = 1, **fields: Any) -> list[Any]:
+        """Add a stage that reads an address from each RAM, and return their words.
+
+        A RAM gives its word for one cycle only, so a stage that waits reads it again.
+        """
+        m, offered, free = self._m, self._valid, self._ready
+        enable = self.register(**fields)
+        for port, address in zip(ports, addresses, strict=True):
+            held = Signal(len(port.addr), name=f"s{self._stage}_address", reset_less=True)
+            with m.If(enable):
+                m.d.sync += held.eq(address)
+            m.d.comb += port.en.eq((offered | ~free) & when)
+            m.d.comb += port.addr.eq(Mux(free, address, held))
+        return [port.data for port in ports]
 
     def let(self, **fields: Any) -> None:
         """Name values within this stage, such as what a RAM has just read."""
@@ -134,6 +150,10 @@ class Stage(StreamBlock):
         return m
 
 
+def new_stream(layout: Any, name: str) -> stream.Interface:
+    return stream.Signature(layout).create(path=(name,))
+
+
 def staged(m: Module, name: str, source: Any, count: int) -> Any:
     """The far end of so many `Stage`s that `source` fills."""
     for number in range(count):
@@ -146,7 +166,7 @@ def staged(m: Module, name: str, source: Any, count: int) -> Any:
 def queued(m: Module, name: str, source: Any, depth: int) -> stream.Interface:
     """The far end of a FIFO that `source` fills."""
     m.submodules[name] = queue = fifo.SyncFIFO(width=len(Value.cast(source.p)), depth=depth)
-    head = stream.Signature(source.p.shape()).create(path=(name,))
+    head = new_stream(source.p.shape(), name)
     m.d.comb += [
         queue.w_data.eq(source.p),
         queue.w_en.eq(source.valid),

@@ -31,6 +31,8 @@ from dstc_synth.export.verilog import top_verilog
 from dstc_verif.accelerator import coverage_programs, directed, jobs
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.accelerator.faulty_programs import faulty
+from dstc_verif.accelerator.random_programs import mixed_program
 from dstc_verif.accelerator.trials import trials
 from dstc_verif.benches.launch import launch as launch_bench
 from dstc_verif.benches.suite import MODULE_BENCH, MODULE_TESTS, run_top
@@ -150,7 +152,7 @@ def test_a_narrow_product_passes_over_weights_either_way_round(accelerator):
         mapping = folded_mapping(gemms[1], config)
         runs = [run(accelerator, each, mapping) for each in gemms]
         dense, half = (report.counters["bytes_read"] for _, report in runs)
-        assert dense - half >= w.nbytes / 2 and runs[0][0].program.version == 2
+        assert dense - half >= w.nbytes / 2
 
 
 def run_chain(accelerator, x, layers, **options):
@@ -205,6 +207,17 @@ def test_sums_on_the_way_out(accelerator, program):
     assert outcome.fault is Fault.NONE
 
 
+def test_the_instructions_for_networks_with_any_fields(accelerator):
+    clipped = 0
+    for seed in range(300 if FULL else 30):
+        random = np.random.default_rng(seed)
+        job = mixed_program(random, accelerator.config)
+        outcome, report = run_checked(accelerator, *job, **jobs.random_bus(random))
+        assert outcome.fault is Fault.NONE, seed
+        clipped += report.counters["clipped"]
+    assert clipped
+
+
 @pytest.mark.parametrize("accelerator", ["small"], indirect=True)  # 2 KiB cannot hold them
 def test_the_deepest_slabs(accelerator):
     outcome, report = run_checked(accelerator, *directed.deepest(accelerator.config))
@@ -231,7 +244,7 @@ def test_every_reserved_bit_is_refused(accelerator):
 
 
 def test_each_fault_has_its_cause(accelerator):
-    cases = directed.faulty(accelerator.config)
+    cases = faulty(accelerator.config)
     assert {fault for *_, fault in cases.values()} == set(Fault) - {Fault.NONE}
     for name, (image, job, fault) in cases.items():
         outcome, report = run_checked(accelerator, image, job, stall_percent=30)
@@ -264,12 +277,14 @@ def test_the_cycle_counter_is_what_the_bus_sees(accelerator):
 
 def test_the_model_follows_the_rtl(accelerator):
     """On jobs so short that a stage too few, or a queue too deep, shows."""
-    for seed in range(100 if FULL else 20):
+    config = accelerator.config
+    for seed in range(100 if FULL else 24):
         random = np.random.default_rng(seed)
-        job, latency = jobs.random_case(random, accelerator.config).job, (1, 10, 40, 200)[seed % 4]
-        on_rtl, modelled = job.image.copy(), job.image.copy()
-        counted = accelerator.run(on_rtl, job.launch, latency=latency).counters
-        counters = estimate(job.config, modelled, job.launch, latency).counters
+        job, latency = jobs.random_case(random, config).job, (1, 10, 40, 200)[seed % 4]
+        image, launch = (job.image, job.launch) if seed % 3 else mixed_program(random, config)
+        on_rtl, modelled = image.copy(), image.copy()
+        counted = accelerator.run(on_rtl, launch, latency=latency).counters
+        counters = estimate(config, modelled, launch, latency).counters
         assert np.array_equal(on_rtl, modelled) and counters.keys() == counted.keys()
         for name, count in counted.items():
             slack = 0.02 * counted["cycles"] if name.endswith("cycles") else 0

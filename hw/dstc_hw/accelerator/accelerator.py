@@ -12,6 +12,7 @@ from dstc_model.isa.registers import Fault
 from .bus.axi import Master, master_signature
 from .bus.registers import LITE, Registers
 from .datapath import Datapath
+from .words import popcount
 
 
 class Accelerator(wiring.Component):
@@ -40,7 +41,6 @@ class Accelerator(wiring.Component):
         m.d.comb += [
             self.irq.eq(registers.irq),
             datapath.launch.eq(registers.launch),
-            datapath.writing.eq(master.writing),
             master.base.eq(registers.base),
             master.flush.eq(stopped),
         ]
@@ -58,7 +58,7 @@ class Accelerator(wiring.Component):
             ]
         m.d.comb += [
             events.bytes_read.eq(Mux(axi.rvalid & axi.rready, beat_bytes, 0)),
-            events.bytes_written.eq(Mux(axi.wvalid & axi.wready & axi.wstrb[0], beat_bytes, 0)),
+            events.bytes_written.eq(Mux(axi.wvalid & axi.wready, popcount(m, axi.wstrb), 0)),
         ]
 
     def _start_and_stop(

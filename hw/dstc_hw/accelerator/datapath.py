@@ -7,12 +7,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.core.core import Core
-from dstc_hw.logic import transfer
 from dstc_hw.pipeline import queued
 from dstc_model.config import Config
 from dstc_model.config.queues import LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE
 from dstc_model.isa.instructions import Pad
-from dstc_model.isa.registers import Fault
 
 from .dispatcher import Dispatcher
 from .events import count_events, events_layout
@@ -21,7 +19,7 @@ from .fetcher import Fetcher
 from .load.loader import Loader
 from .scratchpad import Scratchpad
 from .store.storer import Storer
-from .streams import LAUNCH, READ_PORT, WRITE_PORT
+from .streams import FAULT, LAUNCH, READ_PORT, WRITE_PORT
 from .tile_buffers import CBuffer
 
 
@@ -32,7 +30,6 @@ class Datapath(wiring.Component):
     fetch: Any
     load: Any
     store: Any
-    writing: Signal
     position: Signal
     done: Signal
     fault: Signal
@@ -46,10 +43,9 @@ class Datapath(wiring.Component):
                 "fetch": Out(READ_PORT),
                 "load": Out(READ_PORT),
                 "store": Out(WRITE_PORT),
-                "writing": In(1),
                 "position": Out(LAUNCH["length"].shape),
                 "done": Out(1),
-                "fault": Out(range(len(Fault))),
+                "fault": Out(FAULT),
                 "events": Out(events_layout(config)),
             }
         )
@@ -76,18 +72,18 @@ class Datapath(wiring.Component):
             wiring.connect(m, loader.fill, scratchpad.fill)
             wiring.connect(m, walker.pads[pad], scratchpad.look)
         wiring.connect(m, walker.o, core.step)
-        wiring.connect(m, loader.c, c_buffer.sums)
+        wiring.connect(m, loader.sums, c_buffer.sums)
         wiring.connect(m, c_buffer.c, core.c)
         wiring.connect(m, core.d, storer.d)
-        wiring.connect(m, storer.memory, wiring.flipped(self.store))
+        wiring.connect(m, storer.line, wiring.flipped(self.store.line))
 
         m.d.comb += [
             fetcher.launch.eq(self.launch),
             dispatcher.launch.eq(self.launch),
             dispatcher.finished.load.eq(loader.finished),
             dispatcher.finished.product.eq(walker.finished),
-            dispatcher.finished.store.eq(transfer(storer.store)),
-            dispatcher.writing.eq(self.writing),
+            dispatcher.finished.store.eq(self.store.acknowledged),
+            self.events.clipped.eq(storer.clipped),
             self.position.eq(dispatcher.position),
             self.done.eq(dispatcher.done),
             self.fault.eq(Mux(loader.fault.any(), loader.fault, dispatcher.fault)),

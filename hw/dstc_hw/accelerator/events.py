@@ -15,7 +15,8 @@ from .words import popcount, total
 
 def events_layout(config: Config) -> data.StructLayout:
     work = {"steps": config.pack.bit_length(), "products": (config.tile**2).bit_length()}
-    return data.StructLayout({f"{cause}_cycles": 1 for cause in CAUSES} | work)
+    clipped = {"clipped": config.cols.bit_length()}
+    return data.StructLayout({f"{cause}_cycles": 1 for cause in CAUSES} | work | clipped)
 
 
 def count_events(m: Module, config: Config, core: Core, busy: Any, events: Any) -> None:

@@ -19,7 +19,8 @@ from .words import spread, turned
 def ram(m: Module, name: str, shape: Any, depth: int, **write: Any) -> tuple[Any, Any]:
     """The write port and the registered read port of a RAM that the area report lists apart.
 
-    A word that is read as it is written must not be used: macros and block RAMs leave it open.
+    A word may be used only in the cycle after its read, as some macros hold it no longer, and not
+    at all if it was read as it was written.
     """
     attributes: Any = {"dstc_scratchpad": 1, "no_rw_check": 1}
     cells: Any = memory.Memory(shape=shape, depth=depth, init=[], attrs=attributes)
@@ -47,15 +48,15 @@ def fill_signature(config: Config) -> wiring.Signature:
     """`en` has a bit for each scratchpad."""
     shapes = _shapes(config)
     return wiring.Signature(
-        {name: Out(_port(len(Pad), *shapes[name], Out)) for name in ("slot", "row", "line")}
+        {name: Out(ram_port(len(Pad), *shapes[name], Out)) for name in ("slot", "row", "line")}
     )
 
 
 def look_signature(config: Config) -> wiring.Signature:
-    """Each `data` answers the last enabled `addr`. `value` gives a whole piece from any place."""
+    """Each `data` answers the last cycle's `addr`. `value` gives a whole piece from any place."""
     shapes = _shapes(config)
     return wiring.Signature(
-        {name: Out(_port(1, *shapes[name], In)) for name in ("slot", "row", "value")}
+        {name: Out(ram_port(1, *shapes[name], In)) for name in ("slot", "row", "value")}
     )
 
 
@@ -64,7 +65,7 @@ def look_port(config: Config, name: str) -> wiring.Member:
     return look_signature(config).members[name].array(len(Pad))
 
 
-def _port(enables: int, address: Any, contents: Any, flow: Any) -> wiring.Signature:
+def ram_port(enables: int, address: Any, contents: Any, flow: Any) -> wiring.Signature:
     return wiring.Signature({"en": Out(enables), "addr": Out(address), "data": flow(contents)})
 
 

@@ -1,59 +1,109 @@
 """The payloads that pass between the accelerator's units."""
 
 from collections.abc import Iterable
+from enum import IntEnum
 
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_model.config import Config
-from dstc_model.config.design import SUM_BITS
-from dstc_model.isa.instructions import FIELDS, SLOT_BITS, Field, Row
+from dstc_model.isa import instructions as isa
+from dstc_model.isa.instructions import MAX_LOAD_LINES, SLOT_BITS, Field
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS
-from dstc_model.isa.registers import Launch
+from dstc_model.isa.registers import Fault, Launch
 
 ADDRESS_BITS = 32
 LINE_BITS = 8 * LINE_BYTES
 LINE_SHIFT = exact_log2(LINE_BYTES)
 LINE_ADDRESS_BITS = ADDRESS_BITS - LINE_SHIFT
 
-SPAN = data.StructLayout({"address": LINE_ADDRESS_BITS, "lines": 17})
-"""Consecutive lines of memory, at least one. Addresses between units count lines."""
+SPAN = data.StructLayout({"address": LINE_ADDRESS_BITS, "lines": range(MAX_LOAD_LINES + 1)})
+"""Consecutive lines of memory, at least one. On the way to the bus, addresses count lines."""
 READ_LINE = data.StructLayout({"data": LINE_BITS, "error": 1})
-HEADER = data.StructLayout({"blocks": SLAB_BLOCKS, "count": 32})
-
-LAUNCH = data.StructLayout(dict.fromkeys(Launch._fields, ADDRESS_BITS))
-LOAD = data.StructLayout(
-    {
-        "c": 1,
-        "filtered": 1,
-        "pad": 2,
-        "slot": SLOT_BITS,
-        "address": LINE_ADDRESS_BITS,
-        "row": 16,
-        "line": 16,
-    }
-)
-ROW = data.StructLayout({field.name: field.width for field in FIELDS[Row]})
-BOUNDS = data.StructLayout({"low": SUM_BITS, "high": SUM_BITS})
-STORE = data.StructLayout(
-    {
-        "sets_row": 1,
-        "pools": 1,
-        "encode": 1,
-        "by_rows": 1,
-        "shift": 5,
-        "address": LINE_ADDRESS_BITS,
-        "detail": data.UnionLayout({"bounds": BOUNDS, "row": ROW}),
-    }
-)
-"""A ROW, a POOL, or either kind of store."""
-
 READ_PORT = wiring.Signature(
     {"span": Out(stream.Signature(SPAN)), "line": In(stream.Signature(READ_LINE))}
 )
-WRITE_PORT = wiring.Signature(
-    {"span": Out(stream.Signature(SPAN)), "line": Out(stream.Signature(LINE_BITS))}
+WRITTEN_LINE = data.StructLayout(
+    {"address": LINE_ADDRESS_BITS, "more": 7, "last": 1, "data": LINE_BITS, "strobes": LINE_BYTES}
+)
+"""So many `more` lines are sure to follow at the next addresses. With `last`, they end a store."""
+WRITE_PORT = wiring.Signature({"line": Out(stream.Signature(WRITTEN_LINE)), "acknowledged": In(1)})
+"""`acknowledged` pulses when memory has answered the last write of a store."""
+
+HEADER = data.StructLayout({"blocks": SLAB_BLOCKS, "count": 32})
+LAUNCH = data.StructLayout(dict.fromkeys(Launch._fields, ADDRESS_BITS))
+FAULT = range(len(Fault))
+
+
+def _fields_of(kind: type[isa.Instruction], *names: str) -> dict[str, int]:
+    """The widths of these fields, or of all."""
+    return {f.name: f.width for f in isa.FIELDS[kind] if f.name in names or not names}
+
+
+class Section(IntEnum):
+    """What a read is for. A LOAD or a LOADIF goes through the first three."""
+
+    HEADER = 0
+    BITMAPS = 1
+    VALUES = 2
+    WHOLE = 3
+    PLAIN = 4
+    SUMS = 5
+
+
+SLAB_FIELDS = {
+    "section": range(len(Section)),
+    "filtered": 1,
+    **_fields_of(isa.LoadAll, "pad", "slot", "row", "line", "diagonal"),
+}
+BIAS = data.StructLayout(_fields_of(isa.LoadBias, "rows", "form"))
+LOAD = data.StructLayout(
+    {
+        **SLAB_FIELDS,
+        **BIAS.members,
+        "length": SPAN["lines"].shape,
+        **_fields_of(isa.LoadPlain, "address", "pitch"),
+    }
+)
+"""Any load, by the `section` that it reads first. A vector is one `diagonal` row of a plain matrix.
+
+`length` counts the lines of that first read, or the elements of a plain row.
+"""
+
+
+class StoreKind(IntEnum):
+    WRITE = 0
+    POOL = 1
+    ROW = 2
+    SCALES = 3
+    TABLE = 4
+
+
+FINISH = data.StructLayout(_fields_of(isa.Finish))
+WRITE = data.StructLayout(
+    {
+        **_fields_of(isa.StorePlain),
+        "slab": 1,
+        "compact": 1,  # the slab leaves out its empty blocks
+        **_fields_of(isa.Store, "shift"),  # of integer sums that `finish` does not scale
+        "finish": FINISH,
+    }
+)
+"""Any store, with all that is done to its sums. A POOL has only `rows`."""
+SETTING = data.StructLayout(
+    {
+        **_fields_of(isa.Table, "first"),
+        **_fields_of(isa.Row, "source", "zero"),
+        "words": data.ArrayLayout(isa.WORD_BITS, isa.TABLE_WORDS),
+    }
+)
+"""A ROW, SCALES or TABLE: the words for the entries from `first` on."""
+STORE = data.StructLayout(
+    {
+        "kind": range(len(StoreKind)),
+        "detail": data.UnionLayout({"write": WRITE, "setting": SETTING}),
+    }
 )
 
 
@@ -63,13 +113,14 @@ def word_layout(width: int, fields: Iterable[Field]) -> data.FlexibleLayout:
 
 
 def product_layout(config: Config) -> data.StructLayout:
-    """An SPCONV. With `last` and an empty mask, it is the step that ends a tile."""
+    """An SPGATHER. With `last` and an empty mask, it is the step that ends a tile."""
     return data.StructLayout(
         {
             "slots": data.ArrayLayout(SLOT_BITS, 3),
             "skip": 6,
             "shift": range(2 * config.tile),
             "mask": config.tile,
+            "rows": config.tile,
             "transpose": 1,
             "with_c": 1,
             "last": 1,

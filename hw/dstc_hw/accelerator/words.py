@@ -7,6 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.utils import exact_log2
 
 from dstc_hw.logic import named, tree
+from dstc_model.config.operand_types import DType
 
 
 def total(values: Any) -> Value:
@@ -14,7 +15,23 @@ def total(values: Any) -> Value:
 
 
 def divided_up(value: Any, divisor: int) -> Value:
-    return Value.cast(value + divisor - 1) >> exact_log2(divisor)
+    return Value.cast(value + (divisor - 1)).shift_right(exact_log2(divisor))
+
+
+def nonzeros(dtype: DType, operands: Any) -> Value:
+    """A bit for each operand, or for the one in the low bits of each word. -0 is a zero."""
+    return Cat(each[: dtype.bits - dtype.floating].any() for each in operands)
+
+
+def rank(sum_: Value, floating: bool) -> Value:
+    """A signed number in the order of the sums. For floats that is IEEE 754's total order."""
+    if floating:
+        sum_ = Cat(Mux(sum_[-1], ~sum_[:-1], sum_[:-1]), sum_[-1])
+    return sum_.as_signed()
+
+
+def split(word: Value, width: int) -> list[Value]:
+    return [word[n : n + width] for n in range(0, len(word), width)]
 
 
 def popcount(m: Module, bits: Value) -> Value:
@@ -68,3 +85,10 @@ def packed(m: Module, elements: Value, keep: Value, moves: list[Value]) -> Value
         moving = named(m, elements & spread(move, width), "moving")
         elements = named(m, elements ^ moving | moving.shift_right(width << level), "packed")
     return elements
+
+
+def unpacked(m: Module, bits: Value, places: Value, moves: list[Value]) -> Value:
+    """The reverse of `packed`: the n-th bit goes to the n-th of the `places`."""
+    for level, move in reversed(list(enumerate(moves))):
+        bits = named(m, bits & ~move | bits.shift_left(1 << level)[: len(bits)] & move, "unpacked")
+    return bits & places

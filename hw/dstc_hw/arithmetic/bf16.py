@@ -111,8 +111,8 @@ def _round(m: Module, x: _Unrounded) -> Value:
     return Cat(Mux(x.special | overflow, special, Mux(cancelled, exact, rounded)), x.sign)
 
 
-def narrow(m: Module, sum_: Value, shift: Value) -> Value:
-    """A bfloat16 is the top half of an FP32, subnormal or not. `shift` is ignored."""
+def narrow(m: Module, sum_: Value) -> tuple[Value, Value]:
+    """A bfloat16 is the top half of an FP32, subnormal or not."""
     up = sum_[15] & (sum_[16] | sum_[:15].any())
     size = named(m, (sum_[16:-1] + up)[: FORMAT.magnitude_bits], "size")
     return FORMAT.stored(m, sum_, size, nan=sum_[:-1] > INFINITY)

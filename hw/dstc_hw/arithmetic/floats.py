@@ -36,8 +36,7 @@ class FloatFormat:
         return data.StructLayout({**number, "special": 1, "nan": 1, "shift": shift})
 
     def multiply(self, m: Module, a_bits: Value, b_bits: Value, product: data.View) -> None:
-        fields = {"fraction": self.fraction_bits, "exponent": self.exponent_bits, "sign": 1}
-        a, b = (data.View(data.StructLayout(fields), bits) for bits in (a_bits, b_bits))
+        a, b = self._fields(a_bits), self._fields(b_bits)
         a_significand, a_exponent = unpack(m, a)
         b_significand, b_exponent = unpack(m, b)
         # Subnormals' leading zeros are counted beside the multiplication, and removed after it.
@@ -53,8 +52,8 @@ class FloatFormat:
             product.nan.eq(a_special & a.fraction.any() | b_special & b.fraction.any()),
         ]
 
-    def narrow(self, m: Module, sum_: Value, shift: Value) -> Value:
-        """For a format to which FP32's subnormals are zero. `shift` is ignored."""
+    def narrow(self, m: Module, sum_: Value) -> tuple[Value, Value]:
+        """For a format to which FP32's subnormals are zero."""
         smallest_normal = FP32_BIAS + 1 - self.bias
         too_large = FP32_BIAS + self.bias + (1 if self.infinities else 2)
         dropped, everything = FP32_FRACTION - self.fraction_bits, FP32_FRACTION + 2
@@ -73,9 +72,14 @@ class FloatFormat:
         size = named(m, Mux(overflow, self._top_exponent, finite), "size")
         return self.stored(m, sum_, size, nan=sum_[:-1] > INFINITY)
 
-    def stored(self, m: Module, sum_: Value, size: Value, nan: Value) -> Value:
-        """`size` with the sum's sign. -0 is given as +0, since neither is stored."""
-        return named(m, Mux(nan, self._nan, Cat(size, sum_[-1] & size.any())), "narrow")
+    def stored(self, m: Module, sum_: Value, size: Value, nan: Value) -> tuple[Value, Value]:
+        """`size` with the sum's sign, and whether a finite sum has become an infinity or a NaN."""
+        number = named(m, Mux(nan, self._nan, Cat(size, sum_[-1])), "narrow")
+        return number, self._special(self._fields(number)) & ~sum_[FP32_FRACTION:-1].all()
+
+    def _fields(self, bits: Value) -> data.View:
+        fields = {"fraction": self.fraction_bits, "exponent": self.exponent_bits, "sign": 1}
+        return data.View(data.StructLayout(fields), bits)
 
     def _special(self, number: data.View) -> Value:
         return Value.cast(number.exponent if self.infinities else number.as_value()[:-1]).all()

@@ -6,8 +6,6 @@ from amaranth.lib import data
 from dstc_hw.logic import delayed, named
 from dstc_model.config.design import ADD_LATENCY, SUM_BITS
 
-from .words import shift_to_nearest_even
-
 PRODUCT = data.StructLayout({"value": signed(16)})
 
 
@@ -20,6 +18,6 @@ def add(m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
     return Value.cast(delayed(m, total, ADD_LATENCY - 1)[-1])
 
 
-def narrow(m: Module, sum_: Value, shift: Value) -> Value:
-    whole = shift_to_nearest_even(m, sum_.as_signed(), shift)
-    return named(m, Mux(whole > 127, 127, Mux(whole < -128, -128, whole))[:8], "narrow")
+def narrow(m: Module, sum_: Value) -> tuple[Value, Value]:
+    overflow = named(m, sum_[7:].any() & ~sum_[7:].all(), "overflow")
+    return Mux(overflow, Mux(sum_[-1], 0x80, 0x7F), sum_[:8]), overflow

@@ -6,7 +6,6 @@ from amaranth.lib import data
 from dstc_hw.logic import named
 
 from .int8 import PRODUCT, add
-from .words import shift_to_nearest_even
 
 __all__ = ["PRODUCT", "add", "multiply", "narrow"]
 
@@ -15,6 +14,6 @@ def multiply(m: Module, a: Value, b: Value, product: data.View) -> None:
     m.d.comb += product.value.eq(a.as_unsigned() * b.as_signed())
 
 
-def narrow(m: Module, sum_: Value, shift: Value) -> Value:
-    whole = shift_to_nearest_even(m, sum_[:-1], shift)
-    return named(m, Mux(sum_[-1], 0, Mux(whole > 255, 255, whole))[:8], "narrow")
+def narrow(m: Module, sum_: Value) -> tuple[Value, Value]:
+    overflow = named(m, sum_[8:].any(), "overflow")
+    return Mux(overflow, Mux(sum_[-1], 0, 0xFF), sum_[:8]), overflow

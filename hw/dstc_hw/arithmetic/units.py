@@ -23,8 +23,8 @@ class Circuits(Protocol):
     def add(self, m: Module, sum_: Value, product: data.View, skip: Value) -> Value:
         """The total, or with `skip` the sum's own bits, ADD_LATENCY - 1 cycles later."""
 
-    def narrow(self, m: Module, sum_: Value, shift: Value) -> Value:
-        """The sum as an operand, rounded to nearest even."""
+    def narrow(self, m: Module, sum_: Value) -> tuple[Value, Value]:
+        """The sum as an operand, rounded to nearest even, and whether that overflowed."""
 
 
 def circuits_of(dtype: DType) -> Circuits:

@@ -214,6 +214,10 @@ class Config:
     def beats(self) -> int:
         return self.beat_grid[0] * self.beat_grid[1]
 
+    def beats_of(self, rows: int) -> int:
+        """How many beats hold a tile's first rows."""
+        return -(-rows // self.beat_shape[0]) * self.beat_grid[1]
+
     def options(self) -> HardwareOptions:
         """Plain values from which `Config.of` makes this config again."""
         options: HardwareOptions = {

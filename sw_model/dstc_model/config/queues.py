@@ -6,33 +6,47 @@ a count differs from the one here.
 
 from typing import NamedTuple
 
-LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE = 16, 8, 4
+from .design import SUM_BITS
+from .operand_types import DType
+
+LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE = 16, 16, 16
 """Instructions that can be issued ahead without holding up those behind them."""
 
 FETCH_QUEUE, FETCH_LINES = 8, 4
 """Lines of the program that may wait for their issue, and that are asked for at once."""
 
-HEADERS_AHEAD, FILTER_QUEUE, SLABS_AHEAD, RUNS_AHEAD, OPEN_READS = 2, 1, 3, 96, 10
+HEADERS_AHEAD, SLABS_AHEAD, RUNS_AHEAD, OPEN_READS, ENDING_LOADS = 2, 3, 96, 10, 4
 """The loader's queues. There must be more runs than a slab has blocks."""
+BIASES_AHEAD = 4
+"""Tiles whose C may be in the C buffer, or on its way there, if their words fit."""
 LONG_RUN = 32
 """A run of this many lines is given out, so that memory has work while the bitmaps still arrive."""
 
 BURST_LINES = 8
 """No burst crosses a multiple of this, and so none crosses 4 KiB."""
-OPEN_BURSTS = 8
-"""In each direction."""
+OPEN_BURSTS, OPEN_WRITES = 8, 32
+"""Bursts that are read, and written. Each line of a slab is written by a burst of its own."""
 
-DISPATCH_STAGES = 2
+DISPATCH_STAGES = 3
 """From a fetched instruction to its issue."""
 REQUEST_STAGES, ARRIVAL_STAGES = 1, 1
 """In the loader, before a read goes to the bus, and after a line has come from it."""
-FILTER_BLOCK_STAGES, FILTER_RUN_STAGES = 2, 3
-"""In the load filter, from a slab to its blocks, and from a block's bitmaps to its run."""
+HEADER_STAGES, CONVERTER_STAGES = 2, 3
+"""In the loader, to the blocks of a slab from its header, and from plain operands."""
+VERDICT_STAGES, RUN_STAGES = 2, 2
+"""In the load filter, from a slab's end to its check, and on from there to its last run."""
+WRITER_STAGES = 2
+"""From finished values to the line packer."""
 
 
-def store_stages(floating: bool) -> int:
-    """From the D buffer to the line packer. Integer sums take two more, to be scaled."""
-    return 5 if floating else 7
+def writer_bits(cols: int) -> int:
+    """That the storer can write in a cycle: a row of a beat, or at least a slab's header."""
+    return max(cols * SUM_BITS, 128)
+
+
+def finish_stages(dtype: DType) -> int:
+    """From the D buffer to finished values. Integers are multiplied, and 8-bit values looked up."""
+    return 5 + (not dtype.floating) + (dtype.bits == 8)
 
 
 class WalkerStages(NamedTuple):

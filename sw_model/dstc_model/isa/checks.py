@@ -19,6 +19,11 @@ def static_fault(instruction: isa.Instruction | None, config: Config, launch: La
         end = instruction.address + _most_written(instruction, config)
         if instruction.address < launch.output_start or end > launch.output_end:
             return Fault.OUTPUT
+    if isinstance(instruction, isa.LoadPlain):
+        row = instruction.columns * config.dtype.operand.itemsize
+        last = instruction.address + (instruction.rows - 1) * instruction.pitch
+        if last + row > 1 << isa.WORD_BITS:  # the address of a row would wrap round
+            return Fault.READ
     if isinstance(instruction, isa.Load | isa.LoadAll) and instruction.pad > max(isa.Pad):
         return Fault.SCRATCHPAD
     targets = (isa.Target.of(config, version) for version in isa.VERSIONS)

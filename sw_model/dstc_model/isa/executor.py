@@ -84,8 +84,8 @@ class Faulted(DstcError):
 class Tile(NamedTuple):
     batch: Batch
     """What the core took."""
-    beats: int
-    """How many it gave."""
+    beats: Indices
+    """Those that it gave."""
 
 
 class Effect(NamedTuple):
@@ -99,8 +99,10 @@ class Effect(NamedTuple):
     tile: Tile | None = None
     """The one that this instruction ends."""
     spans: Indices | None = None
-    """A slab's `needed_lines`."""
+    """A slab's `needed_lines`, or the lines of each row of a plain matrix."""
     walk: Walk | None = None
+    stored: Array | None = None
+    """The matrix that a store writes."""
     written: int = 0
     """Bytes."""
     clipped: int = 0
@@ -322,7 +324,8 @@ class _Machine:
         for address, data in runs.items():
             self.write(address, data)
         written = sum(map(len, runs.values()))
-        return Effect(store, lines_for(8 * written), tile=tile, written=written, clipped=clipped)
+        lines = lines_for(8 * written)
+        return Effect(store, lines, tile=tile, stored=values, written=written, clipped=clipped)
 
     def take_sums(self) -> tuple[Array, Tile]:
         """End the tile, and empty the pool into it."""
@@ -330,7 +333,7 @@ class _Machine:
         bits = np.zeros((1, side, side), np.uint32) if self.c is None else self.c.copy()
         batch = self.end_tile()
         answers.accumulate(bits, batch, self.core)
-        tile = Tile(batch, int(np.count_nonzero(answers.drained(batch, self.core))))
+        tile = Tile(batch, np.flatnonzero(answers.drained(batch, self.core)))
         sums, held, self.pool = bits[0].view(config.dtype.sum), self.pool, None
         self.forget_reads(self.c_load)  # the tile has its C, so that load has finished
         if held is not None:

@@ -8,7 +8,7 @@ RAM_PARAMETERS = "WIDTH", "DEPTH", "ADDRESS_BITS", "LANES"
 _RAM = """\
 // A RAM with one write port and one read port, both on the rising edge of clk.
 // - Bit n of write_enable writes the nth of LANES equal parts of the word.
-// - After an edge with read_enable, read_data is the word, and stays so until the next such edge.
+// - After an edge with read_enable, read_data is the word, for that one cycle. It need not hold.
 // - A word that was never written, or is written at the edge that reads it, may read as anything.
 module {name} #(
   parameter WIDTH = 8,
@@ -32,7 +32,8 @@ module {name} #(
   always @(posedge clk) begin
     for (n = 0; n < LANES; n = n + 1)
       if (write_enable[n]) words[write_address][n*LANE +: LANE] <= write_data[n*LANE +: LANE];
-    if (read_enable) read_data <= collision ? {{WIDTH{{1'bx}}}} : words[read_address];
+    if (read_enable && !collision) read_data <= words[read_address];
+    else read_data <= {{WIDTH{{1'bx}}}};
   end
 endmodule
 """

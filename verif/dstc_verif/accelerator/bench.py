@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import cocotb
@@ -29,9 +30,10 @@ from dstc_verif.sim.jobs import operand, sums
 
 from .checks import compare, expect
 from .compiled import Report
-from .directed import faulty
+from .faulty_programs import faulty
 from .jobs import Case
 from .networks import pooled_convolution
+from .random_programs import mixed_program
 from .rules import DRIVEN, Rules
 
 PERIOD_NS = 10
@@ -188,9 +190,9 @@ async def jobs_under_random_stalls(dut: Any) -> None:
     first = Layer(system.weights(3, 2, 2, 2), padding=(1, 0, 0, 1), relu=True, shift=7)
     second = Layer(system.weights(2, 3, 1, 2), stride=(1, 2))
     await system.run(Case.of_chain(system.operand(1, 2, 3, 4), [first, second], system.config))
-    network = pooled_convolution(system.random, system.config)
-    await system.start(*network)
-    assert await system.finish(*network) is Fault.NONE
+    for draw in pooled_convolution, partial(mixed_program, rounds=3):
+        await system.start(*(job := draw(system.random, system.config)))
+        assert await system.finish(*job) is Fault.NONE
     hits = {f"{channel}_held": system.rules.stalls[channel] for channel in DRIVEN}
     hits["reads_in_flight"] = system.rules.most_reads > 1
     assert all(hits.values()), hits

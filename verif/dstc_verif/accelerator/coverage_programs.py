@@ -195,8 +195,15 @@ def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:
         *(isa.Load(isa.Pad.A0), isa.LoadIf(), isa.LoadC(len(slab)), isa.Wait(loads=0)),
         *(isa.SpWMMA(), isa.SpConv(mask=mask), isa.Store(address=start), isa.Row()),
         isa.StoreClip(address=start + size),
+        *(isa.LoadAll(isa.Pad.B, 1, len(slab) // LINE_BYTES, row=2, line=4), isa.LoadBias(1)),
+        *(isa.Wait(products=0), isa.LoadPlain(0, 0, 2, 3, pitch=8), isa.LoadVector(1, 0, 3)),
+        *(isa.Wait(loads=0), isa.SpGather(b=1, mask=5, rows=3), isa.PoolRows(2), isa.Scales()),
+        *[isa.Table()] * (config.dtype.bits == 8),
+        isa.Finish(0, isa.ScaleBy.FIRST, 0, 1, 1, *unbounded(config.dtype)),
+        *(isa.StorePlain(2, 3, 0, start + 2 * size, 16), isa.WaitStores(1)),
+        *(isa.SpWMMA(pad=1, b=1), isa.StoreSlab(3, 3, start + 3 * size)),
     ]
-    image, launch = job_of(slab + bytes(size), bytes(2 * size), program)
+    image, launch = job_of(slab + bytes(size), bytes(4 * size), program)
     bits = [
         8 * (launch.program + number * isa.INSTRUCTION_BYTES) + field.offset + bit
         for number, instruction in enumerate(program)
@@ -215,8 +222,9 @@ def moved(image: Memory, launch: Launch, origin: int) -> tuple[Memory, Launch]:
     """The same job, for a memory whose first byte has the address `origin`."""
     image = image.copy()
     for code in image[launch.program :].reshape(-1, isa.INSTRUCTION_BYTES)[: launch.length]:
-        if isinstance(instruction := isa.decode(code.tobytes()), isa.LineAddressed):
-            there: Any = replace(instruction, address=instruction.address + origin)
+        instruction: Any = isa.decode(code.tobytes())
+        if hasattr(instruction, "address"):
+            there = replace(instruction, address=instruction.address + origin)
             code[:] = np.frombuffer(isa.encode(there), np.uint8)
     places = "program", "output_start", "output_end"
     return image, launch._replace(**{name: getattr(launch, name) + origin for name in places})

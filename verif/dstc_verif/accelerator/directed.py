@@ -9,7 +9,6 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.config.design import MULTIPLIER_BITS
 from dstc_model.config.operand_types import DType
-from dstc_model.encoding.pieces import bits_of
 from dstc_model.isa.activation import unbounded
 from dstc_model.isa.assembly import assemble, disassemble
 from dstc_model.isa.executor import Memory
@@ -17,7 +16,6 @@ from dstc_model.isa.instructions import (
     INSTRUCTION_BYTES,
     KINDS,
     RESERVED_BITS,
-    VERSIONS,
     Instruction,
     LoadC,
     Pad,
@@ -31,7 +29,6 @@ from dstc_model.isa.memory import (
     LINE_BYTES,
     SLAB_BLOCKS,
     block_steps,
-    capacity,
     condense,
     dense_size,
     lines_for,
@@ -39,7 +36,7 @@ from dstc_model.isa.memory import (
     padded,
     store_lines,
 )
-from dstc_model.isa.registers import Fault, Launch
+from dstc_model.isa.registers import Launch
 from dstc_model.workloads import Array
 from dstc_verif.sim.jobs import operand
 
@@ -147,64 +144,6 @@ def with_a_reserved_bit() -> Iterator[tuple[Memory, Launch]]:
             if RESERVED_BITS[kind] >> bit & 1:
                 word = (opcode | 1 << bit).to_bytes(INSTRUCTION_BYTES, "little")
                 yield np.frombuffer(padded(word), np.uint8), Launch(0, 1, 0, 0)
-
-
-def faulty(config: Config) -> dict[str, tuple[Memory, Launch, Fault]]:
-    """A job for each way of going wrong. Each first does enough to have bursts open."""
-    steps, ones = np.arange(config.tile), np.ones(config.tile**2, config.dtype.operand)
-    bitmaps = np.full(config.tile, (1 << config.tile) - 1, np.uint64)
-    good, short = (pack_slab(config, steps, bitmaps, bits_of(v)) for v in (ones, ones[1:]))
-    operands, tile_bytes = good + short, LINE_BYTES * store_lines(config, encode=False)
-    start, far = len(operands), 1 << 20
-    end, (rows, lines) = start + 2 * tile_bytes, capacity(config, Pad.A1)
-    store = f"STORE address={start}"
-    before = f"LOAD pad=0\nLOAD pad=2\nWAIT loads=0\nSPWMMA\n{store}\nSPWMMA\n{store}\n"
-    bits, variant = config.dtype.bits, config.dtype.variant
-    target = f"TARGET tile={config.tile} version={{}} operand_bits={{}} variant={{}}".format
-    bad_rows = {"scaled floats": "ROW multiplier=1"} if config.dtype.floating else {}
-    if config.tile < 32:
-        bad_rows |= {f"no such {name}": f"ROW {name}={config.tile}" for name in ("row", "source")}
-    jobs = {}
-    for name, text, fault in (
-        ("unknown opcode", ".bytes ee" + "00" * 15, Fault.INSTRUCTION),
-        ("zeros", ".bytes " + "00" * 16, Fault.INSTRUCTION),
-        ("reserved bit", ".bytes 07" + "00" * 14 + "80", Fault.INSTRUCTION),
-        ("other width", target(VERSIONS[-1], 2 * bits, variant), Fault.TARGET),
-        ("other variant", target(VERSIONS[-1], bits, variant + 1), Fault.TARGET),
-        ("later version", target(VERSIONS[-1] + 1, bits, variant), Fault.TARGET),
-        ("late C", f"SPWMMA\nLOADC\n{store}", Fault.SEQUENCE),
-        ("open tile", "SPWMMA", Fault.SEQUENCE),
-        ("open pool", "SPWMMA\nPOOL", Fault.SEQUENCE),
-        *((name, text, Fault.INSTRUCTION) for name, text in bad_rows.items()),
-        ("odd address of a STORECLIP", f"POOL\nSTORECLIP address={start + 32}", Fault.ALIGNMENT),
-        ("STORECLIP above", f"POOL\nSTORECLIP encode=1 address={end - LINE_BYTES}", Fault.OUTPUT),
-        ("odd address", "LOAD pad=1 address=32", Fault.ALIGNMENT),
-        ("store below", f"STORE address={start - LINE_BYTES}", Fault.OUTPUT),
-        ("store above", f"STORE address={end - tile_bytes + LINE_BYTES}", Fault.OUTPUT),
-        ("no such scratchpad", "LOAD pad=3", Fault.SCRATCHPAD),
-        ("past the rows", f"LOAD pad=1 row={rows}", Fault.SCRATCHPAD),
-        ("past the lines", f"LOAD pad=1 line={lines}", Fault.SCRATCHPAD),
-        ("wrong count", f"WAIT products=0\nLOAD pad=1 address={len(good)}", Fault.BITMAP),
-        ("odd address of a LOADIF", "LOADIF slot=1 address=32", Fault.ALIGNMENT),
-        ("LOADIF past the lines", "LOADIF slot=1 line=65535", Fault.SCRATCHPAD),
-        ("LOADIF's count", f"WAIT products=0\nLOADIF address={len(good)}", Fault.BITMAP),
-        (
-            "the first of two",
-            f"WAIT products=0\nLOAD address={len(good)}\nLOAD row={rows}",
-            Fault.BITMAP,
-        ),
-        ("read of a slab", f"LOAD pad=1 address={far}", Fault.READ),
-        ("read of C", f"LOADC address={far}\n{store}", Fault.READ),
-        ("read of the program", "WAIT", Fault.READ),
-        ("write", f"STORE address={far}\n{store}", Fault.WRITE),
-    ):
-        image, launch = laid_out(operands, bytes(end - start), before + text)
-        if name == "read of the program":
-            launch = launch._replace(length=100)
-        elif fault is Fault.WRITE:
-            launch = launch._replace(output_end=2 * far)
-        jobs[name] = image, launch, fault
-    return jobs
 
 
 def slab_of(config: Config, pieces: Array) -> bytes:

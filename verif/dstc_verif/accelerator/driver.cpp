@@ -95,11 +95,12 @@ struct System : Harness {
         const int64_t offset = burst.address - memory->base;
         uint8_t* data = find(burst.address);
         burst.failed |= !data;
-        if (top.m_axi_wstrb) {  // the design writes whole beats or nothing
+        if (top.m_axi_wstrb) {
             const bool allowed = offset >= memory->writable_start && offset < memory->writable_end;
+            const auto* bytes = reinterpret_cast<const uint8_t*>(&top.m_axi_wdata);
             memory->stray_writes += !allowed;
-            memory->broken_rules += __builtin_popcountll(top.m_axi_wstrb) != BUS_BYTES;
-            if (data && allowed) std::memcpy(data, &top.m_axi_wdata, BUS_BYTES);
+            for (int n = 0; n < BUS_BYTES && data && allowed; n++)
+                if (uint64_t{top.m_axi_wstrb} >> n & 1) data[n] = bytes[n];
         }
         burst.address += BUS_BYTES;
         memory->broken_rules += top.m_axi_wlast != (--burst.beats == 0);

@@ -25,6 +25,7 @@ from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload, to_sparse
 from dstc_verif.sim.jobs import operand, random_gemm, sums, weights
 
 from .networks import pooled_convolution
+from .random_programs import mixed_program
 
 
 class Case(NamedTuple):
@@ -150,11 +151,12 @@ def random_bus(random: Generator) -> dict[str, Any]:
 
 def corrupted(random: Generator, config: Config) -> tuple[Memory, Launch]:
     """A job with a few bits, fields or whole instructions changed, or now and then its operands."""
-    if random.random() < 0.3:
-        image, launch = pooled_convolution(random, config)
+    if random.random() < 0.5:
+        image, launch = (pooled_convolution, mixed_program)[random.integers(2)](random, config)
     else:
         job = random_case(random, config).job
-        image, launch = job.image.copy(), job.launch
+        image, launch = job.image, job.launch
+    image = image.copy()
     program = image[launch.program :].reshape(-1, INSTRUCTION_BYTES)[: launch.length]
     for _ in range(random.choice([1, 1, 1, 3])):
         victim, other = (program[n] for n in random.integers(launch.length, size=2))

@@ -13,7 +13,7 @@ from dstc_verif.sim.jobs import operand, sums, weights
 
 
 def pooled_convolution(random: Generator, config: Config) -> tuple[Memory, Launch]:
-    """An input is encoded, convolved, pooled, scaled and clipped, with its filters dealt anew."""
+    """An input is loaded, convolved, pooled, scaled and clipped, with its filters dealt anew."""
     dtype, filters = config.dtype, int(random.integers(1, config.tile + 2))
     scaling = Scaling(random.integers(1 << 24, size=filters), random.integers(22, 34, filters))
     finish: dict[str, Any] = {"shape": (1, filters, 2, 3), "bounds": (-20, 100)}
@@ -25,6 +25,6 @@ def pooled_convolution(random: Generator, config: Config) -> tuple[Memory, Launc
         Convolution(sources=(0,), terms=(term,), bias=sums(random, (filters,), dtype), **finish),
         MaxPool(sources=(1,), geometry=Geometry((2, 1), padding=(1, 0, 0, 0)), **finish),
     ]
-    x = operand(random, (1, 2, 2, 4), dtype, 0.7)
+    x = operand(random, (1, 2, 2, 4), dtype, 0.7).astype(dtype.sum)
     job = Job(compile_graph(graph, config, tuned=True), {0: x})
     return job.image.copy(), job.launch

@@ -6,12 +6,13 @@ from typing import Any
 from cocotb.triggers import RisingEdge
 
 DRIVEN = {
-    "m_axi_ar": ("addr", "len", "size", "burst"),
-    "m_axi_aw": ("addr", "len", "size", "burst"),
+    "m_axi_ar": ("addr", "len", "size", "burst", "cache"),
+    "m_axi_aw": ("addr", "len", "size", "burst", "cache"),
     "m_axi_w": ("data", "strb", "last"),
     "s_axil_r": ("data", "resp"),
     "s_axil_b": ("resp",),
 }
+BUFFERABLE = 0b0001
 ANSWERS = "m_axi_r", "m_axi_b"
 
 
@@ -60,6 +61,7 @@ class Rules:
         if "len" in payload:
             size = payload["len"] + 1 << payload["size"]
             assert payload["addr"] % 4096 + size <= 4096, f"{channel} crosses 4 KiB"
+            assert not payload["cache"] & BUFFERABLE, "a bridge could answer before memory has it"
             assert payload["addr"] % (1 << payload["size"]) == 0 and payload["burst"] == 1
         match channel:
             case "m_axi_ar":

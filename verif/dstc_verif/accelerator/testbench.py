@@ -7,7 +7,7 @@ import numpy as np
 from dstc_model.compiler import Layer
 from dstc_model.config import Config
 from dstc_model.isa.executor import Memory
-from dstc_model.isa.registers import COUNTER_OFFSETS, MAGIC, REGISTERS, pack
+from dstc_model.isa.registers import COUNTER_OFFSETS, MAGIC, REGISTERS, Launch, pack
 from dstc_model.workloads import Gemm
 from dstc_synth.export.ports import VerilogPort
 from dstc_verif.sim.jobs import operand, sums, weights
@@ -16,20 +16,20 @@ from dstc_verif.sim.testbench import render
 from .checks import expect
 from .compiled import BASE
 from .jobs import Case
+from .random_programs import mixed_program
 
 
 def testbench(config: Config, top: str, ports: list[VerilogPort]) -> str:
     """It checks all of memory, and the counters, against the golden executor and golden model."""
     before: list[Memory] = []
     jobs, after, products = [], [], 0
-    for title, case in _cases(config).items():
-        expected = expect(config, case.job.image, case.job.launch)
-        case.check(expected.memory)
-        registers = {"base": BASE + sum(map(len, before)), **case.job.launch._asdict()}
+    for title, (memory, launch) in _jobs(config).items():
+        expected = expect(config, memory, launch)
+        registers = {"base": BASE + sum(map(len, before)), **launch._asdict()}
         counters = expected.totals.counters
         jobs.append({"title": title, "registers": registers, "counters": counters})
         products += counters["products"]
-        before.append(case.job.image)
+        before.append(memory)
         after.append(expected.memory)
     image, result = (_words(np.concatenate(each), config) for each in (before, after))
     return render(
@@ -48,7 +48,7 @@ def testbench(config: Config, top: str, ports: list[VerilogPort]) -> str:
     )
 
 
-def _cases(config: Config) -> dict[str, Case]:
+def _jobs(config: Config) -> dict[str, tuple[Memory, Launch]]:
     """Between them they use every RAM."""
     random, dtype, tile = np.random.default_rng(0), config.dtype, config.tile
     a, b = operand(random, (tile + 3, 20), dtype, 0.3), weights(random, (20, tile - 1), dtype, 0.3)
@@ -59,9 +59,16 @@ def _cases(config: Config) -> dict[str, Case]:
         Layer(weights(random, (2, 3, 1, 1), dtype, 1)),
     ]
     return {
-        "a product that starts from C": Case.of(product, config),
-        "two convolutions with a ReLU between them": Case.of_chain(x, layers, config),
+        "a product that starts from C": _checked(Case.of(product, config)),
+        "two convolutions with a ReLU between them": _checked(Case.of_chain(x, layers, config)),
+        "the instructions for networks, with random fields": mixed_program(random, config, 2),
     }
+
+
+def _checked(case: Case) -> tuple[Memory, Launch]:
+    job = case.job
+    case.check(expect(job.config, job.image, job.launch).memory)
+    return job.image, job.launch
 
 
 def _words(memory: Memory, config: Config) -> list[int]:

@@ -15,7 +15,9 @@ from . import coverage_programs as programs
 from . import directed, jobs
 from .checks import Expected, compare, expect
 from .compiled import CompiledAccelerator, Report
+from .faulty_programs import faulty
 from .networks import pooled_convolution
+from .random_programs import mixed_program
 
 LINES = (1 << 32) // LINE_BYTES - (1 << 16)
 """Those at which a job's memory may start."""
@@ -49,6 +51,7 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
 
     for _ in range(count):
         yield anywhere(*programs.scattered(random, config))
+        yield anywhere(*mixed_program(random, config))
         yield anywhere(*pooled_convolution(random, config))
         yield plain(*jobs.corrupted(random, config))
         conv = jobs.random_conv(random, config)
@@ -58,7 +61,7 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
         yield anywhere(*programs.in_many_runs(random, config))
         yield anywhere(*programs.close_sums(random, config))
         yield anywhere(*programs.uneven_steps(random, config))
-    yield from (plain(*case[:2]) for case in directed.faulty(config).values())
+    yield from (plain(*case[:2]) for case in faulty(config).values())
     for program in directed.deepest, directed.finishing, directed.rounding, programs.every_slot:
         yield anywhere(*program(config))
     for cases in directed.with_a_reserved_bit(), programs.with_a_bit_flipped(config):

@@ -52,6 +52,7 @@ def master_makes_legal_requests(monitor: Monitor, config: Config) -> None:
         end = request["addr"][:PAGE_BITS] + (request["len"] + 1) * width
         plain = (request["burst"] == INCR) & (1 << request["size"] == width)
         monitor.require("bursts are incrementing and as wide as the bus", plain, when=new)
+        monitor.require("no burst is bufferable", ~request["cache"][0], when=new)
         monitor.require("bursts are aligned", request["addr"] & width - 1 == 0, when=new)
         monitor.require("no burst crosses 4 KiB", end <= 1 << PAGE_BITS, when=new)
         monitor.cover(f"{channel.name} ends at 4 KiB", new & (end == 1 << PAGE_BITS))

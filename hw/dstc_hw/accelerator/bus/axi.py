@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal
+from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -15,12 +15,13 @@ from dstc_hw.accelerator.streams import (
     SPAN,
     WRITE_PORT,
 )
-from dstc_hw.logic import transfer
-from dstc_hw.pipeline import StreamBlock, queued
-from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS
+from dstc_hw.logic import named, transfer
+from dstc_hw.pipeline import StreamBlock, new_stream, queued
+from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS, OPEN_WRITES
 
 INCREMENT = 0b01
-BUFFERABLE_AND_MODIFIABLE = 0b0011
+NOT_BUFFERABLE = 0b0010
+"""Normal, non-cacheable memory, of which only the final destination may answer a write."""
 
 
 def master_signature(width: int) -> wiring.Signature:
@@ -112,36 +113,36 @@ class Master(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         bursts = {}
-        for name in "fetch", "load", "store":
+        for name in "fetch", "load":
             m.submodules[f"{name}_bursts"] = cutter = ResetInserter(self.flush)(Bursts())
             span = getattr(self, name).span
             wiring.connect(m, wiring.flipped(span), cutter.i)
             m.d.comb += cutter.i.p.address.eq(self.base[LINE_SHIFT:] + span.p.address)
             bursts[name] = cutter.o
         self._read(m, bursts["fetch"], bursts["load"])
-        self._write(m, bursts["store"])
+        self._write(m)
         return m
 
-    def _request(self, m: Module, channel: str, burst: Any, start: Any) -> None:
+    def _request(self, m: Module, channel: str, address: Any, lines: Any, start: Any) -> None:
         def port(name: str) -> Any:
             return getattr(self.axi, channel + name)
 
         m.d.comb += [
             port("size").eq(exact_log2(self._width // 8)),
             port("burst").eq(INCREMENT),
-            port("cache").eq(BUFFERABLE_AND_MODIFIABLE),
+            port("cache").eq(NOT_BUFFERABLE),
         ]
         with m.If(start):
             m.d.sync += [
                 port("valid").eq(1),
-                port("addr").eq(burst.address << LINE_SHIFT),
-                port("len").eq(burst.lines * self._beats - 1),
+                port("addr").eq(address << LINE_SHIFT),
+                port("len").eq(lines * self._beats - 1),
             ]
         with m.Elif(port("ready")):
             m.d.sync += port("valid").eq(0)
 
     def _read(self, m: Module, fetch: stream.Interface, load: stream.Interface) -> None:
-        axi, asked = self.axi, stream.Signature(1).create()
+        axi, asked = self.axi, new_stream(1, "asked")
         for_fetch = queued(m, "open_reads", asked, OPEN_BURSTS)
         free = (~axi.arvalid | axi.arready) & asked.ready & ~self.flush
         m.d.comb += [
@@ -151,7 +152,8 @@ class Master(wiring.Component):
             asked.p.eq(fetch.valid),
             self.reading.eq(for_fetch.valid),
         ]
-        self._request(m, "ar", data.View(SPAN, Mux(fetch.valid, fetch.p, load.p)), asked.valid)
+        burst = data.View(SPAN, Mux(fetch.valid, fetch.p, load.p))
+        self._request(m, "ar", burst.address, burst.lines, asked.valid)
 
         line = Signal(LINE_BITS, reset_less=True)
         beat = Signal(range(self._beats))
@@ -176,41 +178,53 @@ class Master(wiring.Component):
         with m.If(self.flush):
             m.d.sync += full.eq(0)
 
-    def _write(self, m: Module, burst: stream.Interface) -> None:
-        axi, lines = self.axi, self.store.line
-        wanted = Signal(range(BURST_LINES + 1))
-        open_bursts = Signal(range(OPEN_BURSTS + 1))
+    def _open_writes(self, m: Module, wanted: Signal) -> tuple[Value, Value]:
+        """A line that no open burst wants opens one. Return whether it does, and of what length."""
+        axi, line, opened = self.axi, self.store.line, new_stream(1, "opened")
+        ends_store = queued(m, "open_writes", opened, OPEN_WRITES)
+        address = named(m, self.base[LINE_SHIFT:] + line.p.address, "write_address")
+        room = named(m, ~address[: exact_log2(BURST_LINES)], "room")
+        fits = named(m, line.p.more <= room, "fits")
+        lines = named(m, Mux(fits, line.p.more[: len(room)], room) + 1, "burst_lines")
+        free = (wanted == 0) & ~axi.awvalid & opened.ready & ~self.flush
         m.d.comb += [
-            burst.ready.eq(
-                ~axi.awvalid & (wanted == 0) & (open_bursts < OPEN_BURSTS) & ~self.flush
-            ),
+            opened.valid.eq(line.valid & free),
+            opened.p.eq(line.p.last & fits),
             axi.bready.eq(1),
-            self.writing.eq((open_bursts != 0) | burst.valid),
+            ends_store.ready.eq(axi.bvalid),
+            self.store.acknowledged.eq(axi.bvalid & ends_store.p),
+            self.writing.eq(ends_store.valid),
             self.write_error.eq(axi.bvalid & axi.bresp[1]),
         ]
-        self._request(m, "aw", burst.p, transfer(burst))
-        m.d.sync += open_bursts.eq(open_bursts + transfer(burst) - axi.bvalid)
-        with m.If(transfer(burst)):
-            m.d.sync += wanted.eq(burst.p.lines)
+        self._request(m, "aw", address, lines, opened.valid)
+        return opened.valid, lines
 
-        line = Signal(LINE_BITS, reset_less=True)
+    def _write(self, m: Module) -> None:
+        axi, line = self.axi, self.store.line
+        wanted = Signal(range(BURST_LINES + 1))
+        opens, lines = self._open_writes(m, wanted)
+        owed = named(m, Mux(opens, lines, wanted), "owed")
+
+        held = Signal(LINE_BITS, reset_less=True)
+        strobes = Signal(LINE_BITS // 8)
         beat = Signal(range(self._beats))
         last_line = Signal()
-        real = Signal()
         last_beat = beat == self._beats - 1
         m.d.comb += [
-            axi.wdata.eq(line),
-            axi.wstrb.eq(real.replicate(self._width // 8)),
+            axi.wdata.eq(held),
+            axi.wstrb.eq(strobes),
             axi.wlast.eq(last_line & last_beat),
-            lines.ready.eq((wanted != 0) & (~axi.wvalid | axi.wready & last_beat)),
+            line.ready.eq((opens | wanted.any()) & (~axi.wvalid | axi.wready & last_beat)),
         ]
+        m.d.sync += wanted.eq(owed)
         with m.If(axi.wvalid & axi.wready):
-            m.d.sync += [line.eq(line >> self._width), beat.eq(beat + 1), axi.wvalid.eq(~last_beat)]
-        with m.If(lines.ready & (lines.valid | self.flush)):
+            m.d.sync += [held.eq(held >> self._width), strobes.eq(strobes >> self._width // 8)]
+            m.d.sync += [beat.eq(beat + 1), axi.wvalid.eq(~last_beat)]
+        with m.If(line.ready & (line.valid | self.flush)):
             m.d.sync += [
-                line.eq(lines.p),
-                real.eq(~self.flush),
-                last_line.eq(wanted == 1),
-                wanted.eq(wanted - 1),
+                held.eq(line.p.data),
+                strobes.eq(Mux(self.flush, 0, line.p.strobes)),
+                last_line.eq(owed == 1),
+                wanted.eq(owed - 1),
                 axi.wvalid.eq(1),
             ]

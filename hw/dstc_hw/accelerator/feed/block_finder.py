@@ -15,7 +15,7 @@ from dstc_model.config.queues import walker_stages
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import SLAB_BLOCKS
 
-from .shared import A0, A1, B, block_layout, read_pads
+from .shared import A0, A1, B, block_layout
 
 
 class BlockFinder(StreamBlock):
@@ -38,11 +38,11 @@ class BlockFinder(StreamBlock):
         tile = self._config.tile
         wanted = named(m, Cat(p.mask, Const(0, tile), p.mask) << p.shift, "wanted")[2 * tile :]
         p.let(wanted=[wanted[:tile], wanted[tile : 2 * tile]])
-        slots = read_pads(m, p, self.slots, p.slots)
+        slots = p.read(self.slots, p.slots)
         blocks = [Mux(p.wanted[pad].any(), slots[pad].blocks, 0) for pad in (A0, A1)]
         common = (blocks[A0] | blocks[A1]) & (slots[B].blocks >> p.skip)
         block, last = p.for_each(
-            common, blocks=[*blocks, slots[B].blocks], rows=[slot.row for slot in slots]
+            common, blocks=[*blocks, slots[B].blocks], first_rows=[slot.row for slot in slots]
         )
         p.check_stages(stages.list_blocks)
         p.register(block=encode(block), found=block.any(), final=last)
@@ -54,7 +54,7 @@ class BlockFinder(StreamBlock):
             earlier=[popcount(m, own & below(number, SLAB_BLOCKS)) for own, number in pairs],
             stored=[p.found & own.bit_select(number, 1) for own, number in pairs],
         )
-        rows = read_pads(m, p, self.rows, [p.rows[pad] + p.earlier[pad] for pad in Pad])
+        rows = p.read(self.rows, [p.first_rows[pad] + p.earlier[pad] for pad in Pad])
         p.register(
             bitmaps=[Mux(p.stored[pad], rows[pad].bitmaps, 0) for pad in Pad],
             value=[rows[pad].value[: ceil_log2(value_places(self._config, pad))] for pad in Pad],

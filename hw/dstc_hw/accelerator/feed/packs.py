@@ -21,7 +21,7 @@ from dstc_model.config import Config
 from dstc_model.config.queues import walker_stages
 from dstc_model.isa.memory import block_bits, block_steps
 
-from .shared import A0, A1, B, block_layout, hold_values, offer, payload, read_pads
+from .shared import A0, A1, B, block_layout, gathered, gathering_moves, hold_values, offer, payload
 
 _RUN_BOUNDS = "head_begins", "head_ends", "tail_begins", "tail_ends", "b_begins", "b_ends"
 """A step's values are three runs. A's window has its head in the `first` of A0 and A1, and its
@@ -88,6 +88,7 @@ class PackChooser(StreamBlock):
             counts=[[popcount(m, piece) for piece in own] for own in (heads, tails, b)],
             head_counts=[popcount(m, head & ~early) for head in heads],
             tail_counts=[popcount(m, tail & early) for tail in tails],
+            **gathering_moves(m, p),
         )
 
         head, tail, b = (sums_before(m, own, block_bits(config).bit_length()) for own in p.counts)
@@ -104,7 +105,7 @@ class PackChooser(StreamBlock):
     def _choose_packs(self, m: Module, p: Pipeline) -> None:
         """A pack starts at the first live step that the previous pack did not take."""
         config = self._config
-        pairs = [(a & p.mask, b) for a, b in zip(p.windows, p.b_bitmaps, strict=True)]
+        pairs = [(gathered(m, p, a), b) for a, b in zip(p.windows, p.b_bitmaps, strict=True)]
         live = named(m, Cat(a.any() & b.any() for a, b in pairs), "live")
         p.only_if(live.any() | p.final)
         by_step = [list(self._loads(m, p, live[n], *pair)) for n, pair in enumerate(pairs)]
@@ -201,9 +202,10 @@ class PackReader(StreamBlock):
         self._find_places(m, p)
         places = [p.value[pad] + Mux(p.first == pad, p.head_from, p.tail_from) for pad in (A0, A1)]
         moves = {"moves": packing_moves(m, p.keep), "b_moves": packing_moves(m, p.b_keep)}
-        read_pads(m, p, self.values, [*places, p.value[B] + p.starts[2]], **moves)
+        p.read(self.values, [*places, p.value[B] + p.starts[2]], **moves, **gathering_moves(m, p))
         p.check_stages(stages.read_values)
 
+        p.let(a_bitmap=Cat(gathered(m, p, each) for each in p.windows), b_bitmap=Cat(p.b_bitmaps))
         kept = packed(m, Cat(p.places), p.keep, p.moves)
         both, b = hold_values(m, config, p, self.values, p.heads, self.finished, places=kept)
         both, a = named(m, both, "both"), []
@@ -213,7 +215,6 @@ class PackReader(StreamBlock):
             m.d.comb += [selector.values.eq(both), selector.place.eq(place)]
             a.append(selector.value)
         p.forget("values")
-        p.let(a_bitmap=Cat(window & p.mask for window in p.windows), b_bitmap=Cat(p.b_bitmaps))
         offer(m, config, p, Cat(a), packed(m, b, p.b_keep, p.b_moves))
         p.check_stages(stages.align)
         p.into(self.o)

@@ -7,7 +7,7 @@ from amaranth.lib import data
 
 from dstc_hw.accelerator.scratchpad import value_places
 from dstc_hw.accelerator.streams import product_layout
-from dstc_hw.accelerator.words import spread
+from dstc_hw.accelerator.words import packed, packing_moves, spread, unpacked
 from dstc_hw.arithmetic import for_either_side
 from dstc_hw.logic import below, named
 from dstc_hw.pipeline import Pipeline
@@ -25,7 +25,7 @@ def payload(config: Config, **fields: Any) -> data.StructLayout:
     scratchpad.
     """
     product, places = product_layout(config).members, range(value_places(config, Pad.B))
-    carried = {name: product[name] for name in ("mask", "transpose", "with_c", "last")}
+    carried = {name: product[name] for name in ("mask", "rows", "transpose", "with_c", "last")}
     return data.StructLayout({**carried, "final": 1, "value": each_pad(places), **fields})
 
 
@@ -40,12 +40,14 @@ def block_layout(config: Config) -> data.StructLayout:
     return payload(config, shift=range(2 * config.tile), bitmaps=bitmaps, **wanted)
 
 
-def read_pads(m: Module, p: Pipeline, ports: Any, addresses: Any, **fields: Any) -> list[Any]:
-    """Add a stage that reads the same RAM of each scratchpad."""
-    enable = p.register(**fields)
-    for port, address in zip(ports, addresses, strict=True):
-        m.d.comb += [port.en.eq(enable), port.addr.eq(address)]
-    return [port.data for port in ports]
+def gathering_moves(m: Module, p: Pipeline) -> dict[str, list[Value]]:
+    """The fields that `gathered` needs, a stage later."""
+    return {"mask_moves": packing_moves(m, p.mask), "row_moves": packing_moves(m, p.rows)}
+
+
+def gathered(m: Module, p: Pipeline, window: Value) -> Value:
+    """The n-th bit under `mask` at the n-th place under `rows`. The values keep their order."""
+    return named(m, unpacked(m, packed(m, window, p.mask, p.mask_moves), p.rows, p.row_moves), "a")
 
 
 def hold_values(

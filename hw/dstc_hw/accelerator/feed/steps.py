@@ -16,7 +16,18 @@ from dstc_model.config.queues import walker_stages
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import block_bits, block_steps
 
-from .shared import A0, A1, B, block_layout, each_pad, hold_values, offer, payload, read_pads
+from .shared import (
+    A0,
+    A1,
+    B,
+    block_layout,
+    each_pad,
+    gathered,
+    gathering_moves,
+    hold_values,
+    offer,
+    payload,
+)
 
 
 def _chosen_layout(config: Config) -> data.StructLayout:
@@ -90,10 +101,11 @@ class StepReader(StreamBlock):
             value=[p.value[pad] + p.passed[pad] for pad in Pad],
         )
         places = [p.value[pad] + Mux(p.first == pad, p.before, -p.taken) for pad in (A0, A1)]
-        read_pads(m, p, self.values, [*places, p.value[B]], moves=packing_moves(m, p.window))
+        moves = packing_moves(m, p.window)
+        p.read(self.values, [*places, p.value[B]], moves=moves, **gathering_moves(m, p))
         p.check_stages(stages.read_values)
 
-        p.let(a_bitmap=p.window & p.mask, b_bitmap=p.piece[B])
+        p.let(a_bitmap=gathered(m, p, p.window), b_bitmap=p.piece[B])
         keep = packed(m, p.mask, p.window, p.moves)
         a, b = hold_values(m, config, p, self.values, p.taken, self.finished, keep=keep)
         p.forget("values")

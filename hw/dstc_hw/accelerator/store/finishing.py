@@ -1,93 +1,196 @@
-"""What happens to sums between the D buffer and their rounding: pooling, scaling and clipping."""
+"""What happens to sums on their way out of the D buffer: scaling, clipping, rounding, look-up."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, memory, stream
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, memory
+from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.scratchpad import ram
-from dstc_hw.accelerator.streams import ROW
-from dstc_hw.accelerator.tile_buffers import DBuffer, groups
-from dstc_hw.arithmetic.fp32 import INFINITY
+from dstc_hw.accelerator.streams import SETTING, WRITE
+from dstc_hw.accelerator.tile_buffers import group_port, groups
+from dstc_hw.accelerator.words import popcount, rank, split
+from dstc_hw.arithmetic import circuits_of
+from dstc_hw.arithmetic.fp32 import FP32, INFINITY
 from dstc_hw.arithmetic.words import shift_to_nearest_even
-from dstc_hw.logic import named, transfer
-from dstc_hw.pipeline import Pipeline
+from dstc_hw.logic import named, select, select_block
+from dstc_hw.pipeline import Pipeline, StreamBlock
 from dstc_model.config import Config
-from dstc_model.config.design import SUM_BITS
+from dstc_model.config.design import MULTIPLIER_BITS, SUM_BITS
+from dstc_model.config.queues import finish_stages
+from dstc_model.isa.instructions import EXPONENT_BITS, WORD_BITS, Row, ScaleBy, field_width
 
-UNSCALED = {"multiplier": 1, "shift": 0, "zero": 0}
+UPDATE = data.StructLayout(
+    {
+        **dict.fromkeys(("sets_source", "sets_scale", "sets_table"), 1),
+        "entry": SETTING["first"].shape,
+        "word": WORD_BITS,
+        **{name: SETTING[name].shape for name in ("source", "zero")},
+    }
+)
+"""A write to one entry of the finisher's tables."""
 
 
-def finish(m: Module, config: Config, p: Pipeline, store: stream.Interface, tile: DBuffer) -> None:
-    """Add the stages from a `group` to its `sums`: two, or four if those are integers.
+def visit_layout(config: Config) -> data.StructLayout:
+    """A group of what is written, of which some columns are `used`. A `survey` writes nothing."""
+    flags = dict.fromkeys(("ends_row", "last_row", "survey"), 1)
+    return data.StructLayout({"group": range(groups(config)), "used": config.cols, **flags})
 
-    They serve the instruction at the head of `store`, which stays there until they are empty.
+
+def finished_layout(config: Config) -> data.StructLayout:
+    """Each element is a sum, or has an operand in its low bits."""
+    elements = data.ArrayLayout(SUM_BITS, config.cols)
+    return data.StructLayout({**visit_layout(config).members, "elements": elements})
+
+
+def is_final(visit: Any) -> Value:
+    return Value.cast(visit.ends_row & visit.last_row & ~visit.survey)
+
+
+class SumFinisher(StreamBlock):
+    """Finishes a group a cycle. `store` must stay, and no `update` come, until its last has left.
+
+    `release` pulses when that has been read from the `tile`. `clipped` counts each cycle's values.
     """
-    floating, instruction = config.dtype.floating, store.p
-    to_pool, pool = ram(m, "pool", config.cols * SUM_BITS, groups(config))
-    pooling = Signal()
-    with m.If(transfer(store) & ~instruction.sets_row):
-        m.d.sync += pooling.eq(instruction.pools)
 
-    across = exact_log2(config.tile // config.cols)
-    row = _table(m, config, store, p.group[across:])
-    source = Mux(instruction.by_rows, row.source, p.group[across:])
-    m.d.comb += [tile.group.eq(Cat(p.group[:across], source)), pool.addr.eq(tile.group)]
-    scaling = {} if floating else UNSCALED
-    read = p.register(**{k: Mux(instruction.by_rows, row[k], v) for k, v in scaling.items()})
-    m.d.comb += [tile.read.eq(read), pool.en.eq(read)]
+    store: Any
+    update: Any
+    tile: Any
+    release: Signal
+    clipped: Signal
 
-    sums = []
-    for n in range(config.cols):
-        new, held = (each.word_select(n, SUM_BITS) for each in (tile.sums, pool.data))
-        smaller = _rank(new, floating) < _rank(held, floating)
-        sums.append(named(m, Mux(pooling & smaller, held, new), "pooled"))
-    if not floating:
-        sums = _scaled(m, p, sums)
-    p.register(sums=[_clipped(each, instruction.detail.bounds, floating) for each in sums])
-    m.d.comb += [
-        to_pool.en.eq(p.valid & instruction.pools),
-        to_pool.addr.eq(p.group),
-        to_pool.data.eq(Cat(p.sums)),
-    ]
+    def __init__(self, config: Config) -> None:
+        self._config, self._across = config, exact_log2(config.tile // config.cols)
+        super().__init__(
+            visit_layout(config),
+            finished_layout(config),
+            store=In(WRITE),
+            update=In(UPDATE),
+            tile=Out(group_port(config)),
+            release=Out(1),
+            clipped=Out(range(config.cols + 1)),
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, dtype = Module(), self._config.dtype
+        p = Pipeline(m, self.i)
+        column, row = p.group[: self._across], p.group[self._across :]
+        (sums,) = p.read([self.tile], [Cat(column, self._source(m, row))])
+        final = is_final(p)
+        leaves = p.register(sums=split(sums, SUM_BITS), scales=self._scales(m, p.group))
+        m.d.comb += self.release.eq(leaves & final)
+        self._clip(m, p, _scaled_floats(m, p) if dtype.floating else _scaled_integers(m, p))
+        self._round(m, p)
+        if dtype.bits == 8:
+            self._look_up(m, p)
+        p.check_stages(finish_stages(dtype))
+        p.into(self.o)
+        return m
+
+    def _source(self, m: Module, row: Value) -> Value:
+        """The row of the tile that this one is made from."""
+        update, (write, read) = self.update, _small_ram(m, "sources", len(row), self._config.tile)
+        m.d.comb += [write.en.eq(update.sets_source), write.addr.eq(update.entry)]
+        m.d.comb += [write.data.eq(update.source), read.addr.eq(row)]
+        return Mux(self.store.finish.moved, read.data, row)
+
+    def _scales(self, m: Module, group: Value) -> list[Any]:
+        """Each column's. The entries are dealt over a RAM for each, so that a group reads all."""
+        config, update, by = self._config, self.update, self.store.finish.scale_by
+        layout, lane_bits = _scale_layout(config), exact_log2(config.cols)
+        new, unscaled = update.word, Const(0)
+        if not config.dtype.floating:
+            new = Cat(update.word[: layout["zero"].offset], update.zero)
+            unscaled = Cat(Const(1, MULTIPLIER_BITS), self.store.shift)
+        entry = named(m, Mux(by == ScaleBy.ROW, group[self._across :], 0), "entry")
+        address = Mux(by == ScaleBy.COLUMN, group[: self._across], entry[lane_bits:])
+        banks = []
+        for n in range(config.cols):
+            write, read = _small_ram(m, f"scales_{n}", layout.size, config.tile // config.cols)
+            writes = update.sets_scale & (update.entry[:lane_bits] == n)
+            m.d.comb += [write.en.eq(writes), write.addr.eq(update.entry[lane_bits:])]
+            m.d.comb += [write.data.eq(new), read.addr.eq(address)]
+            banks.append(read.data)
+        shared = named(m, Mux(by == ScaleBy.NONE, unscaled, select(banks, entry)), "shared")
+        return [data.View(layout, Mux(by == ScaleBy.COLUMN, bank, shared)) for bank in banks]
+
+    def _clip(self, m: Module, p: Pipeline, sums: list[Any]) -> None:
+        """A NaN stays as it is."""
+        finish, floating, clipped, counted = self.store.finish, self._config.dtype.floating, [], []
+        low, high = (named(m, rank(each, floating), "bound") for each in (finish.low, finish.high))
+        for sum_ in sums:
+            is_number = sum_[:-1] <= INFINITY if floating else 1
+            below = named(m, is_number & (rank(sum_, floating) < low), "below")
+            above = named(m, is_number & (rank(sum_, floating) > high), "above")
+            clipped.append(Mux(below, finish.low, Mux(above, finish.high, sum_[:SUM_BITS])))
+            counted.append(Mux(below, finish.counts_low, above & finish.counts_high))
+        p.register(sums=clipped, counted=Cat(counted))
+
+    def _round(self, m: Module, p: Pipeline) -> None:
+        dtype, rounded = self._config.dtype, self.store.rounded
+        operands, overflows = zip(
+            *(circuits_of(dtype).narrow(m, each) for each in p.sums), strict=True
+        )
+        elements = [
+            Cat(Mux(rounded, operand, sum_[: dtype.bits]), sum_[dtype.bits :])
+            for operand, sum_ in zip(operands, p.sums, strict=True)
+        ]
+        counted = (p.counted | Mux(rounded, Cat(overflows), 0)) & Mux(p.survey, 0, p.used)
+        clipped = Signal(self._config.cols)
+        m.d.sync += clipped.eq(Mux(p.register(elements=elements), counted, 0))
+        m.d.comb += self.clipped.eq(popcount(m, clipped))
+
+    def _look_up(self, m: Module, p: Pipeline) -> None:
+        """Each column has a copy of the table."""
+        update, in_word, reads = self.update, exact_log2(WORD_BITS // 8), []
+        for n in range(self._config.cols):
+            write, read = ram(m, f"table_{n}", WORD_BITS, 1 << len(update.entry))
+            m.d.comb += [write.en.eq(update.sets_table), write.addr.eq(update.entry)]
+            m.d.comb += write.data.eq(update.word)
+            reads.append(read)
+        looks = named(m, self.store.finish.table & self.store.rounded, "looks")
+        words = p.read(reads, [each[in_word:8] for each in p.elements], when=looks)
+        found = (select_block(word, 8, each) for word, each in zip(words, p.elements, strict=True))
+        pairs = zip(found, p.elements, strict=True)
+        p.let(elements=[Cat(Mux(looks, new, old[:8]), old[8:]) for new, old in pairs])
 
 
-def _table(m: Module, config: Config, store: stream.Interface, row: Value) -> Any:
-    """What the latest ROW said of this row."""
-    fields: dict[str, Any] = {"source": range(config.tile)}
-    if not config.dtype.floating:
-        fields |= {name: ROW[name].shape for name in UNSCALED}
-    table: Any = memory.Memory(shape=data.StructLayout(fields), depth=config.tile, init=[])
-    m.submodules.rows = table
-    write, read, given = table.write_port(), table.read_port(domain="comb"), store.p.detail.row
-    m.d.comb += [
-        write.en.eq(transfer(store) & store.p.sets_row),
-        write.addr.eq(given.row),
-        *(write.data[name].eq(given[name]) for name in fields),
-        read.addr.eq(row),
-    ]
-    return read.data
+def _small_ram(m: Module, name: str, width: int, depth: int) -> tuple[Any, Any]:
+    """Too small for a macro, it is read within the cycle."""
+    m.submodules[name] = cells = memory.Memory(shape=width, depth=depth, init=[])
+    return cells.write_port(), cells.read_port(domain="comb")
 
 
-def _scaled(m: Module, p: Pipeline, sums: list[Any]) -> list[Any]:
-    p.register(sums=sums)
-    products = [each.as_signed() * p.multiplier for each in p.sums]
-    p.forget("sums", "multiplier")
-    p.register(products=products)
-    rounded = [shift_to_nearest_even(m, each, p.shift) + p.zero.as_signed() for each in p.products]
-    p.forget("products", "shift", "zero")
-    return [named(m, each, "scaled") for each in rounded]
+def _scale_layout(config: Config) -> data.StructLayout:
+    if config.dtype.floating:
+        return data.StructLayout({"exponent": EXPONENT_BITS})
+    return data.StructLayout({n: field_width(Row, n) for n in ("multiplier", "shift", "zero")})
 
 
-def _rank(sum_: Value, floating: bool) -> Value:
-    """A signed number in the order of the sums. For floats that is IEEE 754's total order."""
-    if floating:
-        sum_ = Cat(Mux(sum_[-1], ~sum_[:-1], sum_[:-1]), sum_[-1])
-    return sum_.as_signed()
+def _scaled_floats(m: Module, p: Pipeline) -> list[Any]:
+    """Unless the exponent is 0, subnormals in or out become zeros."""
+    scaled = []
+    for sum_, scale in zip(p.sums, p.scales, strict=True):
+        number = data.View(FP32, sum_)
+        moved = named(m, number.exponent + scale.exponent.as_signed(), "moved")
+        vanishes, overflows = (number.exponent == 0) | (moved <= 0), moved >= 0xFF
+        size = Mux(vanishes, 0, Mux(overflows, INFINITY, Cat(number.fraction, moved[:8])))
+        stays = number.exponent.all() | (scale.exponent == 0)
+        scaled.append(Mux(stays, sum_, Cat(size, number.sign)))
+    p.register(sums=scaled)
+    return list(p.sums)
 
 
-def _clipped(sum_: Value, bounds: Any, floating: bool) -> Value:
-    own, low, high = (_rank(each, floating) for each in (sum_, bounds.low, bounds.high))
-    clipped = Mux(own < low, bounds.low, Mux(own > high, bounds.high, sum_[:SUM_BITS]))
-    return Mux(sum_[:-1] > INFINITY, sum_, clipped) if floating else clipped
+def _scaled_integers(m: Module, p: Pipeline) -> list[Any]:
+    """A result far outside a sum's range is cut short to one that is still outside."""
+    pairs = zip(p.sums, p.scales, strict=True)
+    p.register(products=[sum_.as_signed() * scale.multiplier for sum_, scale in pairs])
+    rounded = []
+    for product, scale in zip(p.products, p.scales, strict=True):
+        whole = shift_to_nearest_even(m, product, scale.shift)
+        top = Mux(whole[-1], whole[SUM_BITS:].all(), whole[SUM_BITS:].any())
+        rounded.append(Cat(whole[:SUM_BITS], top, whole[-1]).as_signed())
+    p.register(sums=rounded)
+    pairs = zip(p.sums, p.scales, strict=True)
+    return [named(m, sum_ + scale.zero.as_signed(), "scaled") for sum_, scale in pairs]

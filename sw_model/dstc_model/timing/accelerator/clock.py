@@ -6,22 +6,24 @@ from dstc_model.timing.core.timeline import Timeline, is_active
 from dstc_model.workloads import Array
 
 from .machine import (
+    BIASES,
     DECODED,
     LOADED,
     LOADS,
     PRODUCTS,
     STEPS,
     STORES,
+    WRITE,
     Item,
     Machine,
     has_item,
     has_room,
-    length,
     put,
     take,
 )
-from .multiplying import control_tile, run_core, store, walk
+from .multiplying import control_tile, run_core, walk
 from .reading import read
+from .storing import store
 
 ACTIVE, CORE, SKIP, LOAD, STORE, FETCH = map(
     list(CAUSES).index, ("active", "core", "skip", "load", "store", "fetch")
@@ -32,7 +34,7 @@ PAST_THE_END = -1
 
 @jit
 def issue(state: Array, engine: Timeline, queues: int, item: Item, allowed: Item) -> None:
-    """`queues` has a bit for each one that gets the item. `allowed` has the fields of a WAIT."""
+    """`queues` has a bit for each one that gets the item. `allowed` limits the open work."""
     _run(state[0], engine, queues, item, allowed)
 
 
@@ -62,15 +64,14 @@ def _dispatch(m: Machine, queues: int, item: Item) -> bool:
             put(m, queue, item)
     take(m, DECODED)
     m.open_products += queues == 1 << PRODUCTS
+    m.open_stores += queues >> STORES & (item[1] == WRITE)
     return True
 
 
 @inner
 def _at_most(m: Machine, allowed: Item) -> bool:
     loads, products, stores = allowed
-    if _open_loads(m) > loads or m.open_products > products:
-        return False
-    return not (stores and _is_storing(m))
+    return _open_loads(m) <= loads and m.open_products <= products and m.open_stores <= stores
 
 
 @inner
@@ -79,16 +80,11 @@ def _open_loads(m: Machine) -> int:
 
 
 @inner
-def _is_storing(m: Machine) -> bool:
-    return bool(length(m, STORES) > 0 or m.now < m.written)
-
-
-@inner
 def _cause(m: Machine) -> int:
     """Why the array is idle, as the hardware's counters tell it."""
-    if m.d_beats and m.core_free <= m.now < m.d_free:
+    if m.d_beats and m.core_free <= m.now and (m.now < m.d_free or m.d_stalls):
         return STORE
-    if m.c_beats and not m.c_full:
+    if m.c_beats and not has_item(m, BIASES):
         return LOAD
     if m.d_beats or has_item(m, STEPS):
         return CORE
@@ -96,4 +92,4 @@ def _cause(m: Machine) -> int:
         return SKIP
     if _open_loads(m):
         return LOAD
-    return STORE if _is_storing(m) else FETCH
+    return STORE if m.open_stores else FETCH

@@ -8,7 +8,7 @@ from dstc_model.config import Config
 from dstc_model.encoding.packing import packs_within
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.executor import Effect
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_steps, lines_for
+from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_steps
 from dstc_model.isa.registers import CAUSES, Launch
 from dstc_model.isa.slabs import Walk
 from dstc_model.jit import jit
@@ -18,18 +18,21 @@ from dstc_model.workloads import Array, Indices
 from .clock import PAST_THE_END, issue
 from .machine import (
     LOADS,
-    MOST_PASSES,
-    NO_ROW,
     NOTHING,
+    POOL,
     PRODUCTS,
     RING,
+    SETTING,
     STATE,
     STORES,
+    WRITE,
     Item,
     at_start,
 )
+from .receiving import describe_load
+from .storing import describe_store
 
-_ANY = isa.ANY, isa.ANY, 0
+_ANY = isa.ANY, isa.ANY, isa.ANY
 
 
 class Scoreboard:
@@ -39,49 +42,43 @@ class Scoreboard:
         self._config, self._engine = config, Timeline.of(config)
         self._state = at_start(config, launch, latency)
         self._tables = {name: self._state[name][0] for name in STATE.names or ()}
-        self._loads = self._products = 0
+        self._loads = self._products = self._stores = self._pooled_beats = 0
         self._awaits_c = False
 
     def issue(self, effect: Effect) -> None:
         """Run the cycles up to this instruction's."""
         match instruction := effect.instruction:
             case isa.Load() | isa.LoadIf() | isa.LoadAll() | isa.LoadPlain() | isa.LoadVector():
-                assert effect.spans is not None
-                row, self._loads = self._loads % RING, self._loads + 1
-                plain = isinstance(instruction, isa.LoadPlain | isa.LoadVector)
-                spans = effect.spans - effect.spans[0, 0] if plain else effect.spans
-                self._tables["spans"][row, : len(spans)] = spans
-                self._run(1 << LOADS, (row, instruction.address // LINE_BYTES, len(effect.spans)))
+                self._load(effect, instruction.address)
             case isa.LoadC() | isa.LoadBias():
                 self._awaits_c = True
-                self._run(1 << LOADS, (NO_ROW, instruction.address // LINE_BYTES, effect.lines))
+                self._load(effect, instruction.address)
             case isa.SpWMMA() | isa.SpConv() | isa.SpGather():
                 self._multiply(effect)
-            case isa.Store() | isa.StoreClip():
-                passes = self._passes(effect.lines, bool(instruction.encode))
-                self._end_tile(effect, instruction.address // LINE_BYTES, passes)
-            case isa.StoreSlab() | isa.StorePlain():
-                groups = instruction.rows * -(-instruction.columns // self._config.cols)
-                self._end_tile(effect, instruction.address // LINE_BYTES, [(groups, effect.lines)])
-            case isa.WaitStores():
-                self._run(0, allowed=(isa.ANY, isa.ANY, instruction.stores == 0))
-            case isa.Pool():
-                self._end_tile(effect, 0, [(self._tables["tile_groups"] - 1, 0)])
-            case isa.PoolRows(rows):
-                groups = rows * self._config.tile // self._config.cols
-                self._end_tile(effect, 0, [(groups - 1, 0)])
-            case isa.Row() | isa.Scales() | isa.Finish() | isa.Table():
-                self._run(1 << STORES, (NO_ROW, 0, 0))
-            case isa.Wait():
-                self._run(0, allowed=(instruction.loads, instruction.products, instruction.stores))
-            case isa.Target():
+            case isa.Store() | isa.StoreClip() | isa.StoreSlab() | isa.StorePlain():
+                row, self._stores = self._stores % RING, self._stores + 1
+                describe_store(self._config, self._tables, row, instruction, effect)
+                self._end_tile(effect, WRITE, row)
+            case isa.Pool() | isa.PoolRows():
+                self._end_tile(effect, POOL)
+                rows = getattr(instruction, "rows", self._config.tile)
+                self._pooled_beats = self._config.beats_of(rows)
+            case isa.Row():
+                self._run(1 << STORES, (0, SETTING, 1))
+            case isa.Scales() | isa.Table():
+                self._run(1 << STORES, (0, SETTING, isa.TABLE_WORDS))
+            case isa.Wait(loads, products, stores):
+                self._run(0, allowed=(loads, products, 0 if stores else isa.ANY))
+            case isa.WaitStores(stores):
+                self._run(0, allowed=(isa.ANY, isa.ANY, stores))
+            case isa.Target() | isa.Finish():
                 self._run(0)
             case _:
                 assert_never(instruction)
 
     def finish(self) -> None:
         """Run until all is at rest."""
-        self._run(PAST_THE_END, allowed=(0, 0, 1))
+        self._run(PAST_THE_END, allowed=(0, 0, 0))
 
     @property
     def counters(self) -> dict[str, int]:
@@ -91,6 +88,11 @@ class Scoreboard:
     def _run(self, queues: int, item: Item = NOTHING, allowed: Item = _ANY) -> None:
         issue(self._state, self._engine, int(queues), item, allowed)
 
+    def _load(self, effect: Effect, address: int) -> None:
+        row, self._loads = self._loads % RING, self._loads + 1
+        section = describe_load(self._config, self._tables, row, effect)
+        self._run(1 << LOADS, (row, section, address // LINE_BYTES))
+
     def _multiply(self, effect: Effect) -> None:
         assert effect.steps and effect.walk
         live, a, b = effect.steps
@@ -98,32 +100,30 @@ class Scoreboard:
         firsts = _packs(self._config, effect.walk, live, a, b)
         depth = block_steps(self._config)
         _describe_product(self._state, row, a, b, firsts, live, np.uint64(blocks), depth)
-        self._run(1 << PRODUCTS, (row, 0, blocks.bit_count()))
+        self._tables["blocks"][row] = blocks.bit_count()
+        self._run(1 << PRODUCTS, (row, 0, 0))
 
-    def _end_tile(self, effect: Effect, address: int, passes: list[tuple[int, int]]) -> None:
-        """An empty step goes through the walker, and ends the tile."""
+    def _end_tile(self, effect: Effect, kind: int, store_row: int = 0) -> None:
+        """An empty step goes through the walker, and ends the tile.
+
+        The D buffer spends a cycle on each beat that a pooling holds, even one that D leaves out.
+        """
         assert effect.tile
-        tables, row = self._tables, self._next_row(True, drained=effect.tile.beats)
+        tables, row, beats = self._tables, self._next_row(True), effect.tile.beats
+        held, self._pooled_beats = self._pooled_beats, 0
+        passed = min(held, int(beats[-1]) + 1)
+        tables["drained"][row] = len(beats), passed - beats.searchsorted(held), held - passed
         tables["a"][row, 0] = tables["b"][row, 0] = 0
-        tables["firsts"][row, 1] = tables["block_packs"][row, 1] = 1
-        tables["passes"][row] = passes + [(0, 0)] * (MOST_PASSES - len(passes))
-        self._run(1 << PRODUCTS | 1 << STORES, (row, address, 1))
+        tables["firsts"][row, 1] = tables["block_packs"][row, 1] = tables["blocks"][row] = 1
+        self._run(1 << PRODUCTS | 1 << STORES, (row, kind, store_row))
 
-    def _next_row(self, has_steps: bool, drained: int = 0) -> int:
+    def _next_row(self, has_steps: bool) -> int:
         """C enters before a tile's first step."""
         row, self._products = self._products % RING, self._products + 1
-        self._tables["drained"][row] = drained
+        self._tables["drained"][row] = 0
         self._tables["with_c"][row] = self._awaits_c and has_steps
         self._awaits_c &= not has_steps
         return row
-
-    def _passes(self, lines: int, encode: bool) -> list[tuple[int, int]]:
-        """The cycles of each of the storer's passes, and the lines that it makes."""
-        groups = self._tables["tile_groups"]
-        if not encode:
-            return [(groups, lines)]
-        bitmaps = min(lines_for(self._config.tile**2), (lines - 1) // 2)  # at most
-        return [(groups, 0), (2, 1), (groups + 1, bitmaps), (groups, lines - 1 - bitmaps)]
 
 
 @jit

@@ -10,9 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dstc_model.config import Config, queues
-from dstc_model.config.design import SUM_BITS
-from dstc_model.isa.instructions import INSTRUCTION_BYTES
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_bits, lines_for
+from dstc_model.isa.instructions import INSTRUCTION_BYTES, MAX_LOAD_LINES
+from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, lines_for
 from dstc_model.isa.registers import CAUSES, Launch
 from dstc_model.jit import inner
 from dstc_model.workloads import Array
@@ -21,19 +20,23 @@ Machine: TypeAlias = Any
 """A record of `STATE`."""
 Item: TypeAlias = tuple[int, int, int]
 NOTHING = 0, 0, 0
-NO_ROW = -1
-"""For an instruction that has none in the tables: a LOADC, or a ROW."""
+HEADER, BITMAPS, VALUES, LAST_VALUES, WHOLE, PLAIN, SUMS = range(7)
+"""What a read is for. A LOAD or a LOADIF goes through the first four."""
+WRITE, POOL, SETTING = range(3)
+"""What the storer is given."""
 
 FETCHED, DECODED, LOADS, PRODUCTS, STORES = range(5)
-AWAITED, HEADERS, CHECKED, TARGETS, SLABS, RUNS, REQUEST, PURPOSES, LOADED = range(5, 14)
-BURSTS, LINES = range(14, 16)
+AWAITED, HEADERS, TARGETS, RUNS, REQUEST, PURPOSES, LOADED, BIASES = range(5, 13)
+BURSTS, LINES, ANSWERS = range(13, 16)
 BLOCKS, LIVE_BLOCKS, LOCATED, STEPS = range(16, 20)
 QUEUES = 20
 
+NEVER = 1 << 62
+"""When the D buffer is free, until the storer has started on it."""
 RING = 128
 """More items than a queue holds, and more instructions than a unit has open."""
 PER_LINE = LINE_BYTES // INSTRUCTION_BYTES
-MOST_STEPS, MOST_PASSES = 8 * SLAB_BLOCKS, 4
+MOST_STEPS, MOST_WRITTEN_LINES = 8 * SLAB_BLOCKS, 128
 _FIFO = _LINE_REGISTER = 1
 """Cycles through an empty FIFO, and through the register where the master gathers a line."""
 
@@ -50,15 +53,15 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
         LOADS: (queues.LOAD_QUEUE, _FIFO),
         AWAITED: (queues.HEADERS_AHEAD, _FIFO),
         HEADERS: (queues.HEADERS_AHEAD, _FIFO),
-        CHECKED: (1, 2),  # the loader measures one slab, and then checks it
         TARGETS: (queues.SLABS_AHEAD, _FIFO),
-        SLABS: (queues.FILTER_QUEUE + 1, _FIFO + queues.FILTER_BLOCK_STAGES),  # and the one in work
-        RUNS: (queues.RUNS_AHEAD, queues.FILTER_RUN_STAGES + _FIFO),
+        RUNS: (queues.RUNS_AHEAD, queues.VERDICT_STAGES + queues.RUN_STAGES + _FIFO),
         REQUEST: stages(queues.REQUEST_STAGES),
         PURPOSES: (queues.OPEN_READS, _FIFO),
-        LOADED: (RING, 1),
+        LOADED: (queues.ENDING_LOADS, _FIFO),
+        BIASES: (queues.BIASES_AHEAD, 2),  # a tile's C is counted, and then read
         BURSTS: (queues.OPEN_BURSTS, _FIFO + latency),
         LINES: stages(_LINE_REGISTER + queues.ARRIVAL_STAGES),
+        ANSWERS: (RING, latency),
         PRODUCTS: (queues.PRODUCT_QUEUE + walker.list_blocks, _FIFO + walker.list_blocks),
         BLOCKS: stages(walker.read_bitmaps + walker.locate),
         LIVE_BLOCKS: stages(walker.choose),
@@ -68,29 +71,48 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
     }
 
 
-_SIZES = "latency", "line_beats", "line_blocks", "line_groups", "tile_beats", "tile_groups"
+_SIZES = "latency", "line_beats", "finish_stages"
 _REGISTERS = {
-    "dispatcher": ("now", "open_products"),
+    "dispatcher": ("now", "open_products", "open_stores"),
     "fetcher": ("program_left", "fetch_room", "fetch_address", "fetch_lines"),
     "reads": ("span_address", "span_lines", "beats_read", "burst_ended"),
-    "loader": ("run_room", "lines_done", "groups_done", "sums_asked"),
+    "requester": ("run_room", "measured", "unasked", "plain_row"),
+    "receiver": ("begun", "lines_done", "line_cycle", "receiver_free", "converter_free", "judged"),
     "load filter": ("block", "run_first", "run_end"),
+    "C buffer": ("c_room", "c_claims", "c_beats"),
     "walker": ("block_number", "pack"),
-    "core": ("c_full", "c_beats", "core_free", "d_beats"),
-    "storer": ("storer_stages", "storing", "d_free", "write_bursts", "write_free", "written"),
+    "core": ("core_free", "d_beats", "d_stalls", "d_trailing"),
+    "storer": ("storer_free", "d_free", "d_full", "line_taken"),
+    "writes": ("write_bursts", "write_opened", "write_free"),
+}
+_FOR_EACH_LOAD = {
+    "size": (),  # its blocks, or the rows of a plain one
+    "first_lines": (),  # that it asks for at once, or for a LOAD those of its bitmaps
+    "spans": (SLAB_BLOCKS, 2),
+    "line_cycles": (MAX_LOAD_LINES,),  # for which the receiver holds each line
+    "bias": (2,),  # the beats of a tile's C, and the words that they take in the C buffer
+}
+_FOR_EACH_PRODUCT = {
+    **dict.fromkeys(("a", "b", "firsts"), (MOST_STEPS + 1,)),
+    "block_packs": (SLAB_BLOCKS + 1,),
+    "blocks": (),
+    "with_c": (),
+    "drained": (3,),  # D's beats, and the cycles that a pooling adds among and after them
+}
+_FOR_EACH_STORE = {
+    "pace": (3,),  # the cycles in which it reads the D buffer, those in all, and its lines
+    "written_lines": (MOST_WRITTEN_LINES, 2),  # each one's cycle, and whether it opens a burst
 }
 STATE = np.dtype(
     [
         *((name, np.int64) for name in chain(_SIZES, *_REGISTERS.values())),
         *((name, np.int64, QUEUES) for name in ("depth", "delay", "entered", "left")),
         ("items", np.int64, (QUEUES, RING, 4)),
-        # A row for each open load, and then for each open product.
-        ("spans", np.int64, (RING, SLAB_BLOCKS, 2)),
-        *((name, np.int64, (RING, MOST_STEPS + 1)) for name in ("a", "b", "firsts")),
-        ("block_packs", np.int64, (RING, SLAB_BLOCKS + 1)),
-        *((name, np.int64, RING) for name in ("with_c", "drained")),
-        ("passes", np.int64, (RING, MOST_PASSES, 2)),
-        ("answered", np.int64, queues.OPEN_BURSTS),
+        *(
+            (name, np.int64, (RING, *shape))
+            for name, shape in (_FOR_EACH_LOAD | _FOR_EACH_PRODUCT | _FOR_EACH_STORE).items()
+        ),
+        ("answered", np.int64, queues.OPEN_WRITES),
         ("causes", np.int64, len(CAUSES)),
     ]
 )
@@ -102,11 +124,8 @@ def at_start(config: Config, launch: Launch, latency: int) -> Array:
     for name, value in {
         "latency": latency,
         "line_beats": line_bits // config.bus,
-        "line_blocks": line_bits // block_bits(config),
-        "line_groups": line_bits // (config.cols * SUM_BITS),
-        "tile_beats": config.beats,
-        "tile_groups": config.tile**2 // config.cols,
-        "storer_stages": queues.store_stages(config.dtype.floating) + 2,  # its start, its packer
+        "finish_stages": queues.finish_stages(config.dtype),
+        "c_room": config.beats,
         "now": 1,  # the first cycle only starts the fetcher
         "core_free": config.beats + 1,  # it clears its sums after a reset
         "fetch_address": launch.program // LINE_BYTES,
@@ -139,9 +158,10 @@ def has_item(m: Machine, queue: int) -> Any:
 
 
 @inner
-def put(m: Machine, queue: int, item: Item) -> None:
+def put(m: Machine, queue: int, item: Item, later: int = 0) -> None:
+    """Add an item, as if so many cycles `later`."""
     place = m.items[queue, m.entered[queue] & RING - 1]
-    place[0] = m.now + m.delay[queue]
+    place[0] = m.now + later + m.delay[queue]
     place[1], place[2], place[3] = item
     m.entered[queue] += 1
 

@@ -1,6 +1,6 @@
 """Memory behind the AXI master: a fixed latency, a beat a cycle, and a few open bursts each way."""
 
-from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS
+from dstc_model.config.queues import BURST_LINES, OPEN_WRITES
 from dstc_model.jit import inner
 
 from .machine import (
@@ -8,6 +8,7 @@ from .machine import (
     FETCHED,
     LINES,
     NOTHING,
+    PLAIN,
     PURPOSES,
     REQUEST,
     Machine,
@@ -18,6 +19,9 @@ from .machine import (
     put,
     take,
 )
+
+SPAN_LINES = 1 << 16
+"""More than a read has, so that one integer holds its address and its length."""
 
 
 @inner
@@ -42,12 +46,22 @@ def start_reads(m: Machine) -> None:
             m.fetch_address, m.fetch_lines = _burst(m, 1, m.fetch_address, m.fetch_lines)
         elif m.span_lines:
             m.span_address, m.span_lines = _burst(m, 0, m.span_address, m.span_lines)
-    if has_item(m, REQUEST) and has_room(m, PURPOSES):
-        _, address, lines = head(m, REQUEST)
-        if not (cutting and lines):
-            put(m, PURPOSES, take(m, REQUEST))
+    if has_item(m, REQUEST):
+        section, row, span = head(m, REQUEST)
+        address, lines = divmod(span, SPAN_LINES)
+        continues = section == PLAIN and row < 0
+        if (continues or has_room(m, PURPOSES)) and not (cutting and lines):
+            take(m, REQUEST)
+            if not continues:
+                put(m, PURPOSES, (section, row, m.first_lines[row] if section == PLAIN else lines))
             if lines:
                 m.span_address, m.span_lines = address, lines
+
+
+@inner
+def request(m: Machine, section: int, row: int, address: int, lines: int) -> None:
+    """Ask for lines. A plain matrix gives its `row` of the tables only with its first read."""
+    put(m, REQUEST, (section, row, address * SPAN_LINES + lines))
 
 
 @inner
@@ -59,14 +73,13 @@ def _burst(m: Machine, for_fetch: int, address: int, lines: int) -> tuple[int, i
 
 
 @inner
-def write_line(m: Machine, time: int, address: int, first: bool) -> int:
-    """Write a line that is ready at `time`, perhaps a span's `first`. Return when it is taken."""
-    if first or address % BURST_LINES == 0:
+def write_line(m: Machine, time: int, opens_burst: bool) -> int:
+    """Write a line that is ready at `time`. Return when it is taken."""
+    if opens_burst:
         m.write_bursts += 1
-        opened = max(m.answered[m.write_bursts % OPEN_BURSTS], m.write_free - m.line_beats)
-        time = max(time, opened + 2)
+        time = max(time, m.write_opened + 2, m.answered[m.write_bursts % OPEN_WRITES] + 1)
+        m.write_opened = time
     time = max(time, m.write_free)
-    m.write_free = time + m.line_beats
-    m.answered[m.write_bursts % OPEN_BURSTS] = m.write_free + m.latency
-    m.written = m.write_free + m.latency + 1
+    m.write_free = max(time, m.write_opened + 1) + m.line_beats  # data follows its address
+    m.answered[m.write_bursts % OPEN_WRITES] = m.write_free + m.latency
     return time

@@ -1,16 +1,16 @@
-"""A cycle of the walker, the core and the storer. Each comes before those that feed it."""
+"""A cycle of the walker and the core. Each comes before those that feed it."""
 
 from dstc_model.jit import inner
 from dstc_model.timing.core.timeline import Timeline, enter, idle_at
 
 from .machine import (
+    BIASES,
     BLOCKS,
     LIVE_BLOCKS,
     LOCATED,
-    NO_ROW,
+    NEVER,
     PRODUCTS,
     STEPS,
-    STORES,
     Machine,
     has_item,
     has_room,
@@ -18,12 +18,9 @@ from .machine import (
     put,
     take,
 )
-from .memory import write_line
 
 NO_PACK = -1
 """What a product's last block gives if it has no step."""
-NEVER = 1 << 62
-"""When the D buffer is free, until the storer has started on it."""
 
 
 @inner
@@ -32,8 +29,10 @@ def run_core(m: Machine, engine: Timeline) -> None:
     row, pack, _ = take(m, STEPS)
     first, end = m.firsts[row, pack], m.firsts[row, pack + 1]
     m.core_free = enter(engine, m.now, m.a[row, first:end], m.b[row, first:end])
-    if m.drained[row]:
-        m.d_beats, m.core_free = m.drained[row], idle_at(engine) + 1
+    if m.drained[row, 0]:
+        drained = m.drained[row]
+        m.d_beats, m.d_stalls, m.d_trailing = drained[0], drained[1], drained[2]
+        m.core_free = idle_at(engine) + 1
 
 
 @inner
@@ -42,55 +41,37 @@ def control_tile(m: Machine) -> bool:
     if m.now < m.core_free:
         return False
     if m.d_beats:
-        m.d_beats -= m.now >= m.d_free
-        if not m.d_beats:
-            m.d_free = NEVER
+        if m.now >= m.d_free:
+            _drain(m)
         return False
     if not has_item(m, STEPS):
         return False
     row, _, _ = head(m, STEPS)
     if m.with_c[row]:  # a cycle to turn to C, and one for each beat
-        m.c_beats += not m.c_beats or m.c_full
-        if m.c_beats > m.tile_beats:
-            m.with_c[row] = m.c_beats = m.c_full = m.sums_asked = 0
+        m.c_beats += not m.c_beats or has_item(m, BIASES)
+        if m.c_beats > 1 and m.c_beats > head(m, BIASES)[0]:
+            m.c_room, m.c_claims = m.c_room + take(m, BIASES)[1], m.c_claims - 1
+            m.with_c[row] = m.c_beats = 0
         return False
     return True
 
 
 @inner
-def store(m: Machine) -> None:
-    if m.storing:
-        if m.now + 1 >= m.d_free:
-            take(m, STORES)
-            m.storing = 0
-    elif has_item(m, STORES):
-        row, address, _ = head(m, STORES)
-        if row == NO_ROW:
-            take(m, STORES)
-        elif m.d_free == NEVER:
-            m.storing, m.d_free = 1, _write(m, row, address) + 2
-
-
-@inner
-def _write(m: Machine, row: int, address: int) -> int:
-    """Nothing else writes, so all of a tile's times follow at once. Return its last line's."""
-    time: int = m.now + m.storer_stages
-    first = address
-    for number in range(len(m.passes[row])):
-        cycles, lines = m.passes[row, number, 0], m.passes[row, number, 1]
-        time += 0 if lines else cycles
-        for line in range(lines):
-            time += (line + 1) * cycles // lines - line * cycles // lines
-            time, address = write_line(m, time, address, address == first), address + 1
-    return time
+def _drain(m: Machine) -> None:
+    if m.d_stalls:
+        m.d_stalls -= 1
+    else:
+        m.d_beats -= 1
+        if not m.d_beats:
+            m.d_free, m.d_full = NEVER, m.now + 1 + m.d_trailing
 
 
 @inner
 def walk(m: Machine) -> None:
-    """A product is its row in the machine's tables, and the blocks that it visits."""
+    """A product is its row in the machine's tables."""
     if has_item(m, LOCATED) and has_room(m, STEPS):
         row, pack, final = take(m, LOCATED)
-        m.open_products -= final & (m.drained[row] == 0)
+        m.open_products -= final & (m.drained[row, 0] == 0)
         if pack != NO_PACK:
             put(m, STEPS, (row, pack, final))
 
@@ -111,8 +92,8 @@ def walk(m: Machine) -> None:
             put(m, LIVE_BLOCKS, take(m, BLOCKS))
 
     if has_item(m, PRODUCTS) and has_room(m, BLOCKS):
-        row, _, blocks = head(m, PRODUCTS)
-        last = m.block_number + 1 >= blocks
+        row, _, _ = head(m, PRODUCTS)
+        last = m.block_number + 1 >= m.blocks[row]
         put(m, BLOCKS, (row, m.block_number, int(last)))
         m.block_number = 0 if last else m.block_number + 1
         if last:
