@@ -38,7 +38,7 @@ MEMORIES = {
 }
 
 
-def on_gates(config: Config, liberty: Path, work: list[Gemm]) -> dict[str, Array]:
+def on_gates(config: Config, liberty: list[Path], work: list[Gemm]) -> dict[str, Array]:
     """Each block's picojoules in each job."""
     verilog = top_verilog(config, flavour=Flavour.GATED)
 
@@ -57,7 +57,7 @@ def on_gates(config: Config, liberty: Path, work: list[Gemm]) -> dict[str, Array
     )
     operands = b"".join(repr(each.shape).encode() + each.tobytes() for each in arrays).hex()
     code = [each for each in source_files("dstc_synth") if each.name in ("gates.py", "cells.py")]
-    folder = cached("energy", [verilog, liberty, operands, *code], simulate)
+    folder = cached("energy", [verilog, *liberty, operands, *code], simulate)
     return {k: np.array(pj) for k, pj in json.loads((folder / "energy.json").read_text()).items()}
 
 
@@ -75,11 +75,14 @@ def fit(events: list[dict[str, int]], energy: dict[str, Array]) -> Blocks:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.energy", description=__doc__)
-    parser.add_argument("--liberty", type=Path, required=True, help="the cell library")
+    parser.add_argument(
+        "--liberty", type=Path, required=True, action="append", help="repeat it for several files"
+    )
     parser.add_argument("--output", type=Path, help="write only a table, to this file")
     options = parser.parse_args()
     cores: dict[Config, Blocks] = {}
-    table = EnergyTable(f"clock-gated cores in {options.liberty.name}", cores, MEMORIES)
+    library = " with ".join(path.name for path in options.liberty)
+    table = EnergyTable(f"clock-gated cores in {library}", cores, MEMORIES)
     errors: dict[str, dict[str, str]] = {}
     for config in *IN_TABLE, SCALED:
         fitted, others = jobs.fitted(config), jobs.held_out(config)

@@ -41,6 +41,34 @@ def test_a_cells_figures_by_hand():
     assert power.truth_table("nand", "Y", ["A", "B"]) == [1, 1, 1, 0]
 
 
+def group(kind, supply, content):
+    return f"{kind} () {{ related_pg_pin : {supply}; {content} }}"
+
+
+def energies(supply, rise, fall):
+    tables = (
+        f'rise_power (scalar) {{ values ("{rise}"); }} fall_power (scalar) {{ values ("{fall}"); }}'
+    )
+    return group("internal_power", supply, tables)
+
+
+@pytest.mark.parametrize(
+    ("mean", "nanowatts"), [("", 21), (group("leakage_power", "VDD", "value : 25;"), 26)]
+)
+def test_a_cell_with_figures_for_each_supply_pin(mean, nanowatts):
+    """As in ASAP7, which also leaves out the semicolon after some areas."""
+    power = CellPower(f"""{UNITS}capacitive_load_unit (1, ff);
+    cell (inv) {{
+      area : 0.04
+      {group("leakage_power", "VDD", 'when : "A"; value : 10;')}
+      {group("leakage_power", "VDD", 'when : "!A"; value : 30;')}
+      {group("leakage_power", "VSS", "value : 1;")} {mean}
+      pin (Y) {{ {energies("VDD", 8, -2)} {energies("VDD", 12, -2)} {energies("VSS", -1, 7)} }}
+    }} }}""")
+    assert power.toggle("inv", "Y") == pytest.approx((4 + 3) / 1000)
+    assert power.leakage("inv", ns=1000) == pytest.approx(nanowatts / 1000)
+
+
 class Accumulator(wiring.Component):
     def __init__(self):
         super().__init__({"add": In(1), "i": In(8), "o": Out(8)})
@@ -62,8 +90,27 @@ def library(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("flavour", [Flavour.ASIC, Flavour.GATED])
-def test_each_copy_computes_its_own_sums_and_pays_for_its_own_clock(library, flavour):
+@pytest.fixture
+def library_in_two_files(library):
+    """The second has the flip-flop, which inverts as ASAP7's does, and a voltage of its own."""
+    logic, clocked = library.read_text().split("cell (dff)")
+    library.write_text(logic.replace("nom_voltage : 2", "nom_voltage : 1") + "}")
+    header = logic.partition("cell (")[0]
+    clocked = clocked.replace('next_state : "D"', 'next_state : "!D"')
+    (second := library.with_name("clocked.lib")).write_text(f"{header}cell (dff){clocked}")
+    return [library, second]
+
+
+@pytest.mark.parametrize(
+    ("files", "flavour"),
+    [
+        ("library", Flavour.ASIC),
+        ("library", Flavour.GATED),
+        ("library_in_two_files", Flavour.GATED),
+    ],
+)
+def test_each_copy_computes_its_own_sums_and_pays_for_its_own_clock(files, flavour, request):
+    library = request.getfixturevalue(files)
     gates = Gates(measure(export(Accumulator(), "top", flavour), "top", library))
     random, cycles = np.random.default_rng(0), 20
     adds, terms = (random.integers(end, size=(cycles, COPIES, 1)) for end in (2, 256))

@@ -65,7 +65,12 @@ class Library:
     """The best at driving many pins."""
     nand2: Cell
     """The smallest: one gate equivalent."""
-    real: bool
+    paths: tuple[Path, ...]
+    """The user's files. The generic library has none."""
+
+    @property
+    def real(self) -> bool:
+        return bool(self.paths)
 
     def check(self, clock_gating: bool) -> None:
         if clock_gating:
@@ -100,7 +105,9 @@ def library_paths(given: Liberty) -> tuple[Path, ...]:
 
 def load_library(given: Liberty) -> Library:
     """The library in one or more .lib or .lib.gz files, or else the generic one."""
-    texts = {file: _read(file) for file in library_paths(given)} or {Path(): generic_liberty()}
+    texts = {file: read_liberty(file) for file in library_paths(given)} or {
+        Path(): generic_liberty()
+    }
     path = " with ".join(map(str, texts))
     cells: dict[str, Cell] = {}
     for file, part in texts.items():
@@ -147,11 +154,12 @@ def load_library(given: Liberty) -> Library:
         inverter=cells[min(inverters, key=lambda name: (inverters[name][0], -inverters[name][1]))],
         buffer=cells[min(buffers, key=lambda name: buffers[name][0] * buffers[name][1] ** 2)],
         nand2=cells[min(nands, key=nands.__getitem__)],
-        real=bool(library_paths(given)),
+        paths=library_paths(given),
     )
 
 
-def _read(path: Path) -> str:
+def read_liberty(path: Path) -> str:
+    """Its text, without comments."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

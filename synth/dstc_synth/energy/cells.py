@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -13,7 +14,10 @@ from dstc_model.errors import InputError
 
 SLEW_NS = 0.1
 """Every transition is taken to last this long."""
-_STATEMENT = re.compile(r'(\w+)\s*(?::\s*"?([^";]*)|\(((?:"[^"]*"|[^")])*)\)\s*(\{?))|\}')
+# A value without quotes ends with its line, since ASAP7 leaves some semicolons out.
+_STATEMENT = re.compile(
+    r'(\w+)\s*(?::[\s\\]*("[^"]*"|[^";}\n]*)|\(((?:"[^"]*"|[^")])*)\)\s*(\{?))|\}'
+)
 _PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}
 _OPERATORS = {ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor}
 
@@ -28,9 +32,18 @@ class _LibertyGroup:
     def every(self, kind: str) -> list["_LibertyGroup"]:
         return [each for each in self.groups if each.kind == kind]
 
+    def by_supply(self, kind: str) -> list[list["_LibertyGroup"]]:
+        """For each supply pin, its groups. A cell's energy is the sum over those pins."""
+        supplies = defaultdict(list)
+        for each in self.every(kind):
+            supplies[each.facts.get("related_pg_pin")].append(each)
+        return list(supplies.values())
+
 
 class CellPower:
-    """Energies are in pJ, and each is the mean of a rise and a fall."""
+    """Of one file, with its own units and voltage. Energies are in pJ, and each is the mean of a
+    rise and a fall.
+    """
 
     def __init__(self, liberty: str) -> None:
         self._library = library = _parse(liberty)
@@ -43,51 +56,50 @@ class CellPower:
         )
         self._volts = float(self._fact("nom_voltage"))
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._cells)
+
     def capacitance(self, cell: str, pin: str) -> float:
         """In pF."""
         return float(self._pins[cell, pin].facts.get("capacitance", 0)) * self._pf
 
     def toggle(self, cell: str, pin: str, load_pf: float = 0) -> float:
         """Inside the cell, and on an input also in charging the pin. Arcs count alike."""
-        tables = [
-            self._look_up(table, load_pf)
-            for arc in self._pins[cell, pin].every("internal_power")
-            for table in arc.groups
-        ]
-        inside = fmean(tables) * self._pf if tables else 0
+        supplies = (
+            [self._look_up(table, load_pf) for arc in arcs for table in arc.groups]
+            for arcs in self._pins[cell, pin].by_supply("internal_power")
+        )
+        inside = sum(fmean(tables) for tables in supplies if tables) * self._pf
         return inside + self.capacitance(cell, pin) * self._volts**2 / 2
 
     def leakage(self, cell: str, ns: float) -> float:
-        power = float(self._cells[cell].facts.get("cell_leakage_power", 0))
+        own = self._cells[cell]
+        if "cell_leakage_power" in own.facts:
+            power = float(own.facts["cell_leakage_power"])
+        elif supplies := own.by_supply("leakage_power"):
+            power = sum(map(_mean_leakage, supplies))
+        else:
+            power = float(self._library.facts.get("default_cell_leakage_power", 0))
         return power * self._unit("leakage_power_unit") * ns * 1e3
 
     def truth_table(self, cell: str, output: str, inputs: list[str]) -> list[int]:
         """Row n is the output when input i is bit i of n."""
-        text = self._pins[cell, output].facts["function"].translate(str.maketrans("!*+", "~&|"))
         rows = np.arange(1 << len(inputs))
         levels = {pin: rows >> n & 1 for n, pin in enumerate(inputs)}
+        return list(_evaluated(cell, self._pins[cell, output].facts["function"], levels))
 
-        def value(node: ast.expr) -> Any:
-            match node:
-                case ast.Name(id=pin):
-                    return levels[pin]
-                case ast.UnaryOp(op=ast.Invert()):
-                    return 1 - value(node.operand)
-                case ast.BinOp():
-                    return _OPERATORS[type(node.op)](value(node.left), value(node.right))
-            raise SyntaxError
-
-        try:
-            return list(value(ast.parse(text.strip(), mode="eval").body))
-        except (SyntaxError, KeyError):
-            raise InputError(
-                f"{cell}'s function {text!r} is not of !, &, | and ^; mend it"
-            ) from None
-
-    def flip_flop(self, cell: str) -> tuple[str, str]:
-        """Its clock's pin and its data's."""
-        facts = self._cells[cell].every("ff")[0].facts
-        return facts["clocked_on"], facts["next_state"]
+    def flip_flop(self, cell: str, output: str) -> tuple[str, str, bool]:
+        """Its clock's pin, its data's, and whether `output` is the inverse of that data."""
+        storage = self._cells[cell].every("ff")[0]
+        clock, following = storage.facts["clocked_on"], storage.facts["next_state"]
+        data = following.strip("!() ")
+        if not {(cell, clock), (cell, data)} <= self._pins.keys():
+            raise InputError(f"{cell} is no plain D flip-flop; mark it dont_use")
+        state, inverse = re.findall(r"\w+", storage.name)
+        held = _evaluated(cell, following, {data: 0})
+        shown = self._pins[cell, output].facts["function"]
+        return clock, data, bool(_evaluated(cell, shown, {state: held, inverse: 1 - held}))
 
     def _look_up(self, table: _LibertyGroup, load_pf: float) -> float:
         facts = self._templates.get(table.name, {}) | table.facts
@@ -115,6 +127,32 @@ class CellPower:
         return self._library.facts[name]
 
 
+def _mean_leakage(states: list[_LibertyGroup]) -> float:
+    """A group without a `when` has it already."""
+    overall = [each for each in states if "when" not in each.facts]
+    return fmean(float(each.facts["value"]) for each in overall or states)
+
+
+def _evaluated(cell: str, function: str, levels: dict[str, Any]) -> Any:
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Name(id=pin):
+                return levels[pin]
+            case ast.UnaryOp(op=ast.Invert()):
+                return 1 - value(node.operand)
+            case ast.BinOp():
+                return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+        raise SyntaxError
+
+    try:
+        text = function.translate(str.maketrans("!*+", "~&|"))
+        return value(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, KeyError):
+        raise InputError(
+            f"{cell}'s function {function!r} is not of !, &, | and ^; mend it"
+        ) from None
+
+
 def _interpolated(values: Any, at: float, index: Any) -> Any:
     return np.interp(at, index, values)
 
@@ -134,5 +172,5 @@ def _parse(text: str) -> _LibertyGroup:
             path[-1].groups.append(group := _LibertyGroup(name, arguments.strip('" ')))
             path.append(group)
         else:
-            path[-1].facts[name] = (value or arguments or "").strip()
+            path[-1].facts[name] = value.strip('" ') if value else (arguments or "").strip()
     return path[0].groups[0]

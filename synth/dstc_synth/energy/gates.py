@@ -15,6 +15,7 @@ from scipy import sparse
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
 from dstc_synth.area.cells import Area
+from dstc_synth.area.liberty import read_liberty
 
 from .cells import CellPower
 
@@ -23,12 +24,13 @@ MAX_INPUTS = 6
 
 
 class Gates:
-    """Of a design without RAMs. Every net starts low. Only the copies in `watched` are counted."""
+    """Of a design without RAMs. Registers start at 0. Only the copies in `watched` are counted."""
 
     def __init__(self, area: Area) -> None:
         netlist, cells, self._period_ns = area.wiring, area.cells(), area.delay_ns or 0
         self._netlist, self._cells = netlist, [c for c in cells if c.cell in netlist.library.cells]
-        self._power = CellPower(netlist.library.file.read_text("latin-1"))
+        files = [CellPower(read_liberty(path)) for path in netlist.library.paths]
+        self._power = {cell: power for power in files for cell in power.names}
         self._index: dict[str, int] = defaultdict(lambda: len(self._index))
         self._ports = {
             name: np.array([self._index[str(net)] for net in nets])
@@ -38,6 +40,7 @@ class Gates:
         self._connect()
         self._levels = np.zeros(len(self._index), np.int64)
         self._levels[ones] = -1
+        self._levels[self._flip_flops[2]] = self._inverting
         self._toggles = np.zeros((len(self._index), COPIES), np.int32)
         self.watched = np.zeros(COPIES, bool)
 
@@ -65,17 +68,17 @@ class Gates:
         pulses = levels[clocks]
         for words in np.zeros_like(pulses), pulses:
             _change(levels, self._toggles, clocks, words, self._mask)
-        new = pulsed & data | ~pulsed & held
+        new = pulsed & (data ^ self._inverting) | ~pulsed & held
         _change(levels, self._toggles, self._flip_flops[2], new, self._mask)
 
     def energy(self) -> dict[str, Array]:
         """For each block, each copy's picojoules so far."""
         power, library = self._power, self._netlist.library
-        capacitance, toggle = cache(power.capacitance), cache(power.toggle)
+        toggle = cache(lambda cell, pin, load: power[cell].toggle(cell, pin, load))
         loads = defaultdict[str, float](float)
         for _, cell, pins in self._cells:
             for pin in library.cells[cell].inputs:
-                loads[pins[pin]] += capacitance(cell, pin)
+                loads[pins[pin]] += power[cell].capacitance(cell, pin)
         rows = {block: n for n, block in enumerate(dict.fromkeys(c.block for c in self._cells))}
         prices = [
             (
@@ -93,7 +96,7 @@ class Gates:
         energy = by_net @ self._toggles
         cycles = self._toggles[self._ports["clk"][0]] / 2
         for (block, cell), count in Counter(each[:2] for each in self._cells).items():
-            energy[rows[block]] += count * power.leakage(cell, self._period_ns) * cycles
+            energy[rows[block]] += count * power[cell].leakage(cell, self._period_ns) * cycles
         return dict(zip(map(str, rows), energy, strict=True))
 
     @property
@@ -102,11 +105,14 @@ class Gates:
 
     def _connect(self) -> None:
         power, known = self._power, self._netlist.library.cells
+        flip_flop = cache(lambda cell, output: power[cell].flip_flop(cell, output))
         flip_flops, clock_gates, logic, kinds = [], [], {}, dict[str, int]()
         for _, name, pins in self._cells:
             cell, nets = known[name], {pin: self._index[net] for pin, net in pins.items()}
             if cell.flip_flop:
-                flip_flops.append([nets[pin] for pin in (*power.flip_flop(name), cell.outputs[0])])
+                output = next(pin for pin in cell.outputs if pin in pins)
+                clock, data, inverts = flip_flop(name, output)
+                flip_flops.append([nets[clock], nets[data], nets[output], -inverts])
             elif cell.clock_gate:
                 pin_of = {"test": cell.roles["enable"]} | cell.roles
                 clock_gates.append([nets[pin_of[r]] for r in ("clock", "enable", "test", "out")])
@@ -119,9 +125,10 @@ class Gates:
             row[: 2 + len(logic[net])] = net, len(logic[net]) - 1, *logic[net]
         self._truth = np.zeros((len(kinds), 1 << MAX_INPUTS), np.int64)
         for name, kind in kinds.items():
-            table = power.truth_table(name, known[name].outputs[0], known[name].inputs)
+            table = power[name].truth_table(name, known[name].outputs[0], known[name].inputs)
             self._truth[kind, : len(table)] = np.negative(table)
-        self._flip_flops = np.array(flip_flops, np.int64).reshape(-1, 3).T.copy()
+        columns = np.array(flip_flops, np.int64).reshape(-1, 4).T.copy()
+        self._flip_flops, self._inverting = columns[:3], columns[3]
         self._clock_gates = np.array(clock_gates, np.int64).reshape(-1, 4).T
 
 
