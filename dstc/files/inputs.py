@@ -11,7 +11,7 @@ from .compiled import COMPILED_FILES, is_compiled
 from .layers import layer_files
 from .output import StrPath
 from .reading import parsing
-from .safetensors import tensor_name
+from .safetensors import located, tensor_name
 
 
 def is_path(given: Any) -> TypeGuard[StrPath]:
@@ -21,7 +21,7 @@ def is_path(given: Any) -> TypeGuard[StrPath]:
 def files_behind(given: StrPath) -> list[Path]:
     """Every file that is read when a user names this one."""
     if tensor := tensor_name(given):
-        return [tensor.file]
+        return list(dict.fromkeys([tensor.file, located(*tensor).file]))
     if (path := Path(given)).is_dir():
         return [path / name for name in COMPILED_FILES] if is_compiled(path) else layer_files(path)
     return [path, *_weight_files(path)] if path.suffix.lower() == ".onnx" else [path]

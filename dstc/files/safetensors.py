@@ -1,5 +1,7 @@
 """One tensor of a safetensors checkpoint, named as `file.safetensors:name`.
 
+A checkpoint in shards is named by its index, as `model.safetensors.index.json:name`.
+
 The format's own library maps the whole file, and gives NumPy no FP8.
 """
 
@@ -21,7 +23,9 @@ from .output import StrPath
 from .reading import check_shape, check_size, parsing
 
 MAX_HEADER_BYTES = 100_000_000
-_ARGUMENT = re.compile(r"(.*?\.safetensors)(?::(.*))?", re.IGNORECASE | re.DOTALL)
+_ARGUMENT = re.compile(
+    r"(.*?\.safetensors(?:\.index(?:\.\w+)?\.json)?)(?::(.*))?", re.IGNORECASE | re.DOTALL
+)
 _TYPES: dict[str, Any] = {
     "BOOL": np.bool_,
     **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
@@ -46,8 +50,26 @@ def tensor_name(given: StrPath) -> TensorName | None:
     return TensorName(Path(match[1]), match[2] or None) if match else None
 
 
+def located(path: Path, name: str | None) -> TensorName:
+    """The file that holds the tensor: `path` itself, or the shard that this index gives."""
+    if path.suffix.lower() != ".json":
+        return TensorName(path, name)
+    with parsing(path, "the index of a checkpoint", limit=MAX_HEADER_BYTES):
+        index = json.loads(path.read_bytes())
+        if not isinstance(index, dict) or not isinstance(shards := index.get("weight_map"), dict):
+            raise ValueError('it has no "weight_map"')
+        name = _chosen(path, name, list(shards))
+        shard = Path(shards[name])
+        if shard.is_absolute() or ".." in shard.parts or not str(shard).isprintable():
+            raise ValueError(f"{name!r} is in {str(shard)!r}, which is no file of its folder")
+        if not (path.parent / shard).is_file():
+            raise InputError(f"{path}: {name!r} is in {shard}, which is missing; put it beside it")
+    return TensorName(path.parent / shard, name)
+
+
 def read_tensor(path: Path, name: str | None) -> Array:
     """Only the header and that tensor are read, so the file may be of any size."""
+    path, name = located(path, name)
     with parsing(path, "a safetensors file", limit=None), path.open("rb") as file:
         size = path.stat().st_size
         entries = _header(file, size)

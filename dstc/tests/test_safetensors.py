@@ -98,6 +98,40 @@ def test_a_truncated_checkpoint_is_refused():
             read_array("m.safetensors:lm_head.weight")
 
 
+INDEX = "model.safetensors.index.json"
+
+
+def sharded(**weight_map):
+    Path(INDEX).write_text(json.dumps({"metadata": {"total_size": 0}, "weight_map": weight_map}))
+
+
+def test_a_checkpoint_in_shards(cli):
+    checkpoint({"w": ("F32", 2 * W)}, "second.safetensors")
+    sharded(x="m.safetensors", w="second.safetensors", other="absent.safetensors")
+    operands = f"{INDEX}:w", f"{INDEX}:x"
+    assert cli("gemm", *operands, "-o", "d.npy", *MODEL).status == 0
+    np.testing.assert_array_equal(np.load("d.npy"), 2 * W @ W.T)
+    assert cli("compare", *operands, "--engine", "dense", "--no-area", *MODEL).status == 0
+    Path("link.npy").symlink_to("second.safetensors")
+    assert cli("gemm", *operands, "-o", "link.npy").refused("second.safetensors, an input")
+
+
+@pytest.mark.parametrize(
+    ("weight_map", "words"),
+    [
+        ({"xx": "m.safetensors"}, "nearest are xx"),
+        ({"x": "absent.safetensors"}, "absent.safetensors, which is missing"),
+        ({"x": "../m.safetensors"}, "no file of its folder"),
+        ({"x": "/m.safetensors"}, "no file of its folder"),
+        ({"x": 1}, "cannot be read"),
+        ({"x": INDEX}, "cannot be read as a safetensors file"),
+    ],
+)
+def test_a_wrong_index_is_refused(cli, weight_map, words):
+    sharded(**weight_map)
+    assert cli("gemm", f"{INDEX}:x", "m.safetensors:x").refused(INDEX, words)
+
+
 def test_numpys_file_of_bfloat16_is_refused_with_a_remedy(cli):
     np.save("w.npy", W.astype(ml_dtypes.bfloat16))
     assert cli("gemm", "w.npy", "m.safetensors:x").refused("w.npy", "as float32")
