@@ -1,4 +1,4 @@
-"""Refusing, before anything runs, a command that would write over its own files."""
+"""Refusing, before anything runs, a command that would write over its own files or others'."""
 
 import os
 from collections.abc import Hashable, Iterator, Mapping
@@ -8,12 +8,17 @@ from typing import Any
 
 from dstc_model.errors import InputError
 
-from .compiled import COMPILED_FILES
+from .compiled import COMPILED_FILES, HOST, INDEX, OPERATIONS
 from .inputs import files_behind, is_path
 from .output import StrPath
 
 JOB_FILES = "job.json", "image.bin", "program.s", "expected.bin"
 """What `--emit` writes into its folder, and for a network's later layers into numbered ones."""
+_FOLDERS = {
+    "compiled": ("dstc compile", COMPILED_FILES, (INDEX, OPERATIONS, HOST)),
+    "emit": ("--emit", JOB_FILES, ("job.json", "program.s", "expected.bin")),
+}
+"""Who fills a folder, with which files, and those that tell such a folder. It may have lost one."""
 
 
 def check_apart(inputs: Any, **outputs: StrPath | None) -> None:
@@ -34,6 +39,20 @@ def check_apart(inputs: Any, **outputs: StrPath | None) -> None:
             if use := uses.get(identity):
                 raise InputError(f"{file}: --{option} would replace {use}; give it another name")
         uses |= {key: f"{file}, which --{option} writes" for key, file in written.items()}
+    for option in named.keys() & _FOLDERS.keys():
+        _check_own(option, _written(option, named[option]))
+
+
+def _check_own(option: str, written: list[Path]) -> None:
+    """The user names only the folder, and cannot know which of its files would be lost."""
+    maker, names, signs = _FOLDERS[option]
+    for file in written:
+        lost = [name for name in signs if not (file.parent / name).is_file()]
+        if file.name in names and os.path.lexists(file) and len(lost) > 1:
+            raise InputError(
+                f"{file}: would be replaced, in a folder that {maker} did not make; "
+                "name another folder, or move that file"
+            )
 
 
 def _paths(given: Any) -> Iterator[StrPath]:

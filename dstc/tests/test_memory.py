@@ -6,13 +6,17 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
+from onnx.helper import make_node
 from scipy import sparse
 
 import dstc
+from dstc.tests.onnx_models import model_of, whole
 
 K = 2**26
 ACCELERATOR = {"top": "accelerator", "window": 4, "scratchpad": 8}
@@ -142,3 +146,32 @@ def test_an_array_past_a_limit_is_refused_before_it_is_copied():
     long = np.broadcast_to(1.0, (2**20, 2**27))
     with pytest.raises(dstc.InputError, match="limit"):
         dstc.gemm(long, long.T)
+
+
+def joined_channels(size):
+    nodes = [
+        make_node("Conv", ["x", "w"], ["a"]),
+        make_node("Relu", ["a"], ["b"]),
+        make_node("Concat", ["a", "b"], ["y"], axis=1),
+    ]
+    return model_of(nodes, {"x": whole(1, 2, 2, 2)}, {"w": whole(size // 2, 2, 1, 1)})
+
+
+def global_maximum(size):
+    nodes = [make_node("Conv", ["x", "w"], ["a"]), make_node("GlobalMaxPool", ["a"], ["y"])]
+    return model_of(nodes, {"x": whole(1, 2, size // 32, 32)}, {"w": whole(2, 2, 1, 1)})
+
+
+@pytest.mark.parametrize("model", [joined_channels, global_maximum])
+def test_the_compilers_memory_grows_linearly(model):
+    def peak(size):
+        onnx.save(model(size), "m.onnx")
+        tracemalloc.start()
+        try:
+            assert not dstc.compile("m.onnx", "out")["host_nodes"]
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    _, small, large = map(peak, (64, 1024, 4096))  # the first also pays for imports
+    assert large < 5 * small

@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 import dstc
 from dstc.files.clashes import JOB_FILES
 from dstc.files.output import replacing
+from dstc.tests.onnx_models import model_of
 
 RUN = {"-o": "o.npy", "--wave": "o.vcd", "--emit": "o/image.bin"}
 REPORTS = {"--report": "o.html", "--csv": "o.csv"}
@@ -93,7 +94,8 @@ def test_two_outputs_are_not_one_file(cli):
 def test_a_job_may_be_emitted_beside_its_inputs():
     before = set(Path().iterdir())
     small = {"array": "2x2", "tile": 8, "window": 4, "scratchpad": 8}
-    dstc.gemm("a.npy", "b.npy", top="accelerator", emit=".", **small)
+    for _ in range(2):
+        dstc.gemm("a.npy", "b.npy", top="accelerator", emit=".", **small)
     assert set(Path().iterdir()) - before == set(map(Path, JOB_FILES))
 
 
@@ -120,3 +122,18 @@ def test_a_link_that_leads_nowhere_is_refused_beforehand(cli):
     Path("lost.npy").symlink_to("missing/d.npy")
     assert cli("gemm", "a.npy", "b.npy", "-o", "loop.npy").refused("loop of")
     assert cli("gemm", "a.npy", "b.npy", "-o", "lost.npy").refused("does not exist")
+
+
+@pytest.mark.parametrize("command", ["compile m.onnx -o o", "run l.npz --top accelerator --emit o"])
+def test_a_folder_that_the_command_did_not_make_is_left_as_it_was(cli, command):
+    (image := Path("o/image.bin")).write_text("firmware")
+    assert cli(*command.split()).refused(image, "did not make")
+    assert [(each, each.read_text()) for each in Path("o").iterdir()] == [(image, "firmware")]
+
+
+def test_a_model_may_be_compiled_beside_other_files_and_then_again():
+    x, node = np.eye(2, dtype=np.float32), helper.make_node("MatMul", ["x", "w"], ["y"])
+    onnx.save(model_of([node], {"x": x}, {"w": x}), "fc.onnx")
+    first = dstc.compile("fc.onnx", ".")
+    Path("compiled.json").unlink()
+    assert dstc.compile("fc.onnx", ".") == first
