@@ -17,8 +17,8 @@ from dstc_model.compiler.buffers import PlainBuffer
 from dstc_model.compiler.layout import Layout
 from dstc_model.config import Config
 from dstc_model.config.operand_types import DTYPES
-from dstc_model.graph.builder import Coding
 from dstc_model.graph.operations import Input
+from dstc_model.graph.views import Coding
 from dstc_model.isa.registers import Launch
 
 SMALL, LARGE = (2, 3, 5, 7), (2, 3, 200, 300)

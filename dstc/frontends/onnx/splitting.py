@@ -90,6 +90,7 @@ def _better_on_the_host(importer: GraphImporter, outputs: list[str]) -> Iterator
             yield name, "a table would round an output that the model does not"
     for name, view in importer.views.items():
         if view.operation in light:
+            light.remove(view.operation)  # later views, such as a dequantised one, become inputs
             yield name, "it follows no product or pooling"
 
 

@@ -26,7 +26,7 @@ from .operations import (
     Pair,
     Term,
 )
-from .views import NCHW, NCWH, Coding, Disordered, View, ViewBuilder, as_map, permuted
+from .views import NCHW, NCWH, NHWC, Coding, Disordered, View, ViewBuilder, as_map, permuted
 
 
 class Unquantised(Unsuitable):
@@ -92,11 +92,15 @@ class GraphBuilder(ViewBuilder):
         return self._joined(list(zip(views, firsts, strict=True)), channels)
 
     def convolved(
-        self, view: View, conv: Conv, steps: Array | None, spacing: Pair = (1, 1)
+        self, view: View, conv: Conv, steps: Array | None, spacing: Pair | None = None
     ) -> View:
-        """Of `conv`, only the input's shape counts. `steps` has one for each filter."""
+        """Of `conv`, only the input's shape counts. `steps` has one for each filter.
+
+        A ConvTranspose gives its strides as the `spacing`.
+        """
         conv = conv if self._pruning is None else cast(Conv, prune(conv, self._pruning))
-        term = Term(conv.w, Geometry.of(conv)._replace(spacing=spacing), conv.groups, steps=steps)
+        geometry = Geometry.of(conv)._replace(spacing=spacing or (1, 1))
+        term = Term(conv.w, geometry, conv.groups, transposed=bool(spacing), steps=steps)
         return self._convolution(view, term, conv.output_shape, conv.bias)
 
     def upsampled(self, view: View, down: int, across: int) -> View:
@@ -113,8 +117,9 @@ class GraphBuilder(ViewBuilder):
         gemm = Gemm(np.broadcast_to(0, (rows, depth)), b)
         if self._pruning is not None:
             b = np.asarray(prune(gemm, self._pruning).operands[1])
-        with suppress(Disordered):
-            view = self.laid_out(view, (rows, depth, 1, 1))
+        images, *sides = view.shape[:-1] or (1,)
+        with suppress(Disordered):  # an input's rows stay pixels, which later layers may need
+            view = self.laid_out(view, as_map((images, depth, *sides)), NHWC)
         (outer, inner), extent = self.groups(view, (rows, depth)), self.extent(view)
         if 0 in inner or 1 in outer:
             raise Disordered
@@ -165,7 +170,9 @@ class GraphBuilder(ViewBuilder):
     def scaled(self, view: View, factor: Array | float, offset: Array | float) -> View:
         """By a number for each channel, or one for all. The host scales an unrounded input."""
         operation, factors = self[view], np.broadcast_to(factor, self.extent(view)[1])
-        if isinstance(operation, Input) and view.is_whole and grid_of(operation) == Grid():
+        if isinstance(operation, Input) and grid_of(operation) == Grid():
+            if not view.is_whole:
+                raise Disordered  # so the host slices or pads it first
             gains, offsets = (1.0, 0.0) if operation.line is None else operation.line
             line = np.array([gains * factors, offsets * factors + offset])
             return self._changed(view, replace(operation, line=line))
@@ -252,7 +259,7 @@ class GraphBuilder(ViewBuilder):
         """The source and the term with which a term of an upright view reads it in place."""
         if view.is_padded and view.fill:
             raise Disordered
-        if view.is_padded and term.geometry.spacing != (1, 1):
+        if view.is_padded and (term.transposed or term.geometry.spacing != (1, 1)):
             view = self.duplicated(view)
         return self._readable(view), term._replace(
             w=term.w.transpose(view.axes),

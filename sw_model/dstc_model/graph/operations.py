@@ -78,6 +78,8 @@ class Term(NamedTuple):
     """The first channel of the sum that it adds to. A `Concat`'s terms lie side by side."""
     first_channel: int = 0
     """The first of the source's channels that it reads. A `Slice` leaves some out."""
+    transposed: bool = False
+    """Whether it stands for a ConvTranspose, whose products are of each pixel with every tap."""
     steps: Array | None = None
     """In real numbers: for each filter, the step to which the model has quantised its weights."""
 
@@ -96,8 +98,8 @@ class Term(NamedTuple):
         return Conv(x, self.w, None, stride, padding, dilation, self.groups)
 
     def workload(self, x: Array) -> Conv:
-        """The model's own products. A ConvTranspose's are of each pixel with every tap."""
-        if self.geometry.spacing == (1, 1):
+        """The model's own products, without the zeros that a ConvTranspose is spread out with."""
+        if not self.transposed:
             return self.on(x)
         taps = self.w.transpose(0, 2, 3, 1).reshape(-1, self.w.shape[1], 1, 1)
         return self._replace(w=taps, geometry=Geometry()).on(x)
@@ -196,7 +198,8 @@ class Convolution(Operation):
             record(
                 Term,
                 {"w": ARRAY, "geometry": GEOMETRY}
-                | dict.fromkeys(("groups", "counted", "first_filter", "first_channel"), PLAIN),
+                | dict.fromkeys(("groups", "first_filter", "first_channel"), PLAIN)
+                | dict.fromkeys(("counted", "transposed"), PLAIN),
             )
         ),
         "bias": optional(ARRAY),

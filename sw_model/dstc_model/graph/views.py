@@ -189,8 +189,10 @@ class ViewBuilder:
         return self.laid_out(view, shape)
 
     def channel_axis(self, view: View, unlikely: Collection[int]) -> int:
-        """Whether a tensor has its channels second or last."""
-        for axis in sorted((1, len(view.shape) - 1), key=unlikely.__contains__):
+        """Whether a tensor has its channels second or last. In doubt, an input stays as it lies."""
+        last = len(view.shape) - 1
+        likely = (last, 1) if view.axes[-1] == 1 else (1, last)
+        for axis in sorted(likely, key=unlikely.__contains__):
             with suppress(Disordered):
                 self.upright(self.moved(view, axis, 1))
                 return axis
