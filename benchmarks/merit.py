@@ -25,7 +25,7 @@ def speedup(**hardware: Any) -> float:
 def row(liberty: Path, dtype: str, **hardware: Any) -> str:
     config, gain = Config.of(dtype=dtype, **hardware), speedup(**hardware)
     area = dstc.area(liberty, clock_gating=True, opensta=False, **config.options())
-    mm2, ns = area["area_um2"] / 1e6, area["delay_ns"]
+    mm2, ns = area["total_um2"] / 1e6, area["delay_ns"]
     design = f"`{dtype}` | {config.pack} | {config.window}"
     merit = config.multipliers * gain / ns / mm2
     return f"| {design} | {gain:.2f}x | {mm2:.2f} | {ns:.2f} | {merit:.1f} |"

@@ -32,6 +32,7 @@ def compare(
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
+    ram_area: float | None = None,
     report: StrPath | None = None,
     csv: StrPath | None = None,
     progress: bool = False,
@@ -48,7 +49,17 @@ def compare(
     configs = _designs(engine, with_own_dtype(hardware, found))
     check_apart(([source.data for source in found], liberty, energy_table), report=report, csv=csv)
     grid = Grid(
-        found, configs, None, [density], [prune], backend, area, liberty, clock_gating, [latency]
+        found,
+        configs,
+        None,
+        [density],
+        [prune],
+        backend,
+        area,
+        liberty,
+        clock_gating,
+        [latency],
+        ram_area,
     )
     grid.check_library()
     records = {}

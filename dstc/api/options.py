@@ -155,6 +155,9 @@ _CELLS = _group(
         repeats=True,
     ),
     clock_gating=Option("turn enables into clock gates"),
+    ram_area=Option(
+        "the area of a bit of RAM", "UM2_PER_BIT", float, default="0.87 of a flip-flop"
+    ),
 )
 _STUDY = {
     "workloads": Option(
@@ -253,6 +256,8 @@ AREA = {
     "netlist": Option("save the gates, with constraints and scripts", "DIR", group="area"),
     "target": Option("count an FPGA's resources", choices=("xilinx", "ecp5"), group="FPGA"),
     "place_and_route": Option("find the clock on an ECP5", group="FPGA"),
+    "time_limit": Option("for placing and routing", "MINUTES", float, default=60, group="FPGA"),
+    "progress": _PROGRESS,
     **HARDWARE,
 }
 VERILOG = {

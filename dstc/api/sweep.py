@@ -30,6 +30,7 @@ def sweep(
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
+    ram_area: float | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     report: StrPath | None = None,
@@ -55,7 +56,19 @@ def sweep(
         csv=csv,
         plot=plot,
     )
-    grid = Grid(found, configs, None, density, prune, backend, area, liberty, clock_gating, latency)
+    grid = Grid(
+        found,
+        configs,
+        None,
+        density,
+        prune,
+        backend,
+        area,
+        liberty,
+        clock_gating,
+        latency,
+        ram_area,
+    )
     if scheduler is None:
         grid.check_library()
     records, kept = finish(grid.tasks, jobs, scheduler, progress)

@@ -18,6 +18,7 @@ COLUMNS = (
     *dict.fromkeys((*CORE_BREAKDOWN, *ACCELERATOR_BREAKDOWN.values(), *TRAFFIC)),
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
     *("latency", "estimated", "energy_pj", "energy_scaled", "compiled", "drift"),
+    *("ram_um2", "total_um2", "total_gate_equivalents"),
 )
 
 

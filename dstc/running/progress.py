@@ -1,6 +1,8 @@
 """The progress bar."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Never
 
 from tqdm import tqdm
@@ -22,3 +24,16 @@ def progress_bar(name: str, total: float | None, shown: bool, unit: str = "") ->
         mininterval=pause,
         miniters=0,
     )
+
+
+@contextmanager
+def status_line(name: str, shown: bool) -> Iterator[Callable[[str], None]]:
+    """For work that cannot be counted. It gives a function that takes the state in words."""
+    with progress_bar(name, None, shown) as bar:
+        bar.bar_format = "{desc}, {elapsed}"
+
+        def show(state: str) -> None:
+            bar.set_description_str(f"{name}: {state}", refresh=False)
+            bar.update(0)
+
+        yield show

@@ -7,6 +7,7 @@ from dstc.files.output import StrPath, write_folder
 from dstc_model.config import Config
 from dstc_synth.area.cells import BlockArea, measure
 from dstc_synth.area.liberty import Liberty, load_library
+from dstc_synth.area.ram import bit_area, ram_note
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import module_name, top_verilog
 
@@ -17,9 +18,11 @@ def in_cells(
     clock_gating: bool,
     opensta: bool,
     netlist: StrPath | None = None,
+    ram_area: float | None = None,
 ) -> dict[str, Any]:
     """Of what `dstc verilog --asic` writes. `netlist` is a folder in which to save the gates."""
-    load_library(liberty).check(clock_gating)  # before the slow export
+    library = load_library(liberty)
+    library.check(clock_gating)  # before the slow export
     verilog = top_verilog(config, flavour=Flavour.GATED if clock_gating else Flavour.ASIC)
     result = measure(verilog, module_name(config), liberty, opensta)
     if netlist is not None:
@@ -28,11 +31,19 @@ def in_cells(
 
     def figures(blocks: list[BlockArea], delay_ns: float | None) -> dict[str, Any]:
         size = sum(block.area for block in blocks)
-        timed = {"area_um2": round(size, 1), "delay_ns": delay_ns and round(delay_ns, 3)}
+        bits = sum(block.scratchpad_bits for block in blocks)
+        ram = bits * bit_area(library, ram_area)
+        timed = {
+            "area_um2": round(size, 1),
+            "ram_um2": round(ram, 1),
+            "total_um2": round(round(size, 1) + round(ram, 1), 1),
+            "delay_ns": delay_ns and round(delay_ns, 3),
+        }
         return {
             "gate_equivalents": round(size / result.nand2_area),
+            "total_gate_equivalents": round((size + ram) / result.nand2_area),
             "flip_flops": sum(block.flip_flops for block in blocks),
-            "scratchpad_bits": sum(block.scratchpad_bits for block in blocks),
+            "scratchpad_bits": bits,
             **(timed if liberty else {}),
         }
 
@@ -42,6 +53,7 @@ def in_cells(
         "clock_gating": clock_gating,
         **figures(list(result.blocks.values()), result.delay_ns),
         **(other_delays if liberty else {}),
+        "notes": [ram_note(ram_area)] * any(b.scratchpad_bits for b in result.blocks.values()),
         "blocks": {
             name: {"instances": block.instances, **figures([block], block.delay_ns)}
             for name, block in result.blocks.items()

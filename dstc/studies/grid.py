@@ -12,6 +12,7 @@ from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
 from dstc_model.pruning import parse_pruning
 from dstc_synth.area.liberty import Liberty, library_paths, load_library
+from dstc_synth.area.ram import check_ram_area, ram_note
 from dstc_synth.energy.table import EnergyTable
 
 from .result import Cost, Failure, Setting, Study
@@ -82,6 +83,7 @@ class Grid:
         liberty: Liberty,
         clock_gating: bool,
         latency: Any = None,
+        ram_area: float | None = None,
     ) -> None:
         self._backend = str(counting_backend(backend, "a comparison or sweep"))
         found = sources(workloads, input)
@@ -95,6 +97,7 @@ class Grid:
             raise InputError("only a topology or MxNxK takes --density; try --prune instead")
         if not area and (liberty or clock_gating):
             raise InputError("--no-area needs no library or clock gating; leave one of them out")
+        check_ram_area(ram_area, liberty)
         for file in library_paths(liberty):
             if not file.is_file():
                 raise InputError(f"{file}: no such file; give a Liberty file, .lib or .lib.gz")
@@ -109,15 +112,19 @@ class Grid:
             Simulation(source, config, setting._replace(latency=cycles), self._backend)
             for (source, setting), (cycles, config) in product(cases, designs)
         ]
-        self.tasks += [Synthesis(config, library, clock_gating) for config in configs if area]
+        self.tasks += [
+            Synthesis(config, library, clock_gating, ram_area) for config in configs if area
+        ]
         self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
         if area:
             self._remarks += dict.fromkeys(filter(None, (c.engine.area_caveat for c in configs)))
+            self._remarks += [ram_note(ram_area)] * any(c.top is Top.ACCELERATOR for c in configs)
         files = dict.fromkeys(describe(each) for source in found for each in source.data)
         self._arguments = {
             "files": ", ".join(files),
             "library": ", ".join(map(describe, library_paths(liberty))),
             "clock gating": "on" if clock_gating else "",
+            "ram area": "" if ram_area is None else f"{ram_area:g}",
         }
 
     def check_library(self) -> None:

@@ -63,17 +63,23 @@ class Failure:
 
 @dataclass(frozen=True)
 class Cost:
-    """A design's price. Without a cell library only the gate equivalents are known."""
+    """A design's price. Without a cell library only the gate equivalents are known.
+
+    The totals count its RAM too, and designs are ranked by them.
+    """
 
     gate_equivalents: float | None = None
     area_um2: float | None = None
     delay_ns: float | None = None
+    ram_um2: float | None = None
+    total_um2: float | None = None
+    total_gate_equivalents: float | None = None
 
     def per_mm2(self, macs_per_cycle: float) -> float | None:
         """The figure of merit, in effective GMAC/s per square millimetre."""
-        if self.area_um2 is None or self.delay_ns is None:
+        if self.total_um2 is None or self.delay_ns is None:
             return None
-        return macs_per_cycle / self.delay_ns / (self.area_um2 / 1e6)
+        return macs_per_cycle / self.delay_ns / (self.total_um2 / 1e6)
 
 
 @dataclass(frozen=True)
@@ -171,9 +177,10 @@ class Design:
     def place(self) -> tuple[float, float] | None:
         """Area and speed: in mm2 and GMAC/s, or else in gate equivalents and MACs a cycle."""
         cost = self.cost
-        if cost.area_um2 and cost.delay_ns:
-            return cost.area_um2 / 1e6, self.macs_per_cycle / cost.delay_ns
-        return (cost.gate_equivalents, self.macs_per_cycle) if cost.gate_equivalents else None
+        if cost.total_um2 and cost.delay_ns:
+            return cost.total_um2 / 1e6, self.macs_per_cycle / cost.delay_ns
+        gates = cost.total_gate_equivalents
+        return (gates, self.macs_per_cycle) if gates else None
 
     def to_json(self) -> dict[str, Any]:
         figures = (

@@ -91,6 +91,7 @@ class Synthesis:
     config: Config
     liberty: tuple[Path, ...]
     clock_gating: bool
+    ram_area: float | None = None
 
     def __str__(self) -> str:
         return f"the area of {self.config}"
@@ -102,7 +103,9 @@ class Synthesis:
     def perform(self, progress: bool = False) -> Record:
         from .cells import in_cells  # a study of the models alone loads no hardware
 
-        figures = in_cells(self.config, self.liberty, self.clock_gating, opensta=False)
+        figures = in_cells(
+            self.config, self.liberty, self.clock_gating, opensta=False, ram_area=self.ram_area
+        )
         cost = {each.name: figures.get(each.name) for each in fields(Cost)}
         return {"cost": cost, "versions": versions("yosys")}
 

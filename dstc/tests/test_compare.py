@@ -36,9 +36,9 @@ def test_the_speedup_of_several_workloads_is_their_geometric_mean():
 
 
 def test_the_figure_of_merit(matrices):
-    assert Cost(None, 3.5e6, 7.0).per_mm2(64 * 9.2) == pytest.approx(24.03, abs=0.01)
+    assert Cost(total_um2=3.5e6, delay_ns=7.0).per_mm2(64 * 9.2) == pytest.approx(24.03, abs=0.01)
     (run,) = dstc.compare(*matrices, engine="dense", array="4x4", **QUICK).designs[0].runs
-    design = Design(Config.of(array="4x4"), Setting(), Cost(1, 2e6, 4.0), [run])
+    design = Design(Config.of(array="4x4"), Setting(), Cost(1, 1.5e6, 4.0, 0.5e6, 2e6), [run])
     assert design.gmacs_per_mm2 == pytest.approx(16 * run.speedup / 4 / 2)
 
 

@@ -259,9 +259,9 @@ def test_what_a_run_refuses(folder, cli):
     assert cli(*run, "--tile", 8, "--backend", "golden").status == 0
 
 
-@pytest.mark.parametrize(("side", "filters"), [(40_000, 1), (8_000, 64), (6_000, 1)])
+@pytest.mark.parametrize(("side", "filters"), [(40_000, 1), (8_000, 64), (3_000, 64)])
 def test_a_network_too_large_for_the_address_space(side, filters, tmp_path, cli):
-    """Its input, one map, or only all of its tiles together."""
+    """Its input, one map, or only its buffers together."""
     x, w = np.broadcast_to(np.float32(0), (1, 1, side, side)), whole(filters, 1, 1, 1)
     onnx.save(
         model_of([make_node("Conv", ["x", "w"], ["y"])], {"x": x}, {"w": w}), tmp_path / "m.onnx"

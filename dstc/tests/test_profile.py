@@ -17,7 +17,7 @@ from dstc_verif.accelerator.compiled import CompiledAccelerator
 
 FLAGS = [*chain(*((f"--{key}", value) for key, value in FLOAT.items() if value is not None))]
 X = np.maximum(whole(1, 3, 6, 7), 0)
-ROWS = ["x", "stem", "pool", "left + right", "scores"]
+ROWS = ["stem", "pool", "left + right", "scores"]
 
 
 @pytest.fixture
@@ -70,8 +70,8 @@ def test_the_rows_add_up_to_the_rtls_own_counters(model, tmp_path):
     for row, modelled in zip(run.layers, estimated.layers, strict=True):
         assert sum(row.breakdown.values()) == row.cycles == pytest.approx(modelled.cycles, rel=0.1)
         assert row.breakdown["multiplying"] == modelled.breakdown["multiplying"]
-    x, stem, pool, branches, _ = run.layers
-    assert (x.mnk, x.densities, x.speedup) == (None, (np.mean(X != 0), None), None)
+    stem, pool, branches, _ = run.layers
+    assert (pool.mnk, pool.densities[1], pool.speedup) == (None, None, None)
     assert (stem.mnk, stem.densities[0]) == ((42, 9, 27), np.mean(X != 0))
     assert (pool.dense_cycles, branches.dense_cycles) == (0, 2 * 9 * 4 * 9 / 4)
 

@@ -140,12 +140,16 @@ def test_a_killed_worker_loses_only_its_own_point():
 def test_the_front_holds_the_designs_that_nothing_beats(performed):
     study = dstc.sweep("32x32x64", window=[2, 4, 8, 16], density=["0.3,0.3", (1, 1)], **QUICK)
     sizes = {2: 100, 4: 300, 8: 200, 16: 400}
-    study = replace(study, costs={Config.of(window=n): Cost(size) for n, size in sizes.items()})
+    costs = {Config.of(window=n): Cost(total_gate_equivalents=size) for n, size in sizes.items()}
+    study = replace(study, costs=costs)
     assert [each.config.window for each in study.designs[:4] if each.on_front] == [2, 8, 16]
     sparse_panel, _ = front(study).axes
     assert list(sparse_panel.lines[0].get_xdata()) == [100, 200, 400]
     # A slow clock takes the largest design off the front.
-    timed = {Config.of(window=n): Cost(size, size, 1 + (n == 16)) for n, size in sizes.items()}
+    timed = {
+        Config.of(window=n): Cost(total_um2=size, delay_ns=1 + (n == 16))
+        for n, size in sizes.items()
+    }
     designs = replace(study, costs=timed).designs[:4]
     assert [each.config.window for each in designs if each.on_front] == [2, 8]
 

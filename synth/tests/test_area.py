@@ -3,6 +3,9 @@
 import gzip
 import json
 import re
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 from amaranth import Module, Signal
@@ -10,18 +13,21 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 import dstc
+from dstc.studies import cells
 from dstc_hw.core.merger import Bank
 from dstc_hw.engines.decoupled.lane import Lane
 from dstc_model.config import Config
 from dstc_synth import tools
-from dstc_synth.area import fpga
+from dstc_synth.area import fpga, routing
 from dstc_synth.area.cells import measure
 from dstc_synth.export.chip import SCRATCHPAD
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import export
+from dstc_synth.tools import programs
 from dstc_synth.tools.programs import find_program
 
 SMALL = ("--engine", "dense", "--array", "2x2", "--dtype", "int8")
+ROUTED = "--target", "ecp5", "--place-and-route"
 
 
 def arc(pin, delay, kind="combinational"):
@@ -166,6 +172,8 @@ def test_a_lane_takes_one_dsp_and_distributed_ram(target):
     assert sum(block["dsps"] for block in blocks.values()) == 1
     assert bank["distributed_rams"] > 0
     assert bank["flip_flops"] < 32
+    each = {fpga.FpgaFamily.ECP5: 6, fpga.FpgaFamily.XILINX: 4}[target]
+    assert bank["lut_sites"] == bank["luts"] + each * bank["distributed_rams"]
 
 
 @pytest.mark.parametrize("target", fpga.FpgaFamily)
@@ -174,8 +182,81 @@ def test_a_whole_core_maps_to_each_fpga(target):
 
 
 def test_more_logic_routes_to_a_slower_clock():
-    short, long = (fpga.routed_clock_mhz(export(Chains(1, n), "top"), "top") for n in (1, 30))
+    short, long = (
+        routing.routed_clock_mhz(export(Chains(1, n), "top"), "top", minutes=60) for n in (1, 30)
+    )
     assert short > 2 * long > 0
+
+
+def test_routing_shows_its_progress_and_takes_the_lut_sites_that_we_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(programs, "cached", partial(uncached, tmp_path))
+    verilog, states = export(Ram({}), "top"), []
+    routing.routed_clock_mhz(verilog, "top", 60, states.append)
+    steps = dict.fromkeys(state.split()[0].strip(",") for state in states)
+    assert [*steps] == ["starting", "packing", "placing", "refining", "routing", "timing"]
+    assert any(
+        re.fullmatch(r"routing, with 0 arcs left \(estimated at \S+ MHz.*", s) for s in states
+    )
+    [log] = tmp_path.glob("routed*/log")
+    ours = fpga.resources(verilog, "top", fpga.FpgaFamily.ECP5)["top"]
+    assert ours["distributed_rams"] == 2
+    assert f"Total LUT4s: {ours['lut_sites']}/" in " ".join(log.read_text().split())
+
+
+def uncached(parent, kind, inputs, build):
+    build(folder := Path(mkdtemp(prefix=kind, dir=parent)))
+    return folder
+
+
+def test_routing_that_runs_out_of_time_says_how_far_it_came(cli, tmp_path, monkeypatch):
+    """In nextpnr's place is a script that begins to route, and never ends."""
+    (script := tmp_path / "nextpnr").write_text(
+        "#!/bin/sh\necho 'Info: Max frequency for clock clk: 43.20 MHz'\n"
+        "echo 'Info: Routing 900 arcs.'\nexec sleep 600"
+    )
+    script.chmod(0o755)
+    monkeypatch.setattr(routing, "NEXTPNR", str(script))
+    outcome = cli("area", *SMALL, *ROUTED, "--time-limit", 0.03)
+    assert outcome.refused("0.03 minute(s), while routing, with 900 arcs left", "43.20 MHz")
+
+
+def test_a_larger_scratchpad_has_a_larger_area():
+    design = {
+        "top": "accelerator",
+        "dtype": "int8",
+        "array": "2x2",
+        "tile": 4,
+        "window": 2,
+        "bus": 32,
+    }
+    study = dstc.sweep("4x4x4", scratchpad=[2, 4], backend="model", jobs=1, **design)
+    small, large = (each.cost for each in study.designs)
+    assert small.gate_equivalents < small.total_gate_equivalents < large.total_gate_equivalents
+    assert [each.on_front for each in study.designs] == [True, False]
+    assert any("0.87 of a flip-flop" in note for note in study.notes)
+    area = dstc.area(scratchpad=2, **design)
+    ram = area["total_gate_equivalents"] - area["gate_equivalents"]
+    assert ram == pytest.approx(0.87 * 6 * area["scratchpad_bits"], abs=1)
+
+
+@pytest.mark.parametrize(("ram_area", "each"), [(None, 0.87 * 20), (2.5, 2.5), (0, 0)])
+def test_ram_is_counted_at_the_given_size_or_by_the_flip_flop(
+    cli, tiny, monkeypatch, ram_area, each
+):
+    """A RAM of 128 bits stands in for the design."""
+
+    def ram_alone(config, flavour):
+        return export(Ram({SCRATCHPAD: 1}), "dstc_core", flavour)
+
+    monkeypatch.setattr(cells, "top_verilog", ram_alone)
+    flags = "--liberty", tiny, *(() if ram_area is None else ("--ram-area", ram_area))
+    area = json.loads(cli("area", *flags, "--json").out)
+    assert area["ram_um2"] == pytest.approx(128 * each, abs=0.05)
+    assert area["total_um2"] == pytest.approx(area["area_um2"] + 128 * each, abs=0.05)
+    assert area["total_gate_equivalents"] == round(area["total_um2"] / 4)
+    assert "bit of RAM is counted as" in cli("area", *flags).out
+    study = dstc.compare("8x8x8", engine="dense", backend="model", liberty=tiny, ram_area=ram_area)
+    assert study.designs[0].cost.total_um2 == area["total_um2"]
 
 
 def test_command_adds_up_its_blocks_from_a_compressed_library(cli, tmp_path):
@@ -186,6 +267,7 @@ def test_command_adds_up_its_blocks_from_a_compressed_library(cli, tmp_path):
     assert result["blocks"]["multiplier"]["instances"] == 4
     assert result["area_um2"] == sum(block["area_um2"] for block in blocks)
     assert result["gate_equivalents"] == round(result["area_um2"] / 4)
+    assert (result["ram_um2"], result["total_um2"]) == (0, result["area_um2"])
     assert result["delay_ns"] >= max(block["delay_ns"] or 0 for block in blocks) > 0
 
 
@@ -221,6 +303,12 @@ def test_options_that_clash_are_refused(cli, tiny):
     assert cli("area", "--target", "xilinx", "--liberty", tiny).refused("no cell library")
     assert cli("area", "--target", "xilinx", "--place-and-route").refused("ecp5")
     assert cli("area", "--target", "ecp5", "--netlist", tiny.parent).refused("standard cells")
+    assert cli("area", "--target", "ecp5", "--ram-area", 1).refused("leave --ram-area out")
+    assert cli("area", "--target", "ecp5", "--time-limit", 1).refused("only placing")
+    assert cli("area", *ROUTED, "--time-limit", "nan").refused("--time-limit is nan")
+    for command in ["area"], ["compare", "8x8x8"], ["sweep", "8x8x8"]:
+        assert cli(*command, "--ram-area", 1).refused("add --liberty")
+        assert cli(*command, "--ram-area", -1, "--liberty", tiny).refused("--ram-area is -1")
     assert cli("area", "--netlist", tiny / "gates").refused(tiny, "is a file")
     mine = tiny.rename(tiny.with_name("cells.lib"))
     assert cli("area", "--liberty", mine, "--netlist", mine.parent).refused("would replace")

@@ -155,6 +155,8 @@ def hardware():
         yield f"{top} has only {sum(port.startswith('input') for port in ports)} inputs"
     header = re.sub(r" */\*.*?\*/", "", Path("accelerator/dstc_accelerator.h").read_text())
     yield from re.findall(r"^#define (.* .*)", header, re.M)
+    newest = int(re.search(r"DSTC_NEWEST_VALUE (0x\w+)u", header)[1], 16)
+    yield from (f"DSTC_NEWEST_VALUE {n:#x}u" for n in range(1, newest))  # it may only rise
     for name, arguments, body in re.findall(r"instruction (\w+)(\(.*\)) {\n((?: .*\n)+)", header):
         yield name + arguments
         yield from (f"{name}: {line.strip()}" for line in body.splitlines() if "0" in line)

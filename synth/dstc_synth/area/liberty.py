@@ -72,6 +72,11 @@ class Library:
     def real(self) -> bool:
         return bool(self.paths)
 
+    @property
+    def flip_flop(self) -> Cell:
+        """The smallest."""
+        return min((c for c in self.cells.values() if c.flip_flop), key=lambda cell: cell.area)
+
     def check(self, clock_gating: bool) -> None:
         if clock_gating:
             self.clock_gate()

@@ -5,9 +5,12 @@ import re
 import resource
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from threading import Timer
+from time import monotonic
+from typing import NamedTuple
 
 from dstc_model.errors import ToolError
 
@@ -22,14 +25,31 @@ Files = Mapping[str, str | Path]
 """By name: a text, or a file in the cache, whose folder is named by its content."""
 
 
+class Supervision(NamedTuple):
+    """For a long run. `read` gets each line as it is printed."""
+
+    read: Callable[[str], None]
+    seconds: float
+
+
+class TimeLimitError(ToolError):
+    """A supervised program was stopped."""
+
+
 def find_program(name: str) -> str | None:
     return shutil.which(name, path=environment("yosys")["PATH"])
 
 
-def run(name: str, arguments: Sequence[str | Path], folder: Path, cpu_seconds: int = 0) -> str:
+def run(
+    name: str,
+    arguments: Sequence[str | Path],
+    folder: Path,
+    cpu_seconds: int = 0,
+    supervision: Supervision | None = None,
+) -> str:
     """Run a program in `folder`, for at most `cpu_seconds` if given, and return what it printed."""
     limit = partial(resource.setrlimit, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
-    result = subprocess.run(
+    with subprocess.Popen(
         [_path(name), *arguments],
         cwd=folder,
         env=os.environ | environment(name if name in REQUIREMENTS else "yosys"),
@@ -37,10 +57,14 @@ def run(name: str, arguments: Sequence[str | Path], folder: Path, cpu_seconds: i
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         preexec_fn=limit if cpu_seconds else None,
-    )
-    log = re.sub(r"\x1b\[[\d;]*m", "", result.stdout.decode(errors="replace"))
-    if result.returncode or _SUCCESS.get(name, "") not in log:
-        lines = log.strip().splitlines() or [f"exit status {result.returncode}"]
+    ) as process:
+        try:
+            printed = _supervised(process, supervision) if supervision else process.communicate()[0]
+        finally:
+            process.kill()  # if this one was interrupted
+    log = re.sub(r"\x1b\[[\d;]*m", "", printed.decode(errors="replace"))
+    if process.returncode or _SUCCESS.get(name, "") not in log:
+        lines = log.strip().splitlines() or [f"exit status {process.returncode}"]
         cause = next((line for line in lines if "error" in line.lower()), lines[-1])
         if not cpu_seconds and damaged(_path(name)):
             cause = "the installed tools are damaged; run `dstc tools install` to mend them"
@@ -51,7 +75,12 @@ def run(name: str, arguments: Sequence[str | Path], folder: Path, cpu_seconds: i
 
 
 def run_cached(
-    kind: str, name: str, arguments: list[str], files: Files, condense: Step | None = None
+    kind: str,
+    name: str,
+    arguments: list[str],
+    files: Files,
+    condense: Step | None = None,
+    supervision: Supervision | None = None,
 ) -> Path:
     """The folder of what a program makes from `files`, with what it printed in `log`.
 
@@ -64,7 +93,7 @@ def run_cached(
                 shutil.copyfile(content, folder / label)  # nextpnr follows no link
             else:
                 (folder / label).write_text(content)
-        (folder / "log").write_text(run(name, arguments, folder))
+        (folder / "log").write_text(run(name, arguments, folder, supervision=supervision))
         for label in files:
             (folder / label).unlink()
         if condense:
@@ -81,6 +110,20 @@ def abc_arguments(*commands: str) -> list[str]:
 
 def run_abc(commands: list[str], folder: Path, cpu_seconds: int = 0) -> str:
     return run("yosys-abc", abc_arguments(*commands), folder, cpu_seconds)
+
+
+def _supervised(process: "subprocess.Popen[bytes]", supervision: Supervision) -> bytes:
+    deadline, lines = monotonic() + supervision.seconds, []
+    (timer := Timer(supervision.seconds, process.kill)).start()
+    try:
+        for line in process.stdout or ():
+            lines.append(line)
+            supervision.read(line.decode(errors="replace"))
+        if process.wait() and monotonic() >= deadline:
+            raise TimeLimitError(f"a tool was stopped after {supervision.seconds:g} seconds")
+    finally:
+        timer.cancel()
+    return b"".join(lines)
 
 
 def _path(name: str) -> Path:
