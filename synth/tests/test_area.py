@@ -188,9 +188,21 @@ def test_more_logic_routes_to_a_slower_clock():
     assert short > 2 * long > 0
 
 
+class RunningTotals(wiring.Component):
+    address: In(4)
+    total: Out(8)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.ram = ram = Ram({})
+        m.d.comb += [ram.address.eq(self.address), ram.write.eq(1), ram.new.eq(self.total)]
+        m.d.sync += self.total.eq(self.total + ram.old)
+        return m
+
+
 def test_routing_shows_its_progress_and_takes_the_lut_sites_that_we_count(tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "cached", partial(uncached, tmp_path))
-    verilog, states = export(Ram({}), "top"), []
+    verilog, states = export(RunningTotals(), "top"), []
     routing.routed_clock_mhz(verilog, "top", 60, states.append)
     steps = dict.fromkeys(state.split()[0].strip(",") for state in states)
     assert [*steps] == ["starting", "packing", "placing", "refining", "routing", "timing"]
@@ -198,9 +210,10 @@ def test_routing_shows_its_progress_and_takes_the_lut_sites_that_we_count(tmp_pa
         re.fullmatch(r"routing, with 0 arcs left \(estimated at \S+ MHz.*", s) for s in states
     )
     [log] = tmp_path.glob("routed*/log")
-    ours = fpga.resources(verilog, "top", fpga.FpgaFamily.ECP5)["top"]
-    assert ours["distributed_rams"] == 2
-    assert f"Total LUT4s: {ours['lut_sites']}/" in " ".join(log.read_text().split())
+    ours = fpga.resources(verilog, "top", fpga.FpgaFamily.ECP5).values()
+    sites = sum(block["lut_sites"] for block in ours)
+    assert sites > sum(block["luts"] for block in ours)
+    assert f"Total LUT4s: {sites}/" in " ".join(log.read_text().split())
 
 
 def uncached(parent, kind, inputs, build):
