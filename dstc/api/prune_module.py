@@ -1,30 +1,26 @@
 """The masks of `--prune`, put on a PyTorch model so that it can be fine-tuned."""
 
-from collections.abc import Mapping
 from typing import Any, Unpack
 
 from dstc.extras import require
-from dstc.files.output import StrPath
 from dstc.files.prunings import read_pruner
+from dstc.running.options import PruneOption
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
-from dstc_model.pruning import FilterLanes, kept_weights
+from dstc_model.pruning import kept_weights
+
+from .options import PRUNE_MODULE, documented
 
 
+@documented(PRUNE_MODULE)
 def prune_module(
-    model: Any,
-    prune: StrPath | float | Mapping[str, str | float],
-    **hardware: Unpack[HardwareOptions],
+    model: Any, prune: PruneOption, **hardware: Unpack[HardwareOptions]
 ) -> dict[str, Any]:
     """Prune an `nn.Module`'s linear layers and convolutions in place, with `torch.nn.utils.prune`.
 
     Returns each pruned module's mask by its name. Training keeps the pruned weights zero, until
     `torch.nn.utils.prune.remove(module, "weight")` makes them ordinary weights again.
-
-    Arguments:
-        model: the module, not scripted
-        prune: as `--prune`, or a dict of those by module, named as by `named_modules`
-        hardware: the design whose lanes a balanced pruning is for
+    The hardware options name the design whose lanes a balanced pruning is for.
     """
     require("torch", "prune_module")
     import torch
@@ -33,8 +29,7 @@ def prune_module(
     if not isinstance(model, torch.nn.Module) or isinstance(model, torch.jit.ScriptModule):
         raise InputError(f"model: is a {type(model).__name__}; give an nn.Module, not scripted")
     config = Config.of(**hardware)
-    pruner = read_pruner(prune, config)
-    lanes = FilterLanes.of(config, compiled=config.top is Top.ACCELERATOR)
+    pruner = read_pruner(prune, config, compiled=config.top is Top.ACCELERATOR)
     kinds = torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d
     modules = {name: each for name, each in model.named_modules() if isinstance(each, kinds)}
     if not modules:
@@ -48,7 +43,7 @@ def prune_module(
         if (pruning := chosen.get(name, pruner.every)) is not None:
             weight = _current_weight(module).detach()
             groups = getattr(module, "groups", 1)
-            kept = kept_weights(weight.float().cpu().numpy(), pruning, lanes, groups)
+            kept = kept_weights(weight.float().cpu().numpy(), pruning, pruner.lanes, groups)
             custom_from_mask(module, "weight", torch.from_numpy(kept.copy()).to(weight.device))
             masks[name] = module.weight_mask
     return masks

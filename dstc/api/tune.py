@@ -17,7 +17,7 @@ from dstc.running.latency import checked_latency
 from dstc.running.scheduling import Tuning, rank
 from dstc_model.config import Config, HardwareOptions
 from dstc_model.errors import InputError
-from dstc_model.pruning import parse_pruning
+from dstc_model.pruning import FilterLanes, parse_pruning
 from dstc_model.pruning import prune as pruned
 
 from .options import TUNE, documented
@@ -80,7 +80,7 @@ def tune(
     else:
         name, workload = "gemm", reader.gemm(a, b, c)
     if pruning is not None:
-        workload = pruned(workload, pruning)
+        workload = pruned(workload, pruning, FilterLanes.of(config))
     tuning = rank(workload, name, config, latency, weights_only, progress, fold)
     if output is not None:
         tuning.save(output)

@@ -21,9 +21,9 @@ def is_pruning_file(given: Any) -> bool:
     return isinstance(given, str | Path) and str(given).lower().endswith(".json")
 
 
-def read_pruner(given: Any, config: Config) -> Pruner:
+def read_pruner(given: Any, config: Config, compiled: bool = False) -> Pruner:
     """`given` is None, a pruning, a file, or a dict like the file's "layers"."""
-    lanes = FilterLanes.of(config)
+    lanes = FilterLanes.of(config, compiled)
     if isinstance(given, Mapping):
         return Pruner(lanes, layers=_by_layer("prune", given), file="prune")
     if not is_pruning_file(given):

@@ -1,5 +1,6 @@
 """A model's graph and its baseline, whether its file is ONNX or TFLite."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from dstc.extras import require
@@ -19,9 +20,14 @@ def load_model(path: Path) -> OnnxGraph:
 
 
 def baseline(graph: OnnxGraph, inputs: Values) -> onnx_baseline.Baseline:
+    return baselines(graph, [inputs])[0]
+
+
+def baselines(graph: OnnxGraph, samples: Sequence[Values]) -> list[onnx_baseline.Baseline]:
+    """The samples have the same shapes."""
     if _is_tflite(graph.path):
-        return onnx_baseline.Baseline(interpret(graph, inputs), None)
-    return onnx_baseline.baseline(graph, inputs)
+        return [onnx_baseline.Baseline(each, None) for each in interpret(graph, samples)]
+    return onnx_baseline.baselines(graph, samples)
 
 
 def _is_tflite(path: Path) -> bool:

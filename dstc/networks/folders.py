@@ -4,11 +4,11 @@ import warnings
 from pathlib import Path
 
 from dstc.files.layers import layer_files, own_dtype, read_labels, read_layer
+from dstc.files.prunings import read_pruner
 from dstc.running.options import RunOptions
 from dstc.running.progress import progress_bar
 from dstc.running.runner import Runner
 from dstc_model.errors import DstcWarning
-from dstc_model.pruning import parse_pruning, prune
 from dstc_model.workloads import Workload
 
 from .ledger import Ledger
@@ -17,19 +17,20 @@ from .result import NetworkRun
 
 def run_folder(folder: Path, options: RunOptions) -> NetworkRun:
     files, given = layer_files(folder), options.get("prune")
-    pruning = None if given is None else parse_pruning(given)
     options = {**options, "dtype": options.get("dtype") or own_dtype(files), "prune": None}
     runner = Runner(**options)
     dtype, name, ledger = runner.config.dtype, folder.resolve().name, Ledger()
     for file in files:  # now, rather than hours into the run
         read_layer(file, dtype)
+    if (pruner := read_pruner(given, runner.config)).layers:
+        pruner.check_layers([each.name for each in map(read_labels, files) if each.has_weights])
 
     def load(file: Path) -> tuple[Workload, str]:
         with warnings.catch_warnings(action="ignore", category=DstcWarning):  # given above
             workload, labels = read_layer(file, dtype), read_labels(file)
-        if pruning is not None and labels.has_weights:
-            workload = prune(workload, pruning)
-        elif pruning is not None:
+        if labels.has_weights:
+            workload = pruner(workload, labels.name)
+        elif pruner.every is not None:
             ledger.notes.add(labels.name, "not pruned, as it has no constant weights")
         return workload, labels.name
 

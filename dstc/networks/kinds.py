@@ -8,7 +8,7 @@ from dstc.extras import require
 from dstc.files.compiled import is_compiled
 from dstc.files.layers import own_dtype, read_layer
 from dstc.files.output import StrPath
-from dstc.running.options import RunOptions
+from dstc.running.options import RunOptions, SampleRequest
 from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc.running.saving import run_and_save
@@ -31,7 +31,12 @@ def kind_of(path: StrPath) -> str | None:
 
 
 def run_file(
-    path: Path, input: Any, output: StrPath | None, density: Density | None, options: RunOptions
+    path: Path,
+    input: Any,
+    output: StrPath | None,
+    density: Density | None,
+    options: RunOptions,
+    request: SampleRequest | None = None,
 ) -> Run | NetworkRun:
     if (kind := kind_of(path)) is None:
         if not path.suffix and not path.exists():
@@ -42,6 +47,7 @@ def run_file(
         )
     for option, value, takers in (
         ("--input", input, [MODEL, COMPILED]),
+        ("--samples", request, [MODEL, COMPILED]),
         ("--output", output, [LAYER, MODEL, COMPILED]),
         ("--density", density, [TOPOLOGY]),
         ("--schedule", options.get("schedule"), [LAYER]),
@@ -55,13 +61,19 @@ def run_file(
         return run_folder(path, options)
     if kind == MODEL:
         require("onnx", f"{path}: {kind}")
-        from .models import run_model
+        from .models import run_model, run_model_samples
 
+        if request:
+            return run_model_samples(path, without_tensors(input), request, output, options)
         return run_model(path, without_tensors(input), output, options)
     if kind == COMPILED:
         require("onnx", f"{path}: {kind}")
-        from .compiled.running import run_compiled
+        from .compiled.running import run_compiled, run_compiled_samples
 
+        if request and input is not None:
+            raise InputError(f"{path}: {kind} takes --input or --samples; leave one of them out")
+        if request:
+            return run_compiled_samples(path, request, output, options)
         return run_compiled(path, without_tensors(input), output, options)
     options = {**options, "dtype": options.get("dtype") or own_dtype([path])}
     runner = Runner(**options)

@@ -19,6 +19,19 @@ from dstc_synth.energy.table import Basis
 from .drift import Drift
 
 
+@dataclass(frozen=True)
+class SampleFigures:
+    """Of a run on a data set, whose other figures are those of the slowest simulated sample."""
+
+    count: int
+    out_of_range: int
+    """How many a run of their own would refuse, as values leave their type's range."""
+    simulated: int
+    """How many also ran on the back end. The cycles are of one run of the model."""
+    mean_cycles: float
+    worst_cycles: int
+
+
 @dataclass(frozen=True, eq=False)
 class NetworkRun(Figures):
     """Layers run one after another. Its figures are a `Run`'s, summed over the layers."""
@@ -32,6 +45,11 @@ class NetworkRun(Figures):
     outputs: dict[str, Any] = field(default_factory=dict, repr=False)
     host_nodes: list[HostNode] = field(default_factory=list, repr=False)
     drift: Drift | None = None
+    samples: SampleFigures | None = None
+    accuracy: float | None = None
+    """The share of the samples whose top class, by the bit-exact reference, is their label."""
+    baseline_accuracy: float | None = None
+    """Likewise for the model's own file. A compiled folder holds none."""
 
     @property
     def output(self) -> Any:
@@ -101,6 +119,9 @@ class NetworkRun(Figures):
             "host_nodes": [asdict(node) for node in self.host_nodes],
             "host_share": self.host_share,
             "drift": asdict(self.drift) if self.drift else None,
+            "samples": asdict(self.samples) if self.samples else None,
+            "accuracy": self.accuracy,
+            "baseline_accuracy": self.baseline_accuracy,
         }
 
 

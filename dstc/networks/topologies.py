@@ -27,6 +27,7 @@ def run_topology(path: Path, density: Density | None, options: RunOptions) -> Ne
             layer.outline()
         except InputError as error:
             raise InputError(f"{path}: line {layer.line}: {error}") from None
+    runner.pruner.check_layers([layer.name for layer in topology.layers])
     ledger = Ledger()
     layers, dtype = topology.layers, runner.config.dtype
     workloads = ((row.workload(shares, dtype, seed), row.name) for seed, row in enumerate(layers))

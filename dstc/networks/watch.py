@@ -21,7 +21,7 @@ Unrounded: TypeAlias = Callable[[Suffered], Mapping[str, Any]]
 
 
 class RangeWatch:
-    """For one input. It evaluates nothing more unless some value left its range."""
+    """For one input, or a stack of them. It evaluates nothing more unless some value left its range."""
 
     def __init__(self) -> None:
         self._counts = Counter[tuple[Hashable, Breach]]()
@@ -31,13 +31,17 @@ class RangeWatch:
         self._names[place] = name
         self._counts.update({(place, breach): count for breach, count in counts.items()})
 
+    @property
+    def found(self) -> list[tuple[Hashable, Breach]]:
+        return list(self._counts)
+
     def harm(self, outputs: Mapping[str, Any], unrounded: Unrounded) -> tuple[Breach, str] | None:
         """The breach that moves an output too far, and that in words; None if there is none.
 
         Underflow and clips are judged without rounding on either side, since the least change
         makes later values round the other way, and eight bits alone can move an output by 5%.
         """
-        if not (found := list(self._counts)):
+        if not (found := self.found):
             return None
         free = unrounded(())
         output, moved = _worst(outputs, free)
@@ -46,7 +50,7 @@ class RangeWatch:
         if not (culprit := next((each for each in found if not each[1].gradual), None)):
 
             def too_far(count: int) -> bool:
-                return _worst(unrounded(found[:count]), free)[1] > TOLERANCE
+                return is_moved(unrounded(found[:count]), free)
 
             if not too_far(len(found)):
                 return None
@@ -68,6 +72,10 @@ class RangeWatch:
         raise InputError(
             f"{source}: {words}; {'check the input' if breach is Breach.NAN else remedy}"
         )
+
+
+def is_moved(outputs: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    return _worst(outputs, wanted)[1] > TOLERANCE
 
 
 def _worst(outputs: Mapping[str, Any], wanted: Mapping[str, Any]) -> tuple[str, float]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from dstc.files.energy import read_energy_table
 from dstc.files.output import check_folder, check_writable, replacing
+from dstc.files.prunings import read_pruner
 from dstc_model.compiler import Job, compile_workload
 from dstc_model.config import Config, Top, choose
 from dstc_model.errors import InputError, VerificationError
@@ -21,7 +22,6 @@ from dstc_model.golden.graph import Observer, evaluate_graph
 from dstc_model.golden.limits import wrapped_sums
 from dstc_model.golden.reference import Reference, reference
 from dstc_model.graph.operations import Graph
-from dstc_model.pruning import parse_pruning, prune
 from dstc_model.schedule.plan import Plan
 from dstc_model.workloads import Array, Workload
 from dstc_synth.energy.events import with_shares
@@ -66,8 +66,7 @@ class Runner:
         self.backend = choose(BackendName, options.get("backend") or BackendName.RTL, "backend")
         self.latency = checked_latency(options.get("latency"), self.config)
         self._energy_table = read_energy_table(options.get("energy_table"))
-        pruning = options.get("prune")
-        self.pruning = None if pruning is None else parse_pruning(pruning)
+        self.pruner = read_pruner(options.get("prune"), self.config)
         self._progress = options.get("progress", False)
         self._scheduler = Scheduler(self.config, options, self.latency)
         self._watch, self._numbers = self._checked_watch(options), count(1)
@@ -75,6 +74,7 @@ class Runner:
         self._machine: Machine = resolve_name(f"{__package__}.{MACHINES[self.backend]}")
 
     def run(self, workload: Workload, name: str) -> Run:
+        self.pruner.check_layers([name])
         planned = self._plan(workload, name)
         with self._progress_bar(name) as bar:
             return self._perform(planned, bar.update)
@@ -117,8 +117,7 @@ class Runner:
         return in_threads(lambda each: self._perform(each, go_on), planned, threads, stopped)
 
     def _plan(self, workload: Workload, name: str) -> _Planned:
-        if self.pruning is not None:
-            workload = prune(workload, self.pruning)
+        workload = self.pruner(workload, name)
         if wrapped := wrapped_sums(workload, self.config.dtype):
             raise InputError(
                 f"{name}: {wrapped:,} sum(s) do not fit 32 bits, and would wrap round; "

@@ -16,7 +16,7 @@ from .runner import Runner
 
 def check_files(inputs: Any, options: RunOptions, **outputs: StrPath | None) -> None:
     """Refuse a run that would write over its own files, those of its options among them."""
-    read = inputs, options.get("schedule_file"), options.get("energy_table")
+    read = inputs, *map(options.get, ("schedule_file", "energy_table", "prune"))
     check_apart(read, **outputs, wave=options.get("wave"), emit=options.get("emit"))
 
 

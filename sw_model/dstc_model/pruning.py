@@ -77,9 +77,17 @@ class Pruner:
     def __bool__(self) -> bool:
         return self.every is not None or bool(self.layers)
 
+    def of(self, layer: str) -> Pruning | None:
+        return self.layers.get(layer, self.every)
+
     def __call__(self, workload: Workload, layer: str) -> Workload:
-        pruning = self.layers.get(layer, self.every)
+        pruning = self.of(layer)
         return workload if pruning is None else prune(workload, pruning, self.lanes)
+
+    def weights(self, w: Array, layer: str) -> Array:
+        """Likewise a matrix with a row for each filter."""
+        pruning = self.of(layer)
+        return w if pruning is None else np.where(kept_weights(w, pruning, self.lanes), w, 0)
 
     def check_layers(self, names: Collection[str]) -> None:
         """A misspelt name would leave its layer dense."""

@@ -44,6 +44,20 @@ class Host:
         made |= self.run(late, feeds | made, outputs)
         return {name: made[name] for name in outputs}
 
+    def run_each(
+        self, nodes: Sequence[Node], samples: Sequence[Values], wanted: Collection[str]
+    ) -> list[Values]:
+        """Like `run` on each sample, but they share a session if they can."""
+        outputs = [*dict.fromkeys(name for n in nodes for name in writes(n) if name in wanted)]
+        if outputs and samples[1:]:
+            needs = _needs(nodes)
+            feeds = [{name: values[name] for name in needs} for values in samples]
+            with suppress(runtime.RuntimeRefusal):
+                made, containers = runtime.run_each(self._model(nodes, feeds[0], outputs), feeds, outputs)
+                self._containers |= containers
+                return made
+        return [self.run(nodes, values, wanted) for values in samples]
+
     def _work_around(self, node: Node, feeds: Values, outputs: list[str], reason: str) -> Values:
         """Offer onnxruntime the node in FP32 or in other words, and then ask onnx."""
         model = self._model([node], feeds, outputs)

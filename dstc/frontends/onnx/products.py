@@ -88,6 +88,12 @@ def constant_operands(graph: OnnxGraph, node: Node) -> tuple[bool, bool]:
     return first and not form.operator.startswith("Conv"), second
 
 
+def weighted_products(graph: OnnxGraph) -> list[Node]:
+    """The nodes that can be pruned."""
+    products = (node for node in graph.nodes if is_product(node) and len(node.input) > 1)
+    return [node for node in products if sum(constant_operands(graph, node)) == 1]
+
+
 def also_reads(graph: OnnxGraph, node: Node) -> list[str]:
     """What `readings` needs besides the node's inputs: the integers behind its operands."""
     sources = (quantised.source(graph, name) for name in node.input[:2])

@@ -47,6 +47,18 @@ def run(
 
     `folder` holds the model's external data.
     """
+    (made,), containers = run_each(model, [feeds], wanted, threads, folder)
+    return made, containers
+
+
+def run_each(
+    model: onnx.ModelProto,
+    samples: Sequence[Values],
+    wanted: Sequence[str],
+    threads: int = 1,
+    folder: Path | None = None,
+) -> tuple[list[Values], dict[str, onnx.TypeProto]]:
+    """Like `run`, for several feeds in one session."""
     if node := next(filter(misplaces_padding, with_inner_nodes(model.graph.node)), None):
         raise RuntimeRefusal(f"it cannot pad a dilated {node.op_type} to the same size")
     ort.set_default_logger_severity(_FATAL_ONLY)
@@ -58,16 +70,12 @@ def run(
             enable_fallback=False,
         )
         types = {each.name: each.type for each in session.get_outputs() if each.name in wanted}
-        if any(map(_UNKNOWN_TO_NUMPY.fullmatch, types.values())):
-            given = {name: _to_ort(values) for name, values in feeds.items()}
-            results = [*map(_from_ort, session.run_with_ort_values(list(wanted), given))]
-        else:
-            given = {name: _to_ort(x) if _is_foreign(x) else x for name, x in feeds.items()}
-            results = session.run(list(wanted), given)
+        foreign = any(map(_UNKNOWN_TO_NUMPY.fullmatch, types.values()))
+        results = [_results(session, feeds, list(wanted), foreign) for feeds in samples]
     except Exception as error:  # its errors share no other base
         raise RuntimeRefusal(_reason(error)) from None
     containers = {name: _parse(text) for name, text in types.items() if text[:6] != "tensor"}
-    return dict(zip(wanted, results, strict=True)), containers
+    return [dict(zip(wanted, each, strict=True)) for each in results], containers
 
 
 def stamp_as_old_as_possible(model: onnx.ModelProto) -> None:
@@ -88,6 +96,14 @@ def misplaces_padding(node: Node) -> bool:
         return False
     same = any(each.name == "auto_pad" and each.s.startswith(b"SAME") for each in node.attribute)
     return same and any(each.name == "dilations" and {*each.ints} - {1} for each in node.attribute)
+
+
+def _results(session: Any, feeds: Values, wanted: list[str], foreign: bool) -> Any:
+    """`foreign` says that an output is of a type that NumPy lacks."""
+    if foreign:
+        given = {name: _to_ort(values) for name, values in feeds.items()}
+        return [*map(_from_ort, session.run_with_ort_values(wanted, given))]
+    return session.run(wanted, {name: _to_ort(x) if _is_foreign(x) else x for name, x in feeds.items()})
 
 
 def _options(threads: int, folder: Path | None) -> Any:

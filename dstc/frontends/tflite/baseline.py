@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,12 +17,12 @@ from dstc_model.errors import InputError
 from . import interpreter
 
 
-def interpret(graph: OnnxGraph, inputs: Values) -> Values:
+def interpret(graph: OnnxGraph, samples: Sequence[Values]) -> list[Values]:
     """The outputs of the file that `graph` was read from. Only their names come from the graph."""
     require("ai_edge_litert", f"{graph.path}: the baseline of a TFLite model", "ai-edge-litert")
     with TemporaryDirectory() as folder:
         given, made = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
-        np.savez(given, *(inputs[name] for name in graph.inputs))
+        np.savez(given, *(np.stack([each[name] for each in samples]) for name in graph.inputs))
         command = sys.executable, "-P", interpreter.__file__, graph.path, given, made
         ended = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if ended.returncode:
@@ -32,4 +33,5 @@ def interpret(graph: OnnxGraph, inputs: Values) -> Values:
                 "or convert the model again"
             )
         with np.load(made) as outputs:
-            return dict(zip(graph.outputs, outputs.values(), strict=True))
+            stacks = dict(zip(graph.outputs, outputs.values(), strict=True))
+    return [{name: y[n, ...] for name, y in stacks.items()} for n in range(len(samples))]

@@ -10,7 +10,10 @@ import numpy as np
 
 
 def main(model: Path, inputs: Path, outputs: Path) -> None:
-    """The archives hold one array for each of the model's inputs and outputs, in order."""
+    """The archives hold one array for each of the model's inputs and outputs, in order.
+
+    Each array's first axis counts the samples.
+    """
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     interpreter = Interpreter(
@@ -20,13 +23,15 @@ def main(model: Path, inputs: Path, outputs: Path) -> None:
         ports = (port["index"] for port in interpreter.get_input_details())
         given = dict(zip(ports, archive.values(), strict=True))
     for port, values in given.items():
-        interpreter.resize_tensor_input(port, values.shape)
+        interpreter.resize_tensor_input(port, values.shape[1:])
     interpreter.allocate_tensors()
-    for port, values in given.items():
-        interpreter.set_tensor(port, values)
-    interpreter.invoke()
-    places = dict.fromkeys(port["index"] for port in interpreter.get_output_details())
-    np.savez(outputs, *map(interpreter.get_tensor, places))
+    places, made = dict.fromkeys(port["index"] for port in interpreter.get_output_details()), []
+    for sample in range(max(map(len, given.values()), default=1)):
+        for port, values in given.items():
+            interpreter.set_tensor(port, values[sample, ...])
+        interpreter.invoke()
+        made.append([*map(interpreter.get_tensor, places)])
+    np.savez(outputs, *map(np.stack, zip(*made, strict=True)))
 
 
 if __name__ == "__main__":

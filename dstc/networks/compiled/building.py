@@ -1,7 +1,8 @@
 """From a model's file to a `CompiledModel`: import it, round it, and compile each part."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,19 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from dstc.files.prunings import read_pruner
 from dstc.frontends.models import baseline, load_model
 from dstc.frontends.onnx.graph import OnnxGraph, Values
 from dstc.frontends.onnx.inputs import bind, load_inputs
+from dstc.frontends.onnx.products import weighted_products
 from dstc.frontends.onnx.splitting import HostProgram, split
 from dstc.frontends.parts import ModelPart
+from dstc.networks.accuracy import unrounded_alone
 from dstc.networks.drift import Drift
+from dstc.networks.samples import Samples
 from dstc.networks.watch import RangeWatch
 from dstc.running.notes import Notes
+from dstc.running.options import PruneOption
 from dstc_model.compiler import compile_graph
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.config.operand_types import BF16, FP16, UINT8
@@ -25,7 +31,7 @@ from dstc_model.golden.graph import REAL_NUMBERS, Evaluated
 from dstc_model.graph.builder import GraphBuilder
 from dstc_model.graph.rounding import in_hardware
 from dstc_model.graph.rounding.ranges import Range
-from dstc_model.pruning import Pruning
+from dstc_model.pruning import Pruner
 from dstc_model.workloads import check_memory
 
 from .batches import mark_open_batch
@@ -33,13 +39,25 @@ from .model import CompiledModel, evaluate_model
 
 
 def compile_file(
-    path: Path, given: Any, hardware: HardwareOptions, pruning: Pruning | None, tuned: bool
+    path: Path,
+    given: Any,
+    hardware: HardwareOptions,
+    prune: PruneOption | None = None,
+    tuned: bool = False,
+    samples: Any = None,
+    progress: bool = False,
 ) -> tuple[CompiledModel, Drift | None]:
-    """With a `given` input, also the output error on it, against the file itself."""
+    """Also the output error against the file itself, on the `given` input or the first sample."""
     graph, notes = load_model(path), Notes()
     config = design_for(graph, hardware)
+    pruner = read_pruner(prune, config, compiled=True)
+    pruner.check_layers([node.name for node in weighted_products(graph)])
     sample = None if given is None else bind(graph, load_inputs(given, notes))
-    model = build(graph, sample, config, pruning, tuned, notes)
+    more: Iterable[Sequence[Values]] = ()
+    if samples is not None:
+        data = Samples(graph, samples, like=sample)
+        sample, more = sample or data.feed(0), data.stacks("calibrating", progress)
+    model = build(graph, sample, config, pruner, tuned, notes, more)
     if not model.parts:
         cause = next((f" ({n.name}: {n.reason})" for n in model.host.nodes if n.reason), "")
         raise InputError(
@@ -55,10 +73,9 @@ def checked_drift(
 ) -> Drift | None:
     """The output error by the reference alone. `calibrated` says that these were its sample."""
     expected, refusal = baseline(graph, inputs)
-    observer = partial(model.observer, watch := RangeWatch())
-    outputs = evaluate_model(model.host, model.parts, model.config.dtype, inputs, observer)
+    (outputs,) = model.evaluate([inputs], watch := RangeWatch())
     drift = Drift.of(outputs, expected, not refusal, calibrated and model.is_calibrated)
-    watch.check(graph.path, outputs, partial(model.unrounded, inputs), drift)
+    watch.check(graph.path, outputs, partial(unrounded_alone, model, inputs), drift)
     return drift
 
 
@@ -77,23 +94,27 @@ def build(
     graph: OnnxGraph,
     sample: Values | None,
     config: Config,
-    pruning: Pruning | None,
+    pruner: Pruner,
     tuned: bool,
     notes: Notes,
+    more: Iterable[Sequence[Values]] = (),
 ) -> CompiledModel:
-    """It has no part if the accelerator can take none of the nodes."""
+    """It has no part if the accelerator can take none of the nodes.
+
+    The `sample` gives the shapes. It calibrates, together with the stacks of samples in `more`.
+    """
     path, dtype = graph.path, config.dtype
     calibrated = sample is not None
     if not (calibrated or dtype.floating or _is_quantised(graph)):
         raise InputError(
             f"{path}: is a float model, and {dtype} needs the range of each activation; "
-            "give a typical --input, or a quantised model"
+            "give a typical --input, or --samples, or a quantised model"
         )
     inputs = _zeros(graph, notes) if sample is None else sample
-    real, host = split(graph, inputs, partial(GraphBuilder, dtype, calibrated, pruning), notes)
+    real, host = split(graph, inputs, partial(GraphBuilder, dtype, calibrated, pruner), notes)
     if tuned and config.window is None:
         notes.add(path.name, f"not tuned, as the {config.engine} engine has no lanes to balance")
-    ranges = _ranges(host, real, [] if sample is None else [sample])
+    ranges = _ranges(host, real, [] if sample is None else chain([[sample]], more))
     try:
         parts = [
             part._replace(graph=in_hardware(part.graph, dtype, its, notes.add))
@@ -108,7 +129,7 @@ def build(
 
 
 def _ranges(
-    host: HostProgram, parts: list[ModelPart], samples: Iterable[Values]
+    host: HostProgram, parts: list[ModelPart], stacks: Iterable[Sequence[Values]]
 ) -> list[list[Range]]:
     """For each part, each operation's range in real numbers. None has any without a sample."""
     ranges: list[dict[int, Range]] = [{} for _ in parts]
@@ -117,8 +138,8 @@ def _ranges(
         found = Range.of(parts[part].graph[number], evaluated.sums)
         ranges[part][number] = found.joined(ranges[part].get(number, found))
 
-    for sample in samples if parts else ():
-        evaluate_model(host, parts, REAL_NUMBERS, sample, lambda n, _: partial(measure, n))
+    for samples in stacks if parts else ():
+        evaluate_model(host, parts, REAL_NUMBERS, samples, lambda n, _: partial(measure, n))
     return [list(each.values()) for each in ranges]
 
 

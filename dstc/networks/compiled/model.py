@@ -1,8 +1,12 @@
 """A compiled model, and the order in which its parts and the host's stages take turns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from dstc.frontends.onnx.graph import Node, Values, writes
 from dstc.frontends.onnx.host import Host
@@ -16,13 +20,13 @@ from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
 from dstc_model.golden.graph import Evaluated, Observer, evaluate_graph
 from dstc_model.golden.limits import Breach, breaches, evaluate_unrounded
-from dstc_model.graph.operations import outputs_of
+from dstc_model.graph.operations import Graph, outputs_of
 from dstc_model.workloads import Array, dimensions
 
-RunNodes: TypeAlias = Callable[[Sequence[Node], Values, set[str]], Values]
-"""Gives the wanted tensors that these nodes make of these values."""
-RunPart: TypeAlias = Callable[[int, Values], Mapping[int, Array]]
-"""From a part's number and the model's tensors so far, its outputs' sums."""
+RunNodes: TypeAlias = Callable[[Sequence[Node], Sequence[Values], Collection[str]], list[Values]]
+"""Gives the wanted tensors that these nodes make of each sample's values."""
+RunPart: TypeAlias = Callable[[int, Sequence[Values]], Mapping[int, Array]]
+"""From a part's number and each sample's tensors so far, its outputs' sums, sample after sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +54,9 @@ class CompiledModel:
         operations = (operation for part in self.parts for operation in part.graph)
         return self.config.dtype.floating or any(each.calibrated for each in operations)
 
-    def observer(self, watch: RangeWatch, number: int, values: Values) -> Observer:
+    def observer(self, watch: RangeWatch, number: int, samples: Sequence[Values]) -> Observer:
         """It tells the watch of each breach of range in one part, which reads these tensors."""
-        graph, inputs = self.parts[number].graph, self.parts[number].scaled_inputs(values)
+        graph, inputs = self.parts[number].graph, _stacked(map(self.parts[number].scaled_inputs, samples))
         outputs = outputs_of(graph)
 
         def observe(place: int, evaluated: Evaluated) -> None:
@@ -62,20 +66,28 @@ class CompiledModel:
 
         return observe
 
+    def evaluate(
+        self, samples: Sequence[Values], watch: RangeWatch, run_nodes: RunNodes | None = None
+    ) -> list[Values]:
+        """Each sample's outputs by the reference alone."""
+        dtype, observer = self.config.dtype, partial(self.observer, watch)
+        return evaluate_model(self.host, self.parts, dtype, samples, observer, run_nodes)
+
     def unrounded(
-        self, inputs: Values, suffered: Suffered, run_nodes: RunNodes | None = None
-    ) -> Values:
+        self, samples: Sequence[Values], suffered: Suffered, run_nodes: RunNodes | None = None
+    ) -> list[Values]:
         """Its outputs, as the watch compares them."""
 
-        def run_part(number: int, values: Values) -> dict[int, Array]:
+        def run_part(number: int, samples: Sequence[Values]) -> dict[int, Array]:
             def suffers(place: int, breach: Breach) -> bool:
                 return ((number, place), breach) in suffered
 
             part, dtype = self.parts[number], self.config.dtype
-            return dict(evaluate_unrounded(part.graph, part.scaled_inputs(values), dtype, suffers))
+            inputs = _stacked(map(part.scaled_inputs, samples))
+            graph = _repeated(part.graph, len(samples))
+            return dict(evaluate_unrounded(graph, inputs, dtype, suffers))
 
-        run_nodes = run_nodes or Host(self.host.graph, Notes()).run
-        return run_stages(self.host, self.parts, inputs, run_nodes, run_part)
+        return run_stages(self.host, self.parts, samples, run_part, run_nodes)
 
     def summary(self, number: int) -> dict[str, Any]:
         part, program = self.parts[number], self.programs[number]
@@ -97,43 +109,60 @@ class CompiledModel:
 def run_stages(
     host: HostProgram,
     parts: Sequence[ModelPart],
-    inputs: Values,
-    run_nodes: RunNodes,
+    given: Sequence[Values],
     run_part: RunPart,
-) -> Values:
-    """The model's outputs. The host's stage 0 comes first, then part 0, stage 1 and so on."""
-    values = host.graph.weights | inputs
+    run_nodes: RunNodes | None = None,
+) -> list[Values]:
+    """Each sample's outputs. The host's stage 0 comes first, then part 0, stage 1 and so on."""
+    run_nodes = run_nodes or Host(host.graph, Notes()).run_each
+    samples = [host.graph.weights | inputs for inputs in given]
     for stage in range(len(parts) + 1):
         nodes = [n for n, its in zip(host.graph.nodes, host.stages, strict=True) if its == stage]
-        values |= run_nodes(nodes, values, {name for node in nodes for name in writes(node)})
+        made = run_nodes(nodes, samples, {name for node in nodes for name in writes(node)})
+        samples = [values | more for values, more in zip(samples, made, strict=True)]
         for part in parts[stage : stage + 1]:
-            for name, shape, *_ in part.inputs:
+            for values, (name, shape, *_) in product(samples, part.inputs):
                 if values[name].shape != shape:
                     raise InputError(
                         f"{host.graph.path}: {name!r} is {dimensions(values[name].shape)} on this "
                         f"input, and was compiled as {dimensions(shape)}; run the model's own file"
                     )
-            values |= part.output_values(run_part(stage, values))
-    return {name: values[name] for name in host.graph.outputs}
+            sums = run_part(stage, samples)
+            for n, values in enumerate(samples):
+                own = {k: y.reshape(len(samples), -1, *y.shape[1:])[n] for k, y in sums.items()}
+                values |= part.output_values(own)
+    return [{name: values[name] for name in host.graph.outputs} for values in samples]
 
 
 def evaluate_model(
     host: HostProgram,
     parts: Sequence[ModelPart],
     dtype: DType,
-    inputs: Values,
-    observer: Callable[[int, Values], Observer],
-) -> Values:
-    """The model's outputs by the reference alone. Each part gets an `observer` of its own."""
+    samples: Sequence[Values],
+    observer: Callable[[int, Sequence[Values]], Observer],
+    run_nodes: RunNodes | None = None,
+) -> list[Values]:
+    """Each sample's outputs by the reference alone. Each part gets an `observer` of its own."""
 
-    def run_part(number: int, values: Values) -> dict[int, Array]:
-        part, observe = parts[number], observer(number, values)
+    def run_part(number: int, samples: Sequence[Values]) -> dict[int, Array]:
+        part, observe = parts[number], observer(number, samples)
         outputs, wanted = {}, outputs_of(part.graph)
-        results = evaluate_graph(part.graph, part.input_sums(values, dtype), dtype)
+        inputs = _stacked(part.input_sums(values, dtype) for values in samples)
+        results = evaluate_graph(_repeated(part.graph, len(samples)), inputs, dtype)
         for place, evaluated in enumerate(results):
             observe(place, evaluated)
             if place in wanted:
                 outputs[place] = evaluated.result
         return outputs
 
-    return run_stages(host, parts, inputs, Host(host.graph, Notes()).run, run_part)
+    return run_stages(host, parts, samples, run_part, run_nodes)
+
+
+def _repeated(graph: Graph, times: int) -> Graph:
+    """For the images of so many samples. No operation mixes images."""
+    return [replace(each, shape=(times * each.shape[0], *each.shape[1:])) for each in graph]
+
+
+def _stacked(samples: Iterable[Mapping[int, Array]]) -> dict[int, Array]:
+    first, *others = samples
+    return {n: np.concatenate([x, *(each[n] for each in others)]) for n, x in first.items()}

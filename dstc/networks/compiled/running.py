@@ -1,5 +1,6 @@
 """Running a compiled model: its parts through a `Runner`, and the host's stages around them."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ from dstc.files.output import StrPath
 from dstc.frontends.onnx.graph import Values
 from dstc.frontends.onnx.host import Host
 from dstc.frontends.onnx.inputs import load_inputs
+from dstc.networks.accuracy import run_samples, unrounded_alone
 from dstc.networks.ledger import Ledger
 from dstc.networks.result import NetworkRun, in_turn, write_output
+from dstc.networks.samples import Samples
 from dstc.networks.watch import RangeWatch
-from dstc.running.options import RunOptions, hardware_of
+from dstc.running.options import RunOptions, SampleRequest, hardware_of
 from dstc.running.runner import Runner
 from dstc_model.compiler import Job
 from dstc_model.config import Config
@@ -29,17 +32,16 @@ _FOR_A_FOLDER = {"backend", "latency", "energy_table", "progress", "wave", "emit
 def run_compiled(
     folder: Path, given: Any, output: StrPath | None, options: RunOptions
 ) -> NetworkRun:
-    model, ledger = read_compiled(folder), Ledger()
-    _check_options(folder, model.config, options)
-    runner, host = Runner(model.config, **options), model.host
+    (model, runner), ledger = _opened(folder, options), Ledger()
+    host = model.host
     pending = batches(host.graph, load_inputs(given, ledger.notes))
     if output is not None:
         shapes = {each.name: each.shape for part in model.parts for each in part.outputs}
         check_array_destination(output, shapes.get(host.graph.outputs[0], (1, 1)), sparse=False)
-    results, run_nodes = [], Host(host.graph, ledger.notes).run
+    results, run_nodes = [], Host(host.graph, ledger.notes).run_each
     for inputs, images in pending:
         outputs = run_parts(model, inputs, runner, run_nodes, ledger, watch := RangeWatch())
-        watch.check(folder, outputs, partial(model.unrounded, inputs), drift=None)
+        watch.check(folder, outputs, partial(unrounded_alone, model, inputs), drift=None)
         results.append((outputs, images))
     rows = len(ledger.layers) // len(results)
     layers = [in_turn(ledger.layers[row::rows]) for row in range(rows)]
@@ -59,6 +61,26 @@ def run_compiled(
     return run
 
 
+def run_compiled_samples(
+    folder: Path, request: SampleRequest, output: StrPath | None, options: RunOptions
+) -> NetworkRun:
+    model, runner = _opened(folder, options)
+    host = model.host
+
+    def simulate(inputs: Values) -> NetworkRun:
+        ledger, backend = Ledger(), str(runner.backend)
+        run_nodes = Host(host.graph, ledger.notes).run_each
+        outputs = run_parts(model, inputs, runner, run_nodes, ledger, RangeWatch())
+        notes = *model.notes, *ledger.notes
+        return NetworkRun(
+            model.name, model.config, backend, ledger.layers, notes, outputs, host.nodes
+        )
+
+    samples = Samples(host.graph, request.samples, request.labels)
+    progress = options.get("progress", False)
+    return run_samples(model, simulate, samples, None, request.simulate, output, progress)
+
+
 def run_parts(
     model: CompiledModel,
     inputs: Values,
@@ -69,16 +91,22 @@ def run_parts(
 ) -> Values:
     """The model's outputs. Each operation's run goes into the ledger."""
 
-    def run_part(number: int, values: Values) -> dict[int, Array]:
-        part, observe = model.parts[number], model.observer(watch, number, values)
-        job = Job(model.programs[number], part.input_sums(values, model.config.dtype))
+    def run_part(number: int, samples: Sequence[Values]) -> dict[int, Array]:
+        part, observe = model.parts[number], model.observer(watch, number, samples)
+        job = Job(model.programs[number], part.input_sums(samples[0], model.config.dtype))
         name = model.name + f", part {number}" * (len(model.parts) > 1)
         outputs, runs = runner.run_graph(part.graph, job, name, observe)
         for run in runs:
             ledger.add(run, about=name)
         return outputs
 
-    return run_stages(model.host, model.parts, inputs, run_nodes, run_part)
+    return run_stages(model.host, model.parts, [inputs], run_part, run_nodes)[0]
+
+
+def _opened(folder: Path, options: RunOptions) -> tuple[CompiledModel, Runner]:
+    model = read_compiled(folder)
+    _check_options(folder, model.config, options)
+    return model, Runner(model.config, **options)
 
 
 def _check_options(folder: Path, config: Config, options: RunOptions) -> None:

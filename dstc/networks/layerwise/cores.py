@@ -25,7 +25,9 @@ from .jobs import (
     integer_job,
     misfits,
     outer_scales,
+    possible_breaches,
     pruned,
+    range_shift,
     unrounded_result,
 )
 
@@ -51,11 +53,16 @@ class Cores:
         lowered = product.lower()
         workloads = list(lowered.workloads.values())
         fit = self._float_jobs if floating else self._integer_jobs
-        dtype, jobs = fit(product, workloads, types, has_weights)
-        if self.asked.pruning is not None and not has_weights:
+        dtype, jobs = fit(product, workloads, types, name if has_weights else None)
+        if self.asked.pruner.every is not None and not has_weights:
             self._ledger.notes.add(name, "not pruned, as it has no constant weights")
         names = [name + key for key in lowered.workloads]
         return lowered.assemble(self._results(dtype, jobs, names))
+
+    def input_shift(self, x: Array) -> int:
+        """The exponent of the power of two that a product's input is first scaled by."""
+        types = [each for each in self._types if each.floating]
+        return range_shift(x, _float_type(x, types)) if types and x.dtype.kind not in "iu" else 0
 
     def _results(self, dtype: DType, jobs: list[FittedWorkload], names: list[str]) -> list[Array]:
         parts = [(p.workload, n) for job, n in zip(jobs, names, strict=True) for p in job.parts]
@@ -69,23 +76,24 @@ class Cores:
         return results
 
     def _float_jobs(
-        self, product: NodeProduct, workloads: list[Workload], types: list[DType], has_weights: bool
+        self, product: NodeProduct, workloads: list[Workload], types: list[DType], layer: str | None
     ) -> tuple[DType, list[FittedWorkload]]:
-        own = product.operands.first.dtype
-        dtype = next((each for each in types if each.operand == own), types[0])
-        if has_weights and (pruning := self.asked.pruning) is not None:
-            workloads = [pruned(each, pruning) for each in workloads]
+        """Only a product with weights has a `layer` to prune."""
+        dtype = _float_type(product.operands.first, types)
+        if layer is not None:
+            workloads = [self.asked.pruner(each, layer) for each in workloads]
         jobs = [float_job(each, dtype) for each in workloads]
         self.flushed[dtype] += sum(map(flushed, jobs))
         return dtype, jobs
 
     def _integer_jobs(
-        self, product: NodeProduct, workloads: list[Workload], types: list[DType], has_weights: bool
+        self, product: NodeProduct, workloads: list[Workload], types: list[DType], layer: str | None
     ) -> tuple[DType, list[FittedWorkload]]:
         scales = [outer_scales(each) for each in product.lower_scales().workloads.values()]
         dtype = min(types, key=lambda each: sum(misfits(workload, each) for workload in workloads))
-        if has_weights and (pruning := self.asked.pruning) is not None:
-            workloads = [pruned(w, pruning, s) for w, s in zip(workloads, scales, strict=True)]
+        if layer is not None:
+            pairs = zip(workloads, scales, strict=True)
+            workloads = [pruned(w, self.asked.pruner, layer, s) for w, s in pairs]
         return dtype, [integer_job(w, s, dtype) for w, s in zip(workloads, scales, strict=True)]
 
     def _run(self, dtype: DType, workloads: list[tuple[Workload, str]]) -> Iterator[Run]:
@@ -101,6 +109,24 @@ class Cores:
         return runner.run_all(workloads) if workloads[1:] else iter([runner.run(*workloads[0])])
 
 
+class ReferenceCores(Cores):
+    """The same bits by the reference alone.
+
+    If several samples are `stacked`, a line that underflows in one of them no longer shows, so the
+    watch is told that any product may have one.
+    """
+
+    def __init__(self, options: RunOptions, watch: RangeWatch, stacked: bool) -> None:
+        super().__init__(options, Ledger())
+        self.watch, self._stacked = watch, stacked
+
+    def _results(self, dtype: DType, jobs: list[FittedWorkload], names: list[str]) -> list[Array]:
+        for job, name in zip(jobs, names, strict=True) if dtype.floating else ():
+            found = possible_breaches if self._stacked else float_breaches
+            self.watch.add(name, name, found(job.workload, dtype))
+        return [_by_reference(job, dtype) for job in jobs]
+
+
 class UnroundedCores(Cores):
     """For the watch: the same products by the reference, with FP32 for any float type."""
 
@@ -112,6 +138,14 @@ class UnroundedCores(Cores):
         return [
             unrounded_result(job.workload, dtype, (name, Breach.UNDERFLOW) in self._suffered)
             if dtype.floating
-            else job.result([reference(part.workload, dtype).output for part in job.parts])
+            else _by_reference(job, dtype)
             for job, name in zip(jobs, names, strict=True)
         ]
+
+
+def _by_reference(job: FittedWorkload, dtype: DType) -> Array:
+    return job.result([reference(part.workload, dtype).output for part in job.parts])
+
+
+def _float_type(x: Array, types: list[DType]) -> DType:
+    return next((each for each in types if each.operand == x.dtype), types[0])

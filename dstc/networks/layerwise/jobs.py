@@ -24,7 +24,7 @@ from dstc_model.golden.limits import (
 from dstc_model.graph.rounding.floats import MARGIN
 from dstc_model.graph.rounding.ranges import finite_magnitudes
 from dstc_model.operands import as_operand, as_sums, as_weights
-from dstc_model.pruning import Pruning, prune
+from dstc_model.pruning import Pruner
 from dstc_model.workloads import Array, Gemm, Matrix, Workload
 
 Pair = tuple[Array, Array]
@@ -101,6 +101,12 @@ def float_breaches(workload: Workload, dtype: DType) -> dict[Breach, int]:
     return {breach: count for breach, count in found.items() if count}
 
 
+def possible_breaches(workload: Workload, dtype: DType) -> dict[Breach, int]:
+    """Those that any part of it could have, each counted once."""
+    finite = all(np.isfinite(each).all() for each in _operands(workload))
+    return dict.fromkeys([Breach.UNDERFLOW] if finite else [Breach.UNDERFLOW, Breach.NAN], 1)
+
+
 def unrounded_result(workload: Workload, dtype: DType, underflows: bool) -> Array:
     a, b = (_underflowed(x, dtype) if underflows else x for x in _operands(workload))
     return unrounded_product(with_arrays(workload, a, b, addend_of(workload)))
@@ -133,12 +139,12 @@ def outer_scales(scales: Workload) -> Pair:
     return outer
 
 
-def pruned(workload: Workload, pruning: Pruning, scales: Pair | None = None) -> Workload:
+def pruned(workload: Workload, pruner: Pruner, layer: str, scales: Pair) -> Workload:
     """Quantised weights are ranked by the real numbers that they stand for."""
-    if scales is None:
-        return prune(workload, pruning)
+    if pruner.of(layer) is None:
+        return workload
     a, b = _operands(workload)
-    _, real = _operands(prune(with_arrays(workload, a, b * scales[1], None), pruning))
+    _, real = _operands(pruner(with_arrays(workload, a, b * scales[1], None), layer))
     return with_arrays(workload, a, b * (real != 0), addend_of(workload))
 
 
@@ -156,16 +162,20 @@ def _clipped(values: Array, kind: np.dtype[Any]) -> Array:
 
 
 def _in_range(values: Array, dtype: DType) -> tuple[Array, int]:
-    """Times a power of two, which rounds nothing, and its exponent.
+    """Times a power of two, which rounds nothing, and its exponent."""
+    shift = range_shift(values, dtype)
+    return (np.ldexp(values.astype(np.float64), shift) if shift else values), shift
 
-    FP8 is always filled. A type of more range is scaled only if the values lie near its ends.
-    """
-    limits, peak = ml_dtypes.finfo(dtype.operand), float(finite_magnitudes(values).max(initial=0))
+
+def range_shift(values: Array, dtype: DType) -> int:
+    """FP8 is always filled. A type of more range is scaled only if the values lie near its ends."""
+    limits, peak = ml_dtypes.finfo(dtype.operand), float(np.abs(values).max(initial=0))
+    if not np.isfinite(peak):
+        peak = float(finite_magnitudes(values).max())
     if not peak or (dtype.bits > 8 and MARGIN * float(limits.tiny) <= peak <= float(limits.max)):
-        return values, 0
+        return 0
     largest = min(float(limits.max), float(np.finfo(np.float16).max))  # sums must stay FP32s
-    shift = int(np.floor(np.log2(largest) - np.log2(peak)))
-    return np.ldexp(values.astype(np.float64), shift), shift
+    return int(np.floor(np.log2(largest) - np.log2(peak)))
 
 
 def _underflowed(values: Array, dtype: DType) -> Array:

@@ -1,6 +1,8 @@
 """One pass over a graph: each product on a core, and the stretches between them on the host."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import groupby
 
 from dstc.frontends.onnx.counting import count_macs, multiplies
@@ -12,6 +14,7 @@ from dstc.networks.ledger import Ledger
 from dstc_model.errors import InputError, Unsuitable
 
 from .cores import Cores
+from .stacking import in_stacks, stackable_inputs
 
 
 class LayerWalk:
@@ -22,29 +25,40 @@ class LayerWalk:
         self._graph, self._cores, self._ledger = graph, cores, ledger
         self._host, self._product_done = Host(graph, ledger.notes), product_done
 
-    def run(self, nodes: Sequence[Node], given: Values, wanted: Collection[str]) -> Values:
-        """What `nodes` make of the given values, as far as it is wanted."""
+    def run(
+        self, nodes: Sequence[Node], given: Sequence[Values], wanted: Collection[str]
+    ) -> list[Values]:
+        """What `nodes` make of each sample's values, as far as it is wanted."""
         steps = _steps(nodes)
         last_use = {name: index for index, step in enumerate(steps) for name in self._uses(step)}
         last_use |= dict.fromkeys(wanted, len(steps))
-        values = self._graph.weights | given
+        samples = [self._graph.weights | values for values in given]
         for index, step in enumerate(steps):
             if multiplies(step[0]):
-                values |= self._multiply(step[0], values)
+                made = self._multiply_each(step[0], samples)
                 self._product_done()
             else:
-                made = (name for node in step for name in writes(node))
-                later = {name for name in made if last_use.get(name, index) > index}
-                values |= self._host.run(step, values, later)
+                names = (name for node in step for name in writes(node))
+                later = {name for name in names if last_use.get(name, index) > index}
+                made = self._host.run_each(step, samples, later)
                 self.host_nodes += (HostNode(node.name, node.op_type, None) for node in step)
-            for name in self._uses(step):
-                if last_use[name] == index:
+            spent = [name for name in self._uses(step) if last_use[name] == index]
+            for values, more in zip(samples, made, strict=True):
+                values |= more
+                for name in spent:
                     values.pop(name, None)
-        return {name: values[name] for name in wanted}
+        return [{name: values[name] for name in wanted} for values in samples]
 
     def _uses(self, step: list[Node]) -> list[str]:
         names = [name for node in step for name in reads(node)]
         return names + (also_reads(self._graph, step[0]) if is_product(step[0]) else [])
+
+    def _multiply_each(self, node: Node, samples: list[Values]) -> list[Values]:
+        if samples[1:] and (names := stackable_inputs(self._graph, node, samples[0])):
+            with suppress(Unsuitable):
+                on_core = partial(self._on_core, node)
+                return in_stacks(on_core, samples, names, self._cores.input_shift)
+        return [self._multiply(node, values) for values in samples]
 
     def _multiply(self, node: Node, values: Values) -> Values:
         try:

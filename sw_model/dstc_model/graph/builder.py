@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from math import inf, prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import Unsuitable
-from dstc_model.pruning import Pruning, prune
+from dstc_model.pruning import Pruner
 from dstc_model.workloads import Array, Conv, Gemm
 
 from .grids import Grid, grid_of, implied_grid, on_grid
@@ -41,10 +41,10 @@ class GraphBuilder(ViewBuilder):
     graph will be `calibrated`. What the hardware cannot compute raises `Unsuitable`.
     """
 
-    def __init__(self, dtype: DType, calibrated: bool, pruning: Pruning | None) -> None:
+    def __init__(self, dtype: DType, calibrated: bool, pruner: Pruner) -> None:
         super().__init__()
         self.integer, self.has_tables = not dtype.floating, dtype.bits == 8
-        self._calibrated, self._pruning = calibrated, pruning
+        self._calibrated, self.pruner = calibrated, pruner
 
     def grid(self, view: View) -> Grid:
         """Of the view's values, its padding included."""
@@ -98,7 +98,6 @@ class GraphBuilder(ViewBuilder):
 
         A ConvTranspose gives its strides as the `spacing`.
         """
-        conv = conv if self._pruning is None else cast(Conv, prune(conv, self._pruning))
         geometry = Geometry.of(conv)._replace(spacing=spacing or (1, 1))
         term = Term(conv.w, geometry, conv.groups, transposed=bool(spacing), steps=steps)
         return self._convolution(view, term, conv.output_shape, conv.bias)
@@ -114,9 +113,7 @@ class GraphBuilder(ViewBuilder):
     def multiplied(self, view: View, b: Array, bias: Array | None, steps: Array | None) -> View:
         """Rows times a matrix. The kernel spans those axes of the map that make up a row."""
         rows, (depth, filters) = prod(view.shape[:-1]), (view.shape[-1], b.shape[1])
-        gemm = Gemm(np.broadcast_to(0, (rows, depth)), b)
-        if self._pruning is not None:
-            b = np.asarray(prune(gemm, self._pruning).operands[1])
+        Gemm(np.broadcast_to(0, (rows, depth)), b)  # which checks the sizes
         images, *sides = view.shape[:-1] or (1,)
         with suppress(Disordered):  # an input's rows stay pixels, which later layers may need
             view = self.laid_out(view, as_map((images, depth, *sides)), NHWC)

@@ -49,12 +49,14 @@ def matmul(node: NodeContext) -> View:
     if settings.get("transB"):
         b, steps = b.T, None if steps is None else steps.T
     steps = _by_filter(None if steps is None else abs(alpha) * steps.T)
-    return node.builder.multiplied(view, alpha * b, _bias(node, b.shape[1]), steps)
+    b = node.builder.pruner.weights((alpha * b).T, node.node.name).T
+    return node.builder.multiplied(view, b, _bias(node, b.shape[1]), steps)
 
 
 def _lowered(node: NodeContext, shape: tuple[int, ...], w: Array, settings: dict[str, Any]) -> Conv:
     lowered = lower("Conv", Operands(np.broadcast_to(0, shape), w), settings)
-    return replace(cast(Conv, lowered.workloads[""]), bias=_bias(node, len(w)))
+    pruned = node.builder.pruner(lowered.workloads[""], node.node.name)
+    return replace(cast(Conv, pruned), bias=_bias(node, len(w)))
 
 
 def _bias(node: NodeContext, filters: int) -> Array | None:
