@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .api.compile import compile
     from .api.gemm import conv, gemm
     from .api.legal import legal
+    from .api.prune import prune
     from .api.prune_module import prune_module
     from .api.record_layers import record_layers
     from .api.run import run
@@ -47,6 +48,7 @@ __all__ = [
     "conv",
     "gemm",
     "legal",
+    "prune",
     "prune_module",
     "record_layers",
     "run",

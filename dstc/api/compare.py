@@ -7,6 +7,7 @@ from dstc.files.clashes import check_apart
 from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
+from dstc.running.options import PruneOption, sample_request
 from dstc.running.progress import progress_bar
 from dstc.studies.grid import Grid, cross, values
 from dstc.studies.result import Study
@@ -23,8 +24,11 @@ def compare(
     *workloads: Any,
     engine: str | Sequence[str] | None = None,
     input: Any = None,
+    samples: Any = None,
+    labels: Any = None,
+    simulate: int | None = None,
     density: str | tuple[float, float] | None = None,
-    prune: str | float | None = None,
+    prune: PruneOption | None = None,
     pattern: bool = False,
     backend: str | None = None,
     latency: int | None = None,
@@ -45,9 +49,11 @@ def compare(
     """
     destinations = Destinations(workloads, report=report, csv=csv)
     table = read_energy_table(energy_table)
-    found = sources(workloads, input, pattern)
+    found = sources(workloads, input, pattern, sample_request(samples, labels, simulate))
     configs = _designs(engine, with_own_dtype(hardware, found))
-    check_apart(([source.data for source in found], liberty, energy_table), report=report, csv=csv)
+    check_apart(
+        ([source.data for source in found], liberty, energy_table, prune), report=report, csv=csv
+    )
     grid = Grid(
         found,
         configs,

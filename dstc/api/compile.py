@@ -8,8 +8,8 @@ from dstc.extras import require
 from dstc.files.clashes import check_apart
 from dstc.files.output import StrPath, check_folder
 from dstc.networks.kinds import without_tensors
+from dstc.running.options import PruneOption
 from dstc_model.config import HardwareOptions
-from dstc_model.pruning import parse_pruning
 
 from .options import COMPILE, documented
 
@@ -20,24 +20,27 @@ def compile(
     output: StrPath,
     input: Any = None,
     *,
-    prune: str | float | None = None,
+    samples: Any = None,
+    prune: PruneOption | None = None,
     tune_weights: bool = False,
+    progress: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> dict[str, Any]:
     """Compile a model for the accelerator into a folder, which `run` takes with any input.
 
-    `model` is an ONNX or a TFLite file, and `input` is as for `run`. The result is what `--json`
-    prints.
+    `model` is an ONNX or a TFLite file, and `input` and `samples` are as for `run`. The result is
+    what `--json` prints.
     """
     require("onnx", f"{model}: a model")
     from dstc.networks.compiled.building import compile_file
     from dstc.networks.compiled.folder import write_compiled
 
-    pruning = None if prune is None else parse_pruning(prune)
     check_folder(output)
-    check_apart((model, input), compiled=output)
+    check_apart((model, input, samples, prune), compiled=output)
     given = without_tensors(input)
-    compiled, drift = compile_file(Path(model), given, hardware, pruning, tune_weights)
+    compiled, drift = compile_file(
+        Path(model), given, hardware, prune, tune_weights, samples, progress
+    )
     files = write_compiled(Path(output), compiled)
     return {
         "name": compiled.name,

@@ -10,7 +10,7 @@ from inspect import Parameter, cleandoc, signature
 from typing import Any, TypeAlias, TypeVar
 
 from dstc.nests import FORMS
-from dstc.running.options import BackendName, RunOptions
+from dstc.running.options import SIMULATED, BackendName, RunOptions
 from dstc_model.config import Config, Top
 from dstc_model.config.design import MEMORY_LATENCY, PRESETS
 from dstc_model.config.engines import ENGINES
@@ -100,7 +100,11 @@ HARDWARE = _group(
     bus=Option("bits of the accelerator's memory port", "BITS", int, default=_USUAL.bus),
     scratchpad=Option("KiB of the accelerator's buffers", "KIB", int, default=_USUAL.scratchpad),
 )
-_PRUNE = Option("zero the smallest of B or W, to 2:4 or to a sparsity", "2:4|SPARSITY")
+_PRUNE = Option(
+    "zero the smallest of B or W: 2:4, a sparsity such as 0.8, balanced:0.8[:SPAN], or a .json "
+    "file with one of those for each layer",
+    "PRUNING",
+)
 _PATTERN = Option("keep the places of the arrays' non-zeros, and make up their values")
 _FOLD = Option("fold narrow and grouped work so that it reaches every lane", default=True)
 _LATENCY = Option("of the accelerator's memory", "CYCLES", int, default=MEMORY_LATENCY)
@@ -147,6 +151,16 @@ _FILES = {
     "report": Option("write one self-contained page", "OUT.html"),
     "csv": Option("write a row for each layer", "OUT.csv"),
 }
+_DATA_SET = _group(
+    "data set",
+    samples=Option(
+        "many inputs of a model, counted by the first axis; one array for each input",
+        "[NAME=]FILE",
+        repeats=True,
+    ),
+    labels=Option("each sample's class, for the accuracy", "FILE"),
+    simulate=Option("samples that also run on the back end", "N", int, default=SIMULATED),
+)
 _CELLS = _group(
     "area",
     liberty=Option(
@@ -168,6 +182,7 @@ _STUDY = {
         count="+",
     ),
     **_FILES,
+    **_DATA_SET,
     "pattern": _PATTERN,
     **HARDWARE,
     **_group(
@@ -208,24 +223,54 @@ RUN = {
     ),
     "output": _output("write the result, or a model's first", "OUT"),
     **_FILES,
+    **_DATA_SET,
     **_ANY_RUN,
 }
 COMPILE = {
     "model": Option("an ONNX or TFLite model, float or quantised", "MODEL", flags=("model",)),
     "output": _output("the folder to write into", "DIR", required=True),
     "input": replace(_FILES["input"], meaning="a typical input, for shapes and for calibration"),
+    "samples": replace(
+        _DATA_SET["samples"],
+        meaning="many inputs to calibrate on, counted by the first axis",
+        group=None,
+    ),
+    "progress": _PROGRESS,
     "prune": _PRUNE,
     "tune_weights": Option("deal sparse filters evenly over the lanes"),
     **HARDWARE,
     "dtype": replace(HARDWARE["dtype"], default="fp16, or uint8 for a quantised model"),
     "top": replace(HARDWARE["top"], default=Top.ACCELERATOR),
 }
+PRUNE = {
+    "model": COMPILE["model"],
+    "output": _output("write the pruned model", "OUT.onnx"),
+    "prune": replace(_PRUNE, required=True),
+    "budget": Option(
+        "the share of accuracy to spend, such as 0.01: each layer is pruned as far as that "
+        "allows, and at most as --prune says",
+        "SHARE",
+        float,
+    ),
+    "save_layers": Option("write each layer's pruning, for a later --prune", "OUT.json"),
+    "input": COMPILE["input"],
+    **_DATA_SET,
+    "progress": _PROGRESS,
+    **HARDWARE,
+}
+PRUNE_MODULE = {
+    "model": Option("the module, not scripted"),
+    "prune": Option("as `--prune`, or a dict of those by module, named as by `named_modules`"),
+    **HARDWARE,
+}
 TUNE = {
     "a": Option("a layer file (.npz), or the first operand", "LAYER|A|X", flags=("a",)),
     "b": Option("the second; with four axes, they are convolved", "B|W", flags=("b",), count="?"),
     "c": _C,
     **_GEOMETRY,
-    "prune": _PRUNE,
+    "prune": replace(
+        _PRUNE, meaning="zero the smallest of B or W: 2:4, 0.8 or balanced:0.8[:SPAN]"
+    ),
     "pattern": _PATTERN,
     "fold": _FOLD,
     "latency": _LATENCY,
@@ -246,7 +291,10 @@ LEGAL = {
 COMPARE = _several(_STUDY | {"engine": replace(HARDWARE["engine"], default="all")}, "engine")
 SWEEP = {
     **_several(_STUDY, *HARDWARE, "density", "prune", "latency"),
-    "plot": Option("draw speed against area: .png, .svg or .pdf", "FILE"),
+    "plot": Option(
+        "draw speed against area, or with --labels accuracy against cycles: .png, .svg or .pdf",
+        "FILE",
+    ),
     "jobs": Option("worker processes", "N", int, default="one a core"),
     "scheduler": Option("a Dask scheduler to use instead", "ADDRESS"),
 }

@@ -8,7 +8,7 @@ from dstc.networks.kinds import run_file
 from dstc.networks.result import NetworkRun
 from dstc.networks.topologies import Density
 from dstc.reports.destinations import Destinations
-from dstc.running.options import RunOptions
+from dstc.running.options import RunOptions, sample_request
 from dstc.running.result import Run
 from dstc.running.saving import check_files
 from dstc.studies.single import counting_backend, study_of
@@ -22,6 +22,9 @@ def run(
     input: Any = None,
     *,
     output: StrPath | None = None,
+    samples: Any = None,
+    labels: Any = None,
+    simulate: int | None = None,
     density: Density | None = None,
     report: StrPath | None = None,
     csv: StrPath | None = None,
@@ -31,14 +34,17 @@ def run(
 
     A network is a model (.onnx or .tflite), a topology (.csv), a folder of layers, or one from
     `compile`. A model's `input` is an array or a path; for several, a list or a dict by name.
+    So are its `samples`, whose first axis counts them; with `labels`, the run has an `accuracy`.
     With `tune="weights"`, the tuner places nothing by a look at A or X.
     """
     destinations = Destinations([file], report=report, csv=csv)
-    check_files((file, input), options, output=output, report=report, csv=csv)
+    request = sample_request(samples, labels, simulate)
+    check_files((file, input, samples, labels), options, output=output, report=report, csv=csv)
     if report or csv:
         counting_backend(options.get("backend"), "--report" if report else "--csv")
-    result = run_file(Path(file), input, output, density, options)
+    result = run_file(Path(file), input, output, density, options, request)
     if report or csv:
         arguments = {"file": file, "input": input, "density": density, **options}
+        arguments |= {"samples": samples, "labels": labels, "simulate": simulate}
         destinations.write(study_of(result, arguments), f"dstc run {Path(file).name}")
     return result

@@ -6,6 +6,7 @@ from dstc.files.clashes import check_apart
 from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
+from dstc.running.options import sample_request
 from dstc.studies.grid import Grid, cross
 from dstc.studies.result import Study
 from dstc.studies.resume import finish
@@ -21,6 +22,9 @@ from .options import SWEEP, documented
 def sweep(
     *workloads: StrPath,
     input: Any = None,
+    samples: Any = None,
+    labels: Any = None,
+    simulate: int | None = None,
     density: Any = None,
     prune: Any = None,
     pattern: bool = False,
@@ -45,13 +49,13 @@ def sweep(
     raise; it is among the result's `failures`.
     """
     destinations = Destinations(workloads, report=report, csv=csv, plot=plot)
-    if plot is not None and not area:
+    if plot is not None and not area and labels is None:
         raise InputError(f"{plot}: the plot is of speed against area; leave out --no-area")
     table = read_energy_table(energy_table)
-    found = sources(workloads, input, pattern)
+    found = sources(workloads, input, pattern, sample_request(samples, labels, simulate))
     configs, left_out = cross(with_own_dtype(hardware, found))
     check_apart(
-        ([source.data for source in found], liberty, energy_table),
+        ([source.data for source in found], liberty, energy_table, prune),
         report=report,
         csv=csv,
         plot=plot,

@@ -31,6 +31,7 @@ def register(commands: Commands) -> None:
         (conv, options.CONV, "x.npy w.npy --stride 2 --padding 1 -o y.npy"),
         (run, options.RUN, "model.onnx --input x.npy --prune 0.8"),
         (compile, options.COMPILE, "model.onnx -o build/model --preset fpga"),
+        (prune, options.PRUNE, "model.onnx --prune balanced:0.8 -o pruned.onnx"),
         (verilog, options.VERILOG, "-o build/core --name npu"),
         (area, options.AREA, "--liberty sky130hd_tt.lib.gz --clock-gating"),
         (legal, options.LEGAL, "examples/nests/diagonal.py --apply 'interchange i j'"),
@@ -89,6 +90,14 @@ def compile(**given: Any) -> Answer:
 
     facts = dstc.compile(**given)
     return Answer(facts, compilation_table(facts))
+
+
+def prune(**given: Any) -> Answer:
+    """write a pruned model, or choose each layer's sparsity for a budget of accuracy"""
+    from dstc.reports.pruning import pruning_table
+
+    facts = dstc.prune(**given)
+    return Answer(facts, pruning_table(facts))
 
 
 def verilog(**given: Any) -> Answer:

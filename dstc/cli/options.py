@@ -81,15 +81,15 @@ def keywords(arguments: Arguments, options: Options) -> dict[str, Any]:
         given["progress"] = True
     if "trace" in given:
         given["trace"] = sys.stderr if arguments.json else sys.stdout
-    if "input" in given:
-        given["input"] = _model_inputs(given["input"])
+    for name in given.keys() & {"input", "samples"}:
+        given[name] = _model_inputs(name, given[name])
     return given
 
 
-def _model_inputs(given: list[str]) -> list[str] | dict[str, str]:
+def _model_inputs(option: str, given: list[str]) -> list[str] | dict[str, str]:
     named = dict(text.split("=", 1) for text in given if "=" in text and not os.path.lexists(text))
     if named and len(named) < len(given):
-        raise InputError("--input: name each input once, as NAME=FILE, or name none of them")
+        raise InputError(f"--{option}: name each input once, as NAME=FILE, or name none of them")
     return named or given
 
 

@@ -34,7 +34,7 @@ def check_apart(inputs: Any, **outputs: StrPath | None) -> None:
     }
     for option, path in named.items():
         written = {_identity(file): file for file in _written(option, path)}
-        option = "output" if option == "compiled" else option
+        option = "output" if option == "compiled" else option.replace("_", "-")
         for identity, file in written.items():
             if use := uses.get(identity):
                 raise InputError(f"{file}: --{option} would replace {use}; give it another name")

@@ -48,7 +48,7 @@ def read_class_labels(given: Any, count: int) -> Array:
     labels = SampleArray(given, "labels")
     if len(labels) != count:
         raise InputError(
-            f"{labels.name}: has {len(labels):,} label(s) for {count:,} sample(s); give one for each"
+            f"{labels.name}: has {len(labels):,} labels for {count:,} samples; give one for each"
         )
     if max(labels.shape[1:], default=1) > 1:
         raise InputError(
@@ -63,7 +63,7 @@ def read_class_labels(given: Any, count: int) -> Array:
 
 @contextmanager
 def writing_rows(path: StrPath, count: int) -> Iterator[Callable[[Array], None]]:
-    """A function that appends rows to a .npy file of `count` rows, which is written whole or not."""
+    """Gives a function that appends to a .npy file of `count` rows, written whole or not."""
     if not _is_npy(path):
         raise InputError(f"{path}: cannot take the outputs of samples; end the name in .npy")
     check_writable(path)
@@ -72,7 +72,11 @@ def writing_rows(path: StrPath, count: int) -> Iterator[Callable[[Array], None]]
     def append(rows: Array) -> None:
         # NumPy's files have no name for bfloat16 and its kin, which FP32 holds exactly.
         rows = rows if rows.dtype.isbuiltin == 1 else rows.astype(np.float32)
-        header = {"descr": rows.dtype.str, "fortran_order": False, "shape": (count, *rows.shape[1:])}
+        header = {
+            "descr": rows.dtype.str,
+            "fortran_order": False,
+            "shape": (count, *rows.shape[1:]),
+        }
         if not headers:
             headers.append(header)
             np.lib.format.write_array_header_1_0(file, header)

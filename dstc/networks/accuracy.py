@@ -90,7 +90,9 @@ def _evaluated(
     outputs, harmed = list[Values](), [False] * len(feeds)
     for stack in samples.in_stacks(range(len(feeds))):
         outputs += model.evaluate([feeds[n] for n in stack], watch := RangeWatch())
-        doubts = [n for n in stack if watch.found and (not wanted or is_moved(outputs[n], wanted[n]))]
+        doubts = [
+            n for n in stack if watch.found and (not wanted or is_moved(outputs[n], wanted[n]))
+        ]
         for n in _suspects(model, {n: (feeds[n], outputs[n]) for n in doubts}, watch):
             model.evaluate([feeds[n]], alone := RangeWatch())
             harmed[n] = bool(alone.harm(outputs[n], partial(unrounded_alone, model, feeds[n])))

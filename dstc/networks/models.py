@@ -68,15 +68,22 @@ def prepare_for_samples(
     graph: OnnxGraph, given: Any, request: SampleRequest, options: RunOptions
 ) -> tuple["PreparedModel", Samples]:
     """A program is calibrated on the `given` input if there is one, and else on the samples."""
-    notes = Notes()
-    typical = None if given is None else bind(graph, load_inputs(given, notes))
-    samples = Samples(graph, request.samples, request.labels, like=typical)
-    if samples.labels is not None:  # now, rather than after a long calibration
-        samples.answers(baseline(graph, samples.feed(0)).outputs)
+    typical, samples = samples_for(graph, given, request, notes := Notes())
     if typical is not None:
         return PreparedModel(graph, options, notes, typical), samples
     more = samples.stacks("calibrating", options.get("progress", False))
     return PreparedModel(graph, options, notes, samples.feed(0), more), samples
+
+
+def samples_for(
+    graph: OnnxGraph, given: Any, request: SampleRequest, notes: Notes
+) -> tuple[Values | None, Samples]:
+    """The typical input, if one is `given`, and the samples in its shapes."""
+    typical = None if given is None else bind(graph, load_inputs(given, notes))
+    samples = Samples(graph, request.samples, request.labels, like=typical)
+    if samples.labels is not None:  # now, rather than after a long calibration
+        samples.answers(baseline(graph, samples.feed(0)).outputs)
+    return typical, samples
 
 
 class PreparedModel:
@@ -88,17 +95,20 @@ class PreparedModel:
         options: RunOptions,
         notes: Notes,
         typical: Values,
-        more: Iterable[Sequence[Values]] = (),
+        more: Iterable[Sequence[Values]] | None = None,
     ) -> None:
         self._graph, self._options, self._notes, self._typical = graph, options, notes, typical
-        self._calibrated_on_all = more != ()
+        self._calibrated_on_all = more is not None
         asked = Runner(**options)
         asked.pruner.check_layers([node.name for node in weighted_products(graph)])
         self._compiled: CompiledModel | None = None
         if not (asked.config.top is Top.CORE or options.get("tune") is True or options.get("emit")):
-            config, tuned = design_for(graph, hardware_of(options)), options.get("tune") == "weights"
+            config, tuned = (
+                design_for(graph, hardware_of(options)),
+                options.get("tune") == "weights",
+            )
             pruner = read_pruner(options.get("prune"), config, compiled=True)
-            model = build(graph, typical, config, pruner, tuned, notes, more)
+            model = build(graph, typical, config, pruner, tuned, notes, more or ())
             self._compiled = model if model.parts else None
 
     def simulate(self, inputs: Values) -> NetworkRun:

@@ -24,7 +24,7 @@ NO_ANSWER = -1
 
 
 class Samples:
-    """`given` is an array or a path for each input. A feed gets the shapes of the one it is `like`."""
+    """`given` has an array or a path for each input. Feeds get the shapes of `like`, if any."""
 
     def __init__(
         self, graph: OnnxGraph, given: Any, labels: Any = None, like: Values | None = None
@@ -126,10 +126,12 @@ def _by_input(graph: OnnxGraph, given: Any) -> dict[str, SampleArray]:
             is_path(each) or hasattr(each, "shape") for each in given
         )
         files = given if listed else [given]
-        given = dict(zip(graph.inputs, files, strict=True)) if len(files) == len(graph.inputs) else {}
+        given = (
+            dict(zip(graph.inputs, files, strict=True)) if len(files) == len(graph.inputs) else {}
+        )
     if not given or given.keys() != graph.inputs.keys():
         raise InputError(
-            f"{graph.path}: takes {len(graph.inputs)} input(s): {', '.join(graph.inputs) or 'none'}; "
+            f"{graph.path}: has the input(s) {', '.join(graph.inputs) or 'none'}; "
             "give all the samples of each in one array, with --samples FILE or --samples NAME=FILE"
         )
     return {name: SampleArray(given[name], "samples") for name in graph.inputs}

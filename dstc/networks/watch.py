@@ -21,7 +21,7 @@ Unrounded: TypeAlias = Callable[[Suffered], Mapping[str, Any]]
 
 
 class RangeWatch:
-    """For one input, or a stack of them. It evaluates nothing more unless some value left its range."""
+    """For one input or a stack. It evaluates nothing more unless some value left its range."""
 
     def __init__(self) -> None:
         self._counts = Counter[tuple[Hashable, Breach]]()

@@ -44,11 +44,14 @@ class Destinations:
 
             with replacing(self.report) as scratch:
                 scratch.write_text(page(study, title), "utf-8", "backslashreplace")
-        if self.plot is not None and any(design.place for design in study.designs):
+        if self.plot is not None:
+            from .accuracy import accuracy_plot, scored
             from .front import front
 
-            with replacing(self.plot) as scratch:
-                front(study).savefig(scratch, dpi=150, format=Path(self.plot).suffix[1:].lower())
+            if scored(study) or any(design.place for design in study.designs):
+                figure = accuracy_plot(study) if scored(study) else front(study)
+                with replacing(self.plot) as scratch:
+                    figure.savefig(scratch, dpi=150, format=Path(self.plot).suffix[1:].lower())
 
 
 def _same(one: StrPath, other: StrPath) -> bool:

@@ -54,6 +54,7 @@ def model_facts(network: NetworkRun, alone: bool = True) -> list[tuple[str, str]
     Unless the run is `alone`, a table has its output error beside the others'.
     """
     facts = method(network)
+    facts += _sample_facts(network) if alone else []
     if network.drift and alone:
         facts.append(("output", drift_text(network.drift)))
     elif isinstance(y := network.output, np.ndarray) and y.size and y.squeeze().ndim == 1:
@@ -62,6 +63,21 @@ def model_facts(network: NetworkRun, alone: bool = True) -> list[tuple[str, str]
         facts.append(("on the host", _host_text(network)))
     if others := [node for node in network.host_nodes if not node.reason]:
         facts.append(("other host nodes", _census(others)))
+    return facts
+
+
+def _sample_facts(network: NetworkRun) -> list[tuple[str, str]]:
+    if not (samples := network.samples):
+        return []
+    text = f"{samples.count:,} by the reference, and {samples.simulated:,} on the back end too"
+    facts = [("samples", text)]
+    if network.accuracy is not None:
+        baseline = network.baseline_accuracy
+        given = "" if baseline is None else f"; the model as given scores {baseline:.2%}"
+        facts.append(("accuracy", f"{network.accuracy:.2%}{given}"))
+    if samples.worst_cycles:
+        text = f"mean {samples.mean_cycles:,.0f}, worst {samples.worst_cycles:,}"
+        facts.append(("their cycles", f"{text}; the other figures are the worst one's"))
     return facts
 
 

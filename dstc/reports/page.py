@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from dstc.networks.result import NetworkRun
@@ -16,11 +17,12 @@ from dstc_model.config import Config
 from dstc_model.config.engines import Lanes
 from dstc_model.workloads import Array
 
+from .accuracy import accuracy_plot, scored
 from .energy import energy_cell, energy_facts, largest_blocks
 from .front import front
 from .groups import Key, gather, groupings, parts_of
 from .networks import model_facts
-from .studies import design_rows, drift_facts, labels
+from .studies import design_rows, drift_facts, labels, sample_facts
 from .tables import sizes
 from .text import filled, printable, share, times
 
@@ -74,10 +76,12 @@ def page(study: Study, title: str) -> str:
         facts=[
             *dict.fromkeys(fact for run in runs for fact in model_facts(run, not runs[1:])),
             *drift_facts(study.designs if runs[1:] else []),
+            *sample_facts(study.designs if runs[1:] else []),
             *energy_facts(runs),
         ],
         marked=any(run.compiled for run in runs),
-        front=_front(study),
+        front=_plot(front(study)) if any(design.place for design in study.designs) else None,
+        accuracy=_plot(accuracy_plot(study)) if scored(study)[1:] else None,
         sections=_sections(study),
         causes=list(dict.fromkeys(cause for run in runs for cause in run.breakdown)),
         names=labels(configs),
@@ -118,11 +122,9 @@ def _flags(config: Config) -> str:
     return " ".join(f"--{key} {value}" for key, value in config.options().items() if value)
 
 
-def _front(study: Study) -> str | None:
-    if not any(design.place for design in study.designs):
-        return None
+def _plot(figure: Figure) -> str:
     png = io.BytesIO()
-    front(study).savefig(png, dpi=130, format="png")
+    figure.savefig(png, dpi=130, format="png")
     return _embedded(png)
 
 

@@ -19,6 +19,7 @@ COLUMNS = (
     *("gate_equivalents", "area_um2", "delay_ns", "gmacs_per_mm2", "notes", "error", "verdict"),
     *("latency", "estimated", "energy_pj", "energy_scaled", "compiled", "drift"),
     *("ram_um2", "total_um2", "total_gate_equivalents"),
+    *("accuracy", "baseline_accuracy"),
 )
 
 
@@ -39,6 +40,8 @@ def spreadsheet(study: Study) -> str:
             **asdict(cost),
             "notes": point.run and "; ".join(point.run.notes),
             "drift": point.run and point.run.drift and point.run.drift.severity,
+            "accuracy": point.run and point.run.accuracy,
+            "baseline_accuracy": point.run and point.run.baseline_accuracy,
             "error": point.error,
             "backend": study.backend,
             **point.verdict.to_json(),

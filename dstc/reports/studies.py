@@ -22,6 +22,7 @@ def study_table(study: Study) -> str:
         ("match", study.verdict.value),
         *dict.fromkeys(f for point in study.points if point.run for f in method(point.run)),
         *drift_facts(study.designs),
+        *sample_facts(study.designs),
         *energy_facts(point.run for point in study.points if point.run),
         ("resumed", f"{study.resumed} of {len(study.points)} points" if study.resumed else ""),
         *(("note", note) for note in study.notes),
@@ -37,6 +38,7 @@ def design_rows(designs: list[Design]) -> list[dict[str, str]]:
             "design": names[design.config],
             "setting": str(design.setting),
             **speed_columns(design),
+            "accuracy": "" if design.accuracy is None else f"{design.accuracy:.2%}",
             "output error": _error_cell(design.drift),
             "gate equivalents": figure(design.cost.total_gate_equivalents, ",.0f"),
             "mm2": figure(design.cost.total_um2 and design.cost.total_um2 / 1e6, ".3f"),
@@ -56,6 +58,17 @@ def drift_facts(designs: list[Design]) -> list[tuple[str, str]]:
     if any(drift.on_calibration_input for drift in drifts):
         text += "; a compiled model's is measured on its calibration input"
     return [("output error", text)]
+
+
+def sample_facts(designs: list[Design]) -> list[tuple[str, str]]:
+    facts = {}
+    for run in (run for design in designs for run in design.runs):
+        if samples := run.samples:
+            text = f"the cycles are those of the slowest of {samples.simulated:,} simulated"
+            facts["samples", f"{samples.count:,}; {text}"] = None
+        if run.baseline_accuracy is not None:
+            facts["accuracy", f"{run.name} scores {run.baseline_accuracy:.2%} as given"] = None
+    return list(facts)
 
 
 def _error_cell(drift: Drift | None) -> str:

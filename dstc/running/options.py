@@ -46,7 +46,9 @@ class SampleRequest(NamedTuple):
 def sample_request(samples: Any, labels: Any, simulate: int | None) -> SampleRequest | None:
     if samples is None:
         if labels is not None or simulate is not None:
-            raise InputError(f"--{'simulate' if labels is None else 'labels'} needs --samples; give those too")
+            raise InputError(
+                f"--{'simulate' if labels is None else 'labels'} needs --samples; give those too"
+            )
         return None
     if simulate is not None and not (isinstance(simulate, Integral) and simulate > 0):
         raise InputError(f"simulate is {simulate!r}; give 1 or more")

@@ -6,11 +6,11 @@ from math import prod
 from numbers import Real
 from typing import Any, cast
 
+from dstc.files.prunings import read_pruner
 from dstc.networks.topologies import parse_density
 from dstc.running.latency import checked_latency
 from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
-from dstc_model.pruning import parse_pruning
 from dstc_synth.area.liberty import Liberty, library_paths, load_library
 from dstc_synth.area.ram import check_ram_area, ram_note
 from dstc_synth.energy.table import EnergyTable
@@ -18,7 +18,7 @@ from dstc_synth.energy.table import EnergyTable
 from .result import Cost, Failure, Setting, Study
 from .single import counting_backend, describe
 from .sources import sources
-from .tasks import Record, Simulation, Synthesis, Task
+from .tasks import LayerPrunings, Record, Simulation, Synthesis, Task
 
 MAX_POINTS = 100_000
 
@@ -26,7 +26,7 @@ MAX_POINTS = 100_000
 def values(given: Any) -> list[Any]:
     """An option's values: one, or many. A tuple of two numbers is one array or one density."""
     pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], Real)
-    if pair or isinstance(given, str) or not isinstance(given, Iterable):
+    if pair or isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         return [given]
     return list(given) or [None]
 
@@ -88,10 +88,7 @@ class Grid:
         self._backend = str(counting_backend(backend, "a comparison or sweep"))
         found = sources(workloads, input)
         densities = [None if each is None else parse_density(each) for each in values(density)]
-        prunings = [
-            None if each is None else str(parse_pruning(each))
-            for each in (prune if isinstance(prune, tuple) else values(prune))
-        ]
+        prunings = _prunings(prune)
         designs = _with_latencies(configs, latency)
         if any(densities) and not any(source.made_up for source in found):
             raise InputError("only a topology or MxNxK takes --density; try --prune instead")
@@ -109,7 +106,13 @@ class Grid:
         )
         library = tuple(file.absolute() for file in library_paths(liberty))
         self.tasks: list[Task] = [
-            Simulation(source, config, setting._replace(latency=cycles), self._backend)
+            Simulation(
+                source,
+                config,
+                setting._replace(latency=cycles),
+                self._backend,
+                prunings[setting.prune],
+            )
             for (source, setting), (cycles, config) in product(cases, designs)
         ]
         self.tasks += [
@@ -156,6 +159,19 @@ class Grid:
             ),
             resumed=resumed,
         )
+
+
+def _prunings(given: Any) -> dict[str | None, LayerPrunings | None]:
+    """By its label, each one's layers if it lists them. Files are read now, and not by workers."""
+    found: dict[str | None, LayerPrunings | None] = {}
+    for place, each in enumerate(given if isinstance(given, tuple) else values(given), 1):
+        if (pruner := read_pruner(each, Config.of())).file is None:
+            found[None if each is None else str(pruner.every)] = None
+            continue
+        label = "by layer" if isinstance(each, Mapping) else describe(each)
+        layers = tuple((name, str(pruning)) for name, pruning in pruner.layers.items())
+        found[f"{label} #{place}" if label in found else label] = layers
+    return found
 
 
 def _with_latencies(configs: list[Config], given: Any) -> list[tuple[int | None, Config]]:

@@ -1,10 +1,11 @@
 """What `compare` and `sweep` give back."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
 from dstc.networks.drift import Drift
@@ -155,6 +156,15 @@ class Design:
         return max(drifts, key=lambda drift: drift.severity, default=None)
 
     @property
+    def accuracy(self) -> float | None:
+        """The mean of its models'."""
+        return _mean(run.accuracy for run in self.runs)
+
+    @property
+    def baseline_accuracy(self) -> float | None:
+        return _mean(run.baseline_accuracy for run in self.runs)
+
+    @property
     def utilization(self) -> float:
         return sum(run.useful_macs for run in self.runs) / (self.cycles * self.config.multipliers)
 
@@ -186,6 +196,7 @@ class Design:
         figures = (
             *("engine", "cycles", "speedup", "utilization", "dropped_steps", "macs_per_cycle"),
             *("gmacs_per_mm2", "on_front", "estimated", "energy_pj", "energy_scaled"),
+            *("accuracy", "baseline_accuracy"),
         )
         return {key: getattr(self, key) for key in figures} | {
             **asdict(self.cost),
@@ -255,6 +266,11 @@ class Study:
             "designs": [design.to_json() for design in self.designs],
             "points": [point.to_json() for point in self.points],
         }
+
+
+def _mean(shares: Iterable[float | None]) -> float | None:
+    known = [each for each in shares if each is not None]
+    return fmean(known) if known else None
 
 
 def _unbeaten(design: Design, rivals: list[Design]) -> bool:

@@ -33,7 +33,7 @@ def study_of(run: Run | NetworkRun, arguments: Mapping[str, Any]) -> Study:
         for key, value in arguments.items()
         if value is not None and key not in unneeded
     }
-    prune = given.get("prune")
+    prune = "by layer" if isinstance(arguments.get("prune"), Mapping) else given.get("prune")
     point = Point(run.name, run.config, Setting(prune=prune), run)
     return Study(run.backend, [point], given, run_versions(run.backend))
 

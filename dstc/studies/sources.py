@@ -16,7 +16,7 @@ from dstc.frontends.topology import TopologyRow
 from dstc.networks.kinds import COMPILED, FOLDER, LAYER, MODEL, TOPOLOGY, kind_of, run_file
 from dstc.networks.result import NetworkRun
 from dstc.running.arguments import WorkloadReader
-from dstc.running.options import RunOptions
+from dstc.running.options import RunOptions, SampleRequest
 from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc.running.saving import run_and_save
@@ -37,6 +37,7 @@ class Source:
     """Absolute paths, arrays, or M, N and K."""
     input: Any = None
     pattern: bool = False
+    request: SampleRequest | None = None
 
     @property
     def made_up(self) -> bool:
@@ -45,15 +46,16 @@ class Source:
     @cached_property
     def data(self) -> list[Any]:
         """Every file or array that it reads."""
-        inputs = list(self.input.values()) if isinstance(self.input, dict) else self.input or []
-        named = [] if self.kind == SIZES else [*self.parts, *inputs]
+        named = [] if self.kind == SIZES else [*self.parts, *_listed(self.input)]
+        if self.request:
+            named += (*_listed(self.request.samples), *_listed(self.request.labels))
         return [
             each for part in named for each in (files_behind(part) if is_path(part) else [part])
         ]
 
     def run(self, density: tuple[float, float] | None, options: RunOptions) -> Run | NetworkRun:
         if self.kind not in (SIZES, MATRICES):
-            result = run_file(self.parts[0], self.input, None, density, options)
+            result = run_file(self.parts[0], self.input, None, density, options, self.request)
             return replace(result, name=self.name)
         runner = Runner(**options)
         if self.kind == SIZES:
@@ -64,10 +66,19 @@ class Source:
         return run_and_save(runner, workload, self.name, notes=reader.notes)
 
 
-def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list[Source]:
-    """Matrices pair up, in order, as A and B, and get `pattern`. Every model gets `input`."""
+def sources(
+    workloads: Sequence[Any],
+    input: Any,
+    pattern: bool = False,
+    request: SampleRequest | None = None,
+) -> list[Source]:
+    """Matrices pair up, in order, as A and B, and get `pattern`. Models get the other two."""
     if workloads and all(isinstance(each, Source) for each in workloads):
         return list(workloads)
+    if request:
+        request = request._replace(
+            samples=_inputs(request.samples), labels=_absolute(request.labels)
+        )
     found: list[Source] = []
     remaining = iter(workloads)
     for given in remaining:
@@ -77,9 +88,9 @@ def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list
             _layer(sizes).outline()
             found.append(Source(given, kind, sizes))
         elif kind != MATRICES:
-            inputs = _inputs(input) if kind == MODEL else None
+            inputs, samples = (_inputs(input), request) if kind == MODEL else (None, None)
             name = Path(given).resolve().name if kind == FOLDER else Path(given).stem
-            found.append(Source(name, kind, (_absolute(given),), inputs))
+            found.append(Source(name, kind, (_absolute(given),), inputs, request=samples))
         elif (b := next(remaining, None)) is None or _kind(b) != kind:
             raise InputError(
                 f"{describe(given)}: is no layer (.npz), folder, model (.onnx, .tflite), "
@@ -90,8 +101,9 @@ def sources(workloads: Sequence[Any], input: Any, pattern: bool = False) -> list
             found.append(Source(name, kind, (_absolute(given), _absolute(b)), pattern=pattern))
     if not found:
         raise InputError("there is no workload; give a layer, model, topology, A and B, or MxNxK")
-    if input is not None and all(source.kind != MODEL for source in found):
-        raise InputError("only a model takes --input; leave that option out")
+    for option, value in ("--input", input), ("--samples", request):
+        if value is not None and all(source.kind != MODEL for source in found):
+            raise InputError(f"only a model takes {option}; leave that option out")
     if pattern and all(source.kind != MATRICES for source in found):
         raise InputError("only matrices A B take --pattern; leave that option out")
     names = [source.name for source in found]
@@ -130,6 +142,12 @@ def _inputs(given: Any) -> list[Any] | dict[str, Any] | None:
     if given is None:
         return None
     return [_absolute(each) for each in (given if isinstance(given, list | tuple) else [given])]
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, dict):
+        return list(given.values())
+    return given if isinstance(given, list) else [] if given is None else [given]
 
 
 def _absolute(given: Any) -> Any:

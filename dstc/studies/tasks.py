@@ -1,14 +1,14 @@
 """The units of a study's work. Each gives a record of plain values, which can be sent and kept."""
 
 import warnings
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dstc.networks.drift import Drift
-from dstc.networks.result import NetworkRun
+from dstc.networks.result import NetworkRun, SampleFigures
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc_model.config import Config
@@ -20,10 +20,12 @@ from .sources import Source
 from .versions import run_versions, versions
 
 Record: TypeAlias = dict[str, Any]
+LayerPrunings: TypeAlias = tuple[tuple[str, str], ...]
 
 _PLAIN = ("name", "verified", "groups", "cycles", "useful_macs", "dropped_steps", "latency")
 _COUNTS = ("dense_macs", "compiled", "breakdown", "traffic", "events")
 _TUPLES = ("mnk", "densities", "notes")
+_ACCURACIES = ("accuracy", "baseline_accuracy")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Simulation:
     config: Config
     setting: Setting
     backend: str
+    by_layer: LayerPrunings | None = None
+    """What the setting's `prune` stands for, if that names a file."""
 
     def __str__(self) -> str:
         setting = f" ({self.setting})" if any(self.setting) else ""
@@ -42,7 +46,8 @@ class Simulation:
         return self.source.data
 
     def perform(self, progress: bool = False) -> Record:
-        options = RunOptions(backend=self.backend, prune=self.setting.prune, progress=progress)
+        prune = self.setting.prune if self.by_layer is None else dict(self.by_layer)
+        options = RunOptions(backend=self.backend, prune=prune, progress=progress)
         options["latency"] = self.setting.latency
         options.update(self.config.options())  # type: ignore[typeddict-item]
         with warnings.catch_warnings(record=True) as caught:
@@ -52,9 +57,9 @@ class Simulation:
             cause = next(iter(result.notes), "it has no product")
             raise InputError(f"{self.source.name}: nothing ran on the core ({cause}); try another")
         warned = (str(each.message) for each in caught if each.category is DstcWarning)
-        drift = None if isinstance(result, Run) else result.drift
+        facts = result.to_json()
         return {
-            "drift": drift and asdict(drift),
+            **{key: facts.get(key) for key in ("drift", "samples", *_ACCURACIES)},
             "layers": [_pack(layer) for layer in layers],
             "notes": [*result.notes, *warned],
             "versions": run_versions(self.backend),
@@ -67,7 +72,9 @@ class Simulation:
             return Point(name, self.config, self.setting, None, failure)
         layers = [self._unpack(layer, table) for layer in record["layers"]]
         notes, drift = tuple(record["notes"]), record["drift"] and Drift(**record["drift"])
-        run = NetworkRun(name, self.config, self.backend, layers, notes, drift=drift)
+        scores = {key: record[key] for key in _ACCURACIES}
+        scores["samples"] = record["samples"] and SampleFigures(**record["samples"])
+        run = NetworkRun(name, self.config, self.backend, layers, notes, drift=drift, **scores)
         return Point(name, self.config, self.setting, run)
 
     def _unpack(self, layer: Record, table: EnergyTable) -> Run:

@@ -17,6 +17,7 @@ COMMANDS = [
     "conv",
     "run",
     "compile",
+    "prune",
     "verilog",
     "area",
     "legal",

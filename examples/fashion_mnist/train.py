@@ -95,7 +95,7 @@ def export(model: nn.Module, path: Path) -> None:
             dynamo=False,
             input_names=["image"],
             output_names=["scores"],
-            dynamic_axes={"image": [0], "scores": [0]},
+            dynamic_axes={"image": {0: "N"}, "scores": {0: "N"}},
         )
 
 

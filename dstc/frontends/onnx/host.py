@@ -53,7 +53,9 @@ class Host:
             needs = _needs(nodes)
             feeds = [{name: values[name] for name in needs} for values in samples]
             with suppress(runtime.RuntimeRefusal):
-                made, containers = runtime.run_each(self._model(nodes, feeds[0], outputs), feeds, outputs)
+                made, containers = runtime.run_each(
+                    self._model(nodes, feeds[0], outputs), feeds, outputs
+                )
                 self._containers |= containers
                 return made
         return [self.run(nodes, values, wanted) for values in samples]

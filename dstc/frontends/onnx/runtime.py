@@ -103,7 +103,9 @@ def _results(session: Any, feeds: Values, wanted: list[str], foreign: bool) -> A
     if foreign:
         given = {name: _to_ort(values) for name, values in feeds.items()}
         return [*map(_from_ort, session.run_with_ort_values(wanted, given))]
-    return session.run(wanted, {name: _to_ort(x) if _is_foreign(x) else x for name, x in feeds.items()})
+    return session.run(
+        wanted, {name: _to_ort(x) if _is_foreign(x) else x for name, x in feeds.items()}
+    )
 
 
 def _options(threads: int, folder: Path | None) -> Any:

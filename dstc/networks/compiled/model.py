@@ -56,7 +56,10 @@ class CompiledModel:
 
     def observer(self, watch: RangeWatch, number: int, samples: Sequence[Values]) -> Observer:
         """It tells the watch of each breach of range in one part, which reads these tensors."""
-        graph, inputs = self.parts[number].graph, _stacked(map(self.parts[number].scaled_inputs, samples))
+        graph, inputs = (
+            self.parts[number].graph,
+            _stacked(map(self.parts[number].scaled_inputs, samples)),
+        )
         outputs = outputs_of(graph)
 
         def observe(place: int, evaluated: Evaluated) -> None:

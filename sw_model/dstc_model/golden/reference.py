@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dstc_model.config.operand_types import DType
-from dstc_model.jit import jit
+from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Conv, Gemm, Indices, Matrix, Workload, to_dense
 
 ELEMENTS_AT_ONCE = 1 << 22
@@ -102,10 +102,9 @@ def convolution(conv: Conv, dtype: DType, start: Array | None = None) -> Referen
         y[:] = conv.bias.reshape(y.shape[3:])
     x = conv.x.transpose(0, 2, 3, 1).astype(dtype.sum, order="C")
     by_tap = conv.w.reshape(conv.groups, -1, *conv.w.shape[1:]).transpose(3, 4, 0, 2, 1)
-    w = _entries(by_tap.reshape(-1, y.shape[4]), dtype.exact)
-    w_starts = np.searchsorted(w.row, np.arange(by_tap[..., 0].size + 1))
-    geometry = *conv.w.shape[2:], *conv.stride, *conv.padding[:2], *conv.dilation
-    products = _convolve(x, w, w_starts, y, geometry, dtype.nan)
+    w = by_tap.astype(dtype.exact, order="C").reshape(*conv.w.shape[2:], -1, y.shape[4])
+    geometry = *conv.stride, *conv.padding[:2], *conv.dilation
+    products = _convolve(x, w, np.count_nonzero(w, axis=3), y, geometry, dtype.nan)
     return Reference(y.reshape(images, height, width, filters).transpose(0, 3, 1, 2), products)
 
 
@@ -143,20 +142,60 @@ def _multiply_sparse(
 
 @jit
 def _convolve(
-    x: Array, w: _Entries, w_starts: Indices, y: Array, geometry: tuple[int, ...], nan: Any
+    x: Array, w: Array, counts: Indices, y: Array, geometry: tuple[int, ...], nan: Any
 ) -> int:
-    taps_down, taps_across, stride_down, stride_across, top, left, gap_down, gap_across = geometry
-    (images, height, width, groups, _), channels, products = y.shape, x.shape[3], 0
-    for image, down, across, r, s in np.ndindex(images, height, width, taps_down, taps_across):
-        row = down * stride_down + r * gap_down - top
-        column = across * stride_across + s * gap_across - left
-        if 0 <= row < x.shape[1] and 0 <= column < x.shape[2]:
-            for channel in range(channels):
-                value = x[image, row, column, channel]
-                if value != 0:
-                    sums = y[image, down, across, channel // (channels // groups)]
-                    k = (r * taps_across + s) * channels + channel
-                    products += _add(sums, value, w, w_starts[k], w_starts[k + 1], nan)
+    """Each pixel is added to the outputs that see it. In raster order, that is ascending k.
+
+    The axes of `w` are kernel row, kernel column, channel and the group's filter. `counts` has the
+    non-zeros along the last.
+    """
+    stride_down, stride_across, top, left, gap_down, gap_across = geometry
+    channels, products = np.empty(x.shape[3], np.int64), 0
+    group_of = np.arange(x.shape[3]) // (x.shape[3] // y.shape[3])
+    for image, row, column in np.ndindex(x.shape[:3]):
+        pixel, live = x[image, row, column], 0
+        for channel in range(len(pixel)):
+            channels[live] = channel
+            live += pixel[channel] != 0
+        for r in range(w.shape[0] if live else 0):
+            down = _seen_by(row + top - r * gap_down, stride_down, y.shape[1])
+            for s in range(w.shape[1] if down >= 0 else 0):
+                across = _seen_by(column + left - s * gap_across, stride_across, y.shape[2])
+                if across >= 0:
+                    sums = y[image, down, across]
+                    products += _add_tap(
+                        sums, pixel, channels[:live], group_of, w[r, s], counts[r, s], nan
+                    )
+    return products
+
+
+@inner
+def _seen_by(corner: int, stride: int, outputs: int) -> int:
+    """The output whose window starts at this place of the padded input, or -1."""
+    output = corner if stride == 1 else corner // stride
+    return output if output * stride == corner and 0 <= output < outputs else -1
+
+
+@inner
+def _add_tap(
+    sums: Array,
+    pixel: Array,
+    channels: Indices,
+    group_of: Indices,
+    w: Array,
+    counts: Indices,
+    nan: Any,
+) -> int:
+    """The loop over filters has no branch, so that it runs on the processor's vectors."""
+    products = 0
+    for channel in channels:
+        value, group = pixel[channel], group_of[channel]
+        for f in range(w.shape[1] if counts[channel] else 0):
+            old, weight = sums[group, f], w[channel, f]
+            total = sums.dtype.type(old + value * weight)
+            total = total if total == total else nan
+            sums[group, f] = total if weight != 0 else old
+        products += counts[channel]
     return products
 
 
