@@ -19,7 +19,7 @@ from dstc_model.graph.operations import (
 )
 from dstc_model.workloads import Array, Gemm
 
-from .reference import Reference, convolution, reference
+from .reference import Reference, convolution, images_last, reference, tap_slices
 
 REAL_NUMBERS = replace(FP16, name="real", bits=32, numpy_types=("float32",) * 3)
 """The type in which to evaluate a graph that is still in real numbers."""
@@ -56,7 +56,7 @@ def evaluate_graph(graph: Graph, inputs: Mapping[int, Array], dtype: DType) -> I
 
 
 def _convolution(operation: Convolution, operands: list[Array], dtype: DType) -> Reference:
-    sums, products = np.zeros(operation.shape, dtype.sum), 0
+    sums, products = images_last(operation.shape, dtype.sum), 0
     if operation.bias is not None:
         sums[:] = operation.bias[:, None, None]
     for term, x in zip(operation.terms, operands, strict=True):
@@ -66,17 +66,20 @@ def _convolution(operation: Convolution, operands: list[Array], dtype: DType) ->
 
 
 def _max_pool(operation: MaxPool, operands: list[Array], dtype: DType) -> Reference:
-    sums = np.full(operation.shape, -np.inf)
-    for seen in _taps(operation, operands[0], outside=-np.inf):
-        sums = np.maximum(sums, seen + 0.0)  # which has no -0
-    return Reference(np.where(np.isnan(sums), dtype.nan, sums.astype(dtype.sum)), 0)
+    sums, x = images_last(operation.shape, dtype.sum), operands[0] + 0  # which has no -0
+    sums[:] = dtype.extremes[0]
+    for outputs, inputs in _taps(operation, x, sums):
+        sums[outputs] = np.maximum(sums[outputs], x[inputs])
+    return Reference(np.where(np.isnan(sums), dtype.nan, sums), 0)
 
 
 def _average_pool(operation: AveragePool, operands: list[Array], dtype: DType) -> Reference:
     """Every number here is exact as a double, so each total is rounded once."""
-    sums, weights = np.zeros(operation.shape, dtype.sum), operation.weights.astype(np.float64)
-    for seen in _taps(operation, operands[0], outside=0):
-        sums = np.where(seen == 0, sums, sums + seen * weights).astype(dtype.sum)
+    sums, x = images_last(operation.shape, dtype.sum), operands[0].astype(np.float64)
+    weights = np.broadcast_to(operation.weights.astype(np.float64), operation.shape[2:])
+    for outputs, inputs in _taps(operation, x, sums):
+        old, seen = sums[outputs], x[inputs]
+        sums[outputs] = np.where(seen == 0, old, old + seen * weights[outputs])
     return Reference(np.where(np.isnan(sums), dtype.nan, sums), 0)
 
 
@@ -90,14 +93,10 @@ REFERENCES: dict[type[Operation], Callable[[Any, list[Array], DType], Reference]
 """For each kind of operation, its sums from its sources' values."""
 
 
-def _taps(pool: MaxPool | AveragePool, x: Array, outside: float) -> Iterator[Array]:
-    """What each tap sees, row by row."""
-    kernel, stride, (top, left, bottom, right), dilation, _ = pool.geometry
-    margins = (0, 0), (0, 0), (top, bottom), (left, right)
-    padded = np.pad(x.astype(np.float64), margins, constant_values=outside)
-    for r, s in np.ndindex(kernel):
-        seen = padded[:, :, r * dilation[0] :: stride[0], s * dilation[1] :: stride[1]]
-        yield seen[:, :, : pool.shape[2], : pool.shape[3]]
+def _taps(pool: MaxPool | AveragePool, x: Array, y: Array) -> Iterator[tuple[Any, Any]]:
+    """Row by row, the outputs that each tap reaches, and the pixels that it sees."""
+    kernel, stride, padding, dilation, _ = pool.geometry
+    return (tap_slices(tap, stride, padding, dilation, x, y) for tap in np.ndindex(kernel))
 
 
 def _finished(sums: Array, operation: Operation, dtype: DType) -> Array:
@@ -108,7 +107,11 @@ def _finished(sums: Array, operation: Operation, dtype: DType) -> Array:
     if operation.step:
         sums = np.rint(sums / operation.step) * operation.step
     low, high = np.clip(operation.bounds, *dtype.extremes).astype(dtype.sum)
-    sums = np.where(sums <= low, low, np.where(sums > high, high, sums)).astype(dtype.sum)
+    if dtype.floating:  # a NaN stays, and a zero takes the sign of a bound of zero
+        sums = np.where(sums <= low, low, np.where(sums > high, high, sums))
+    else:
+        sums = np.clip(sums, low, high)
+    sums = sums.astype(dtype.sum, copy=False)
     if operation.activation:
         function, bounds, step = operation.activation
         sums = np.rint(function(sums) / step) * step if step else function(sums)
@@ -128,8 +131,10 @@ def _shifted(sums: Array, shift: Array) -> Array:
 
 def _scaled(sums: Array, scaling: Scaling) -> Array:
     multiplier, shift = (each.astype(np.int64)[:, None, None] for each in scaling)
-    nearest, rest = np.divmod(2 * multiplier * sums + 2**shift, 2 ** (shift + 1))
-    return np.asarray(np.where(rest == 0, nearest // 2 * 2, nearest))
+    scaled = 2 * multiplier * sums
+    scaled += (scaled >> (shift + 1)) & 1  # so that a tie goes up only from an odd number
+    scaled += 2**shift - 1
+    return np.asarray(scaled >> (shift + 1))
 
 
 def _rounded(sums: Array, dtype: DType) -> Array:

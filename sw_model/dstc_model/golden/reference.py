@@ -3,9 +3,11 @@
 It reads the user's own arrays, and shares no code with any back end.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +16,8 @@ from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Conv, Gemm, Indices, Matrix, Workload, to_dense
 
 ELEMENTS_AT_ONCE = 1 << 22
+PIXELS_AT_ONCE = 1024
+"""So many of every channel stay in the processor's cache."""
 
 
 class Reference(NamedTuple):
@@ -93,19 +97,58 @@ def _sparse_product(gemm: Gemm, dtype: DType) -> Reference:
 
 
 def convolution(conv: Conv, dtype: DType, start: Array | None = None) -> Reference:
-    """The sums may `start` from a whole output instead of from the bias."""
-    images, filters, height, width = conv.output_shape
-    y = np.zeros((images, height, width, conv.groups, filters // conv.groups), dtype.sum)
+    """A matrix product for each tap. The sums may `start` from a whole output, and not the bias."""
+    y, products = images_last(conv.output_shape, dtype.sum), 0
     if start is not None:
-        y[:] = start.transpose(0, 2, 3, 1).reshape(y.shape)
+        y[:] = start
     elif conv.bias is not None:
-        y[:] = conv.bias.reshape(y.shape[3:])
-    x = conv.x.transpose(0, 2, 3, 1).astype(dtype.sum, order="C")
-    by_tap = conv.w.reshape(conv.groups, -1, *conv.w.shape[1:]).transpose(3, 4, 0, 2, 1)
-    w = by_tap.astype(dtype.exact, order="C").reshape(*conv.w.shape[2:], -1, y.shape[4])
-    geometry = *conv.stride, *conv.padding[:2], *conv.dilation
-    products = _convolve(x, w, np.count_nonzero(w, axis=3), y, geometry, dtype.nan)
-    return Reference(y.reshape(images, height, width, filters).transpose(0, 3, 1, 2), products)
+        y[:] = conv.bias[:, None, None]
+    x = images_last(conv.x.shape, dtype.sum)
+    x[:] = conv.x
+    seen = images_last((*x.shape[:2], *y.shape[2:]), dtype.sum)
+    sums, pixels = (each.transpose(1, 2, 3, 0).reshape(each.shape[1], -1) for each in (y, seen))
+    by_tap = conv.w.transpose(2, 3, 0, 1).astype(_product_type(dtype), order="C")
+    for tap in np.argwhere(by_tap.any(axis=(2, 3))).tolist():
+        outputs, inputs = tap_slices(tap, conv.stride, conv.padding, conv.dilation, x, y)
+        seen[:] = 0
+        seen[outputs] = x[inputs]
+        products += _add_tap(by_tap[*tap], pixels, sums, dtype.nan)
+    return Reference(y, products)
+
+
+def images_last(shape: tuple[int, ...], kind: np.dtype[Any]) -> Array:
+    """Zeros in NCHW, but with the images next to each other in memory, which makes loops long."""
+    return np.zeros((*shape[1:], shape[0]), kind).transpose(3, 0, 1, 2)
+
+
+def tap_slices(
+    tap: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    x: Array,
+    y: Array,
+) -> tuple[Any, Any]:
+    """The outputs for which a tap of the kernel sees no padding, and the pixels that it sees."""
+    outputs, inputs = [], []
+    for axis, step in enumerate(stride):
+        offset = tap[axis] * dilation[axis] - padding[axis]
+        first = max(0, -(offset // step))
+        end = max(first, min(y.shape[2 + axis], -((offset - x.shape[2 + axis]) // step)))
+        outputs.append(slice(first, end))
+        inputs.append(slice(first * step + offset, end * step + offset, step))
+    return (..., *outputs), (..., *inputs)
+
+
+def _product_type(dtype: DType) -> np.dtype[Any]:
+    """The sums' own type is faster. It holds all products exactly, but those of bfloat16.
+
+    In real numbers, which are FP32 throughout, a product may round.
+    """
+    if not dtype.floating or dtype.operand == dtype.sum:
+        return dtype.sum
+    in_range = 2 * ml_dtypes.finfo(dtype.operand).maxexp < np.finfo(dtype.sum).maxexp
+    return dtype.sum if in_range else dtype.exact
 
 
 @jit
@@ -141,62 +184,56 @@ def _multiply_sparse(
 
 
 @jit
-def _convolve(
-    x: Array, w: Array, counts: Indices, y: Array, geometry: tuple[int, ...], nan: Any
-) -> int:
-    """Each pixel is added to the outputs that see it. In raster order, that is ascending k.
-
-    The axes of `w` are kernel row, kernel column, channel and the group's filter. `counts` has the
-    non-zeros along the last.
-    """
-    stride_down, stride_across, top, left, gap_down, gap_across = geometry
-    channels, products = np.empty(x.shape[3], np.int64), 0
-    group_of = np.arange(x.shape[3]) // (x.shape[3] // y.shape[3])
-    for image, row, column in np.ndindex(x.shape[:3]):
-        pixel, live = x[image, row, column], 0
-        for channel in range(len(pixel)):
-            channels[live] = channel
-            live += pixel[channel] != 0
-        for r in range(w.shape[0] if live else 0):
-            down = _seen_by(row + top - r * gap_down, stride_down, y.shape[1])
-            for s in range(w.shape[1] if down >= 0 else 0):
-                across = _seen_by(column + left - s * gap_across, stride_across, y.shape[2])
-                if across >= 0:
-                    sums = y[image, down, across]
-                    products += _add_tap(
-                        sums, pixel, channels[:live], group_of, w[r, s], counts[r, s], nan
-                    )
+def _add_tap(w: Array, pixels: Array, sums: Array, nan: Any) -> int:
+    """`w` is filters by channels. `pixels` has a row for each channel, `sums` for each filter."""
+    (filters, channels), products = w.shape, 0
+    group_filters = filters * channels // len(pixels)
+    counts, live = np.zeros(len(pixels), np.int64), np.zeros(channels, np.int64)
+    for first in range(0, pixels.shape[1], PIXELS_AT_ONCE):
+        some = slice(first, first + PIXELS_AT_ONCE)
+        for channel in range(len(pixels)):
+            counts[channel] = _non_zeros(pixels[channel, some])
+        for f in range(filters):
+            start, found = f // group_filters * channels, 0
+            for c in range(channels):
+                count = counts[start + c] * (w[f, c] != 0)
+                live[found] = c
+                found, products = found + (count > 0), products + count
+            _add_rows(sums[f, some], w[f], pixels[start:], live[:found], some, nan)
     return products
 
 
 @inner
-def _seen_by(corner: int, stride: int, outputs: int) -> int:
-    """The output whose window starts at this place of the padded input, or -1."""
-    output = corner if stride == 1 else corner // stride
-    return output if output * stride == corner and 0 <= output < outputs else -1
+def _add_rows(sums: Array, w: Array, pixels: Array, live: Indices, some: slice, nan: Any) -> None:
+    """Add each live channel times its weight, in order. Four at a time save loads and stores."""
+    rest = len(live) % 4
+    for n in range(0, len(live) - rest, 4):
+        c0, c1, c2, c3 = live[n], live[n + 1], live[n + 2], live[n + 3]
+        w0, w1, w2, w3 = w[c0], w[c1], w[c2], w[c3]
+        x0, x1, x2, x3 = pixels[c0, some], pixels[c1, some], pixels[c2, some], pixels[c3, some]
+        for p in range(len(sums)):
+            total = _plus(_plus(sums[p], w0, x0[p], nan), w1, x1[p], nan)
+            sums[p] = _plus(_plus(total, w2, x2[p], nan), w3, x3[p], nan)
+    for channel in live[len(live) - rest :]:
+        weight, x = w[channel], pixels[channel, some]
+        for p in range(len(sums)):
+            sums[p] = _plus(sums[p], weight, x[p], nan)
 
 
 @inner
-def _add_tap(
-    sums: Array,
-    pixel: Array,
-    channels: Indices,
-    group_of: Indices,
-    w: Array,
-    counts: Indices,
-    nan: Any,
-) -> int:
-    """The loop over filters has no branch, so that it runs on the processor's vectors."""
-    products = 0
-    for channel in channels:
-        value, group = pixel[channel], group_of[channel]
-        for f in range(w.shape[1] if counts[channel] else 0):
-            old, weight = sums[group, f], w[channel, f]
-            total = sums.dtype.type(old + value * weight)
-            total = total if total == total else nan
-            sums[group, f] = total if weight != 0 else old
-        products += counts[channel]
-    return products
+def _plus(old: Any, weight: Any, value: Any, nan: Any) -> Any:
+    """It only selects, and never branches, so that its loops run on the processor's vectors."""
+    total = type(old)(old + weight * value)
+    total = total if total == total else nan
+    return total if value != 0 else old
+
+
+@inner
+def _non_zeros(values: Array) -> int:
+    count = 0
+    for n in range(len(values)):
+        count += values[n] != 0
+    return count
 
 
 def _rows(matrix: Any, start: int, stop: int) -> Any:
