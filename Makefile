@@ -45,7 +45,8 @@ signoff: setup
 	touch $@
 
 test-torch: .venv-torch/.installed
-	.venv-torch/bin/pytest --quiet -m torch dstc/tests/test_record_layers.py dstc/tests/test_tensors.py
+	.venv-torch/bin/pytest --quiet -m torch dstc/tests/test_record_layers.py dstc/tests/test_tensors.py \
+		dstc/tests/test_prune.py
 
 build/resnet18/model.onnx: examples/resnet18.py | .venv-torch/.installed
 	.venv-torch/bin/python $< $(@D)

@@ -25,7 +25,7 @@ SPARSITIES = 0.25, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95
 Choice: TypeAlias = Mapping[str, Pruning]
 
 
-class Trial(NamedTuple):
+class Measurement(NamedTuple):
     cycles: float
     accuracy: float
     changed: int
@@ -48,7 +48,7 @@ class PruningTrials:
         self._original: Array = np.concatenate(answers)
         self.baseline_accuracy = samples.accuracy(answers)
 
-    def __call__(self, choice: Choice) -> Trial:
+    def __call__(self, choice: Choice) -> Measurement:
         prune = {name: str(pruning) for name, pruning in choice.items()}
         options: RunOptions = {**self._hardware, "backend": "model", "prune": prune}
         model, samples = prepare_for_samples(*self._arguments, options)
@@ -59,19 +59,22 @@ class PruningTrials:
         ]
         runs = (model.simulate(samples.feed(n)) for n in spread(samples, self._simulated))
         changed = int(np.count_nonzero(np.concatenate(answers) != self._original))
-        return Trial(fmean(run.cycles for run in runs), samples.accuracy(answers), changed)
+        return Measurement(fmean(run.cycles for run in runs), samples.accuracy(answers), changed)
 
 
 def spend(
-    measure: Callable[[Choice], Trial], unpruned: Trial, limits: Choice, least_accuracy: float
-) -> tuple[Choice, Trial]:
+    measure: Callable[[Choice], Measurement],
+    unpruned: Measurement,
+    limits: Choice,
+    least_accuracy: float,
+) -> tuple[Choice, Measurement]:
     """Raise one layer's sparsity at a time: that which saves the most cycles for a changed answer.
 
     A step's merit mostly falls as other layers are pruned, so only the best one is measured anew.
     A layer is finished at its limit, or at its first step that the accuracy does not allow.
     """
     steps = {name: _steps_to(limit) for name, limit in limits.items()}
-    merits, fresh = dict.fromkeys(steps, inf), dict[str, Trial]()
+    merits, fresh = dict.fromkeys(steps, inf), dict[str, Measurement]()
     choice, current = dict[str, Pruning](), unpruned
     while layers := [name for name in steps if steps[name]]:
         if (name := max(layers, key=merits.__getitem__)) in fresh:

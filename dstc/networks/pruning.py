@@ -18,7 +18,7 @@ from dstc_model.errors import InputError, Unsuitable
 from dstc_model.pruning import kept_weights
 from dstc_model.workloads import Array
 
-from .budget import Choice, PruningTrials, Trial, spend
+from .budget import Choice, Measurement, PruningTrials, spend
 
 _FIGURES = "accuracy", "baseline_accuracy", "mean_cycles", "unpruned_cycles"
 
@@ -58,7 +58,7 @@ class ModelPruning:
         trials = PruningTrials(self._graph, given, request, self._hardware)
         with progress_bar(self._graph.path.name, None, progress, "prunings tried") as bar:
 
-            def counted(choice: Choice) -> Trial:
+            def counted(choice: Choice) -> Measurement:
                 bar.update()
                 return trials(choice)
 

@@ -103,7 +103,7 @@ def test_gemm_equals_numpy_under_any_mapping_and_storage(config, random, choices
 
 @given(configs, generators)
 def test_conv_equals_numpy_on_the_lowered_matrix(config, random):
-    groups, channels, filters, images = map(int, random.integers(1, 4, 4))
+    groups, channels, filters, images = map(int, random.integers(1, (4, 14, 4, 4)))
     kernel, stride, dilation = (tuple(map(int, random.integers(1, 4, 2))) for _ in range(3))
     padding = tuple(map(int, random.integers(0, 4, 4)))
     size = random.integers(7, 12), random.choice([7, 9, 70])
