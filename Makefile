@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 soc test-install test-oldest lock
+.PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 fashion-mnist soc test-install test-oldest lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -56,6 +56,19 @@ resnet18: build/resnet18/model.onnx .venv/.installed
 
 smollm2: setup .venv-torch/.installed
 	.venv-torch/bin/python examples/smollm2.py build/smollm2
+
+# Debian's copy of the data set, unpacked here. That needs no root.
+build/fashion_mnist/data:
+	rm -rf $@.debs && mkdir -p $@.debs
+	cd $@.debs && apt-get download dataset-fashion-mnist && dpkg --extract *.deb .
+	mv $@.debs/usr/share/datasets/fashion-mnist $@ && rm -r $@.debs
+
+build/fashion_mnist/.trained: examples/fashion_mnist/train.py | .venv-torch/.installed build/fashion_mnist/data
+	.venv-torch/bin/python $< $(@D)/data $(@D)
+	touch $@
+
+fashion-mnist: setup build/fashion_mnist/.trained
+	$(BIN)/python examples/fashion_mnist/run.py build/fashion_mnist
 
 build/soc/cpu: constraints.txt | .venv/.installed
 	$(BIN)/pip install --quiet --upgrade --constraint constraints.txt --target $@ pythondata-cpu-picorv32

@@ -173,13 +173,13 @@ def test_weights_behind_a_link_run_or_get_a_remedy(cli, tmp_path):
 
 
 def test_a_stretch_of_nodes_is_one_session(monkeypatch):
-    sizes, original = [], runtime.run
+    sizes, original = [], runtime.run_each
 
     def counting(model, *arguments):
         sizes.append(len(model.graph.node))
         return original(model, *arguments)
 
-    monkeypatch.setattr(runtime, "run", counting)
+    monkeypatch.setattr(runtime, "run_each", counting)
     run(mlp(), X)
     assert sizes == [4, 1, 2]
 
