@@ -18,7 +18,6 @@ import numpy as np
 from tabulate import tabulate
 
 import dstc
-from dstc.frontends.onnx.runtime import ort
 from dstc_model.workloads import Array
 
 BATCH, CALIBRATION = 100, 1000
@@ -32,6 +31,9 @@ def seconds(run: Callable[[Array], object], samples: Array) -> float:
 
 
 def in_onnxruntime(model: Path, samples: Array) -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(model, options)

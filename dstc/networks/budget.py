@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import inf
 from statistics import fmean
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class PruningTrials:
 
     def __call__(self, choice: Choice) -> Measurement:
         prune = {name: str(pruning) for name, pruning in choice.items()}
-        options: RunOptions = {**self._hardware, "backend": "model", "prune": prune}
+        options = cast(RunOptions, {**self._hardware, "backend": "model", "prune": prune})
         model, samples = prepare_for_samples(*self._arguments, options)
         answers = [
             samples.answers(outputs)

@@ -61,7 +61,7 @@ def drift_facts(designs: list[Design]) -> list[tuple[str, str]]:
 
 
 def sample_facts(designs: list[Design]) -> list[tuple[str, str]]:
-    facts = {}
+    facts: dict[tuple[str, str], None] = {}
     for run in (run for design in designs for run in design.runs):
         if samples := run.samples:
             text = f"the cycles are those of the slowest of {samples.simulated:,} simulated"

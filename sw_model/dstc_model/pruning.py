@@ -16,7 +16,8 @@ from .errors import InputError
 from .workloads import Array, Gemm, Matrix, Workload, dimensions
 
 MAX_RUN = 256
-DEFAULT_SPAN = 1
+DEFAULT_SPAN = 16
+"""It costs about the accuracy that plain pruning does; see docs/accuracy.md."""
 MAX_BALANCED = 1 << 27
 """Weights in one layer, zeros included."""
 
