@@ -229,9 +229,9 @@ def _layer(line: int, cells: list[str], columns: list[str], known: tuple[str, ..
         if column in known and column not in (_NAME, _SPARSITY, "") and (cell or column != _BATCH)
     }
     pattern = parse_pruning(row[_SPARSITY]) if ":" in row.get(_SPARSITY, "") else None
-    if row.get(_SPARSITY) and not pattern:
+    if row.get(_SPARSITY) and not isinstance(pattern, Structured):
         raise InputError(f"{_SPARSITY} is {row[_SPARSITY]!r}; write it as N:M, as in 2:4")
-    assert not isinstance(pattern, float)
+    assert isinstance(pattern, Structured | None)
     return TopologyRow(row.get(_NAME) or f"line {line}", line, sizes, pattern)
 
 
