@@ -117,8 +117,8 @@ class Chain(Network):
             "output_padding": [self.number(0, stride - 1) for stride in strides],
             "dilations": self.pick([1, 1], self.numbers(1, 2)),
         }
-        bias = self.normal(groups * w.shape[1]) / 4
-        return self.node("ConvTranspose", x, w, bias, group=groups, strides=strides, **geometry)
+        bias = [self.normal(w.shape[1]) / 4] * (groups == 1)  # onnxruntime quantises no other
+        return self.node("ConvTranspose", x, w, *bias, group=groups, strides=strides, **geometry)
 
     def pool(self, x):
         x = self.upright(x)

@@ -13,6 +13,7 @@ from onnx.helper import make_node
 import dstc
 from dstc.running import machines
 from dstc.tests.onnx_models import FAULTS, in_onnxruntime, model_of, whole
+from dstc.tests.random_chains import Chain
 from dstc.tests.random_models import quantise, random_model, sparse_input
 from dstc_verif.signoff import ACCELERATOR
 
@@ -61,6 +62,16 @@ def test_one_program_serves_every_density_on_the_rtl(seed, tmp_path):
         cycles.append(run.cycles)
     assert len(set(cycles)) > 1
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+
+@pytest.mark.parametrize("seed", range(60 if FULL else 6))
+def test_slices_upsampling_and_tables_on_the_rtl(seed, tmp_path):
+    net = Chain(seed, tables=(integer := seed % 3 > 0))
+    design = {**INTEGER, "window": None} if integer else {}
+    assert len(compiled(tmp_path, model := net.model(), net.x, **design)["parts"]) == 1
+    run = dstc.run(tmp_path / "out", net.x)
+    assert run.verified
+    assert error(run.output, in_onnxruntime(model, {"x": net.x})) < (0.06 if integer else 0.005)
 
 
 @pytest.mark.parametrize(

@@ -83,8 +83,8 @@ def cut(net, x, start, end, axis, step=1):
 
 
 def transposed(net, x, *kernel, **attributes):
-    w = net.normal(10, 3, *kernel, depth=10)
-    return net.node("ConvTranspose", x, w, net.normal(3 * attributes.get("group", 1)), **attributes)
+    bias = [] if "group" in attributes else [net.normal(3)]  # onnxruntime cannot quantise that
+    return net.node("ConvTranspose", x, net.normal(10, 3, *kernel, depth=10), *bias, **attributes)
 
 
 def shuffled(net, x):
@@ -268,15 +268,26 @@ def test_an_inputs_mean_is_taken_off_before_it_is_rounded(moved, tmp_path):
     net = network(1, 3, 4, 3)
     net.x += 5000  # where FP16's steps are 4
     x = moved(net, "x")
-    conv(
-        net,
-        net.node(
-            "Div", net.node("Sub", x, 5000 + net.normal(net.shape(x)[1], 1, 1)), net.x[0, 0, 0, 0]
-        ),
-    )
-    net.weights[net.nodes[-1].input[2]][:] = 0
+    mean = 5000 + net.normal(net.shape(x)[1], 1, 1)
+    conv(net, net.node("Div", net.node("Sub", x, mean), np.float32(0.3)))
     _, run, wanted = compare(net, "fp16", tmp_path, calibrate=True)
     assert_near(run.output, wanted, "fp16")
+
+
+def test_an_input_in_nhwc_stays_a_map_through_a_dense_layer(tmp_path):
+    net = network(1, 4, 5, 3)
+    conv(net, nchw(net, dense(net, "x")))
+    facts, run, wanted = compare(net, "fp16", tmp_path)
+    assert len(facts["parts"]) == 1 and not facts["host_nodes"]
+    assert_near(run.output, wanted, "fp16")
+
+
+def test_what_the_host_quantises_before_the_program_keeps_its_scale(tmp_path):
+    net = network(1, 4, 3, 5)
+    conv(net, net.node("Add", "x", net.normal(5)))  # for each column, so it is the host's
+    facts, run, wanted = compare(net, "qdq", tmp_path)
+    assert "Conv" not in [node["operator"] for node in facts["host_nodes"]]
+    assert_near(run.output, wanted, "qdq")
 
 
 CHAIN_FORMS = "fp16", "fp16", "uint8", "qdq", "fp16", "int8", "qoperator", "qdq of products"

@@ -43,7 +43,8 @@ def test_a_model_that_was_once_wrong(case, cli, tmp_path):
         tmp_path / "y.npy",
     )
     sample = [each for path in case.glob("calibration.npy") for each in ("--input", path)]
-    assert cli("compile", case / "model.onnx", "-o", folder, *rule["flags"], *sample).status == 0
+    made = cli("compile", case / "model.onnx", "-o", folder, *rule["flags"], *sample, "--json")
+    assert len(json.loads(made.out)["parts"]) == 1 or rule["must"] != "be whole"
     said = cli("run", folder, "--input", case / "x.npy", "-o", y, "--backend", "golden")
     if rule["must"] == "be right or refused":
         assert said.refused(folder, "value(s) of") and not y.exists()
