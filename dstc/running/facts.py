@@ -9,7 +9,7 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.golden.graph import Evaluated
 from dstc_model.graph.operations import Operation
-from dstc_model.workloads import Array, Matrix, Workload
+from dstc_model.workloads import Array, Workload, density
 from dstc_synth.energy.events import Variety
 from dstc_synth.energy.variety import variety
 
@@ -29,13 +29,13 @@ class OperandFacts(NamedTuple):
     def of(cls, workloads: Sequence[Workload]) -> Self:
         """A sum of several products, as where two branches join, is described by its first."""
         first, macs = workloads[0], sum(each.groups * prod(each.mnk) for each in workloads)
-        a, b = map(_density, first.operands)
+        a, b = map(density, first.operands)
         return cls(first.mnk, first.groups, macs, (a, b), patterns(first))
 
     @classmethod
     def of_map(cls, x: Array) -> Self:
         """For an operation with no weights, such as a pooling, that reads `x`."""
-        return cls(None, 1, 0, (_density(x), None), (plane_pattern(x),))
+        return cls(None, 1, 0, (density(x), None), (plane_pattern(x),))
 
 
 class Expectation(NamedTuple):
@@ -62,8 +62,3 @@ class Expectation(NamedTuple):
         )
         mixed = variety(operands, config.dtype, swapped=True)  # a tile's rows are its filters
         return cls(operation.name, facts, evaluated.products, mixed, True, steps)
-
-
-def _density(values: Matrix) -> float:
-    stored = values if isinstance(values, np.ndarray) else values.data
-    return int(np.count_nonzero(stored)) / prod(values.shape)

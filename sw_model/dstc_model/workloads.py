@@ -182,3 +182,9 @@ def _check_size(mnk: tuple[int, int, int], dense_output: tuple[int, ...]) -> Non
             f"the dense result would be {dimensions(dense_output)}, past the limit of "
             f"{MAX_DENSE_ELEMENTS} elements; split the job"
         )
+
+
+def density(values: Matrix) -> float:
+    """The share of non-zeros."""
+    stored = values if isinstance(values, np.ndarray) else values.data
+    return int(np.count_nonzero(stored)) / prod(values.shape)

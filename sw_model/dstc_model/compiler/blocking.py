@@ -2,13 +2,13 @@
 
 from math import prod
 
-import numpy as np
-
 from dstc_model.config import Config
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import LINE_BYTES, block_steps, capacity
 from dstc_model.schedule.plan import Arrangement
-from dstc_model.workloads import MAX_DIMENSION, Gemm, Matrix, Workload
+from dstc_model.workloads import MAX_DIMENSION, Gemm, Matrix, Workload, density
+
+from .k_parts import splitting_pays
 
 HEADROOM = 0.9
 """Strips differ in size, and a ring loses a little at its end."""
@@ -17,6 +17,8 @@ HEADROOM = 0.9
 def blocked_mapping(workload: Workload, config: Config) -> Arrangement:
     """As many strips of one operand as fit stay in their scratchpad, while the other passes by."""
     m, n, k = workload.mnk
+    if splits_k(workload, config):
+        return Arrangement("rows", (MAX_DIMENSION, 1))
     if isinstance(workload, Gemm):
         a, b, a_steps = workload.a, workload.b, k
     else:
@@ -38,10 +40,17 @@ def blocked_mapping(workload: Workload, config: Config) -> Arrangement:
     return Arrangement("rows", (MAX_DIMENSION, min(max(b_kept, 1), across)))
 
 
+def splits_k(workload: Workload, config: Config) -> bool:
+    """Whether several tiles should go through each part of a strip of weights together."""
+    m, n, k = workload.mnk
+    a, b = (workload.a, workload.b) if isinstance(workload, Gemm) else (workload.x, workload.w)
+    weights = density(b) * k * min(n, config.tile)
+    return m > config.tile and splitting_pays(config, weights, k, density(a))
+
+
 def _strips(config: Config, values: Matrix, steps: int, pads: tuple[Pad, ...]) -> tuple[float, int]:
     """The bytes of an average strip of so many steps, and how many such these scratchpads hold."""
-    stored = values if isinstance(values, np.ndarray) else values.data
-    count = max(np.count_nonzero(stored) / prod(values.shape) * steps * config.tile, 1)
+    count = max(density(values) * steps * config.tile, 1)
     rows, value_bytes = min(steps / block_steps(config), count), count * config.dtype.bits / 8
     room = capacity(config, pads[0])
     kept = HEADROOM * len(pads) * min(room.rows / rows, room.lines * LINE_BYTES / value_bytes)

@@ -7,6 +7,8 @@ from dstc_model.config import Config
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.memory import SLAB_BLOCKS, Size, block_steps, capacity, dense_size
 
+SHORT_SLAB = Size(32, 48)
+
 SlabLoad: TypeAlias = isa.Load | isa.LoadIf | isa.LoadAll | isa.LoadPlain | isa.LoadVector
 
 
@@ -75,13 +77,24 @@ Work: TypeAlias = SlabProduct | isa.Instruction
 
 
 def slab_room(config: Config, pad: isa.Pad) -> Size:
-    """Half of a scratchpad, so that one slab can load while another is in use."""
-    return Size(*(each // 2 for each in capacity(config, pad)))
+    """An eighth of a scratchpad, so that most of it can load ahead of its use.
+
+    A small scratchpad gives up to half, since each slab also costs a header and a load.
+    """
+    room = zip(capacity(config, pad), SHORT_SLAB, strict=True)
+    return Size(*(min(max(whole // 8, short), whole // 2) for whole, short in room))
 
 
-def slab_steps(config: Config, pad: isa.Pad, width: int | None = None) -> int:
-    """The depth at which a slab has room if it is dense, or has `width` values in each piece."""
-    room, steps = slab_room(config, pad), SLAB_BLOCKS * block_steps(config)
-    while steps > config.tile and not dense_size(config, steps, width).within(room):
+def slab_steps(config: Config, pad: isa.Pad, width: int = 0, density: float = 1) -> int:
+    """The depth of slabs with up to `width` values in each piece, or a tile's worth.
+
+    One of this density has its room, and a dense one takes at most half of the scratchpad.
+    """
+    room, half = slab_room(config, pad), Size(*(each // 2 for each in capacity(config, pad)))
+    steps = SLAB_BLOCKS * block_steps(config)
+    while steps > config.tile:
+        dense = dense_size(config, steps, width)
+        if dense.within(half) and Size(dense.rows, int(dense.lines * density)).within(room):
+            break
         steps //= 2
     return steps

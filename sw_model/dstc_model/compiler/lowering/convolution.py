@@ -3,25 +3,34 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from itertools import groupby, product
+from operator import attrgetter, itemgetter
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from dstc_model.compiler.buffers import Buffer, Form, OperandBuffer, Region, SumTiles
 from dstc_model.compiler.emitter import Emitter
+from dstc_model.compiler.k_parts import (
+    TILES_AT_ONCE,
+    TileWork,
+    batches,
+    emit_tiles,
+    fit_together,
+    k_parts,
+    splitting_pays,
+)
 from dstc_model.compiler.layout import Layout
 from dstc_model.compiler.work import PixelWindow, Slab, SlabProduct
 from dstc_model.errors import InputError
 from dstc_model.graph.operations import Constant, Convolution
-from dstc_model.isa.instructions import Bias, LoadBias, Store, WaitStores
 from dstc_model.isa.memory import LINE_BYTES, store_lines
 from dstc_model.schedule.strips import NOBODY, Strips
-from dstc_model.workloads import Array, Indices
+from dstc_model.workloads import Array, Indices, density
 
 from .base import Lowering
 from .strides import period_to_read
 from .taps import Tap, TapWeights, TermSource, balanced_order, taps_of
-from .tile_order import WORDS_AT_ONCE, fit_together, k_parts, may_split, planned_order, tile_order
+from .tile_order import planned_order, tile_order
 from .windows import KnownMap, window_product
 
 
@@ -50,8 +59,8 @@ class ConvolutionLowering(Lowering[Convolution]):
         """A single layer's output shares its input's grid, so that each tap is one window."""
         if (plan := self.settings.plan) is None:
             target = cast(OperandBuffer, super().writes(wanted))
-            if may_split(self.config, self.operation, words := target.layout.words):
-                target.spare = min(words, WORDS_AT_ONCE) * self._tile_bytes
+            if self._splits_k(target.layout):
+                target.spare = min(target.layout.words, TILES_AT_ONCE) * self._tile_bytes
             return target
         if plan.mapping.rows is not None:
             raise InputError(
@@ -71,33 +80,36 @@ class ConvolutionLowering(Lowering[Convolution]):
         strips = [self._strip(emitter, taps, filters, target) for filters in self._filters]
         products = partial(self._products, cache(partial(_zeros, emitter)), not target.by_pixel)
 
-        def emit_tile(number: int, word: int, parts: list[list[TapWeights]], part: int) -> None:
-            """Between the parts of k, its sums wait in the target's spare memory."""
+        def work(number: int, word: int, parts: list[list[TapWeights]]) -> TileWork:
+            """Its sums wait in the target's spare memory, or in their own place."""
             _, slots, start = strips[number]
-            waiting = target.spare_address + word % WORDS_AT_ONCE * self._tile_bytes
-            if part:
-                emitter.add(WaitStores(emitter.stores - target.stores[number, word]))
-                emitter.add(LoadBias(self.config.tile, Bias.WHOLE_ROWS, waiting))
-            else:
-                emitter.start_tile(target.in_use(start, number, word) if slots is None else start)
-            emitter.add(*products(parts[part], word))
-            if part + 1 < len(parts):
-                target.stores[number, word] = emitter.store(Store(address=waiting))
-            else:
-                emitter.end_tile(self.operation, target, number, word, slots)
+            spare = target.spare_address + word % TILES_AT_ONCE * self._tile_bytes
+            return TileWork(
+                target.in_use(start, number, word) if slots is None else start,
+                [products(part, word) for part in parts],
+                spare if target.spare else target.store(number, word).address,
+                partial(emitter.end_tile, self.operation, target, number, word, slots),
+            )
 
-        if target.spare:
-            for number, first in product(range(len(strips)), range(0, words, WORDS_AT_ONCE)):
-                parts = k_parts(self.config, strips[number].weights)
-                for part, word in product(range(len(parts)), range(words)[first:][:WORDS_AT_ONCE]):
-                    emit_tile(number, word, parts, part)
-            return
+        splits = self._splits_k(target.layout)
         if plan := self.settings.plan:
             order = planned_order(plan, target.layout)
+        elif splits:
+            order = list(product(range(len(strips)), range(words)))
         else:
             order = tile_order(self.config, [each.weights for each in strips], words, products)
-        for number, word in order:
-            emit_tile(number, word, [strips[number].weights], 0)
+        for tiles in batches(order, itemgetter(0)):
+            parts = [weights := strips[tiles[0][0]].weights]
+            if splits and len(tiles) > 1:
+                parts = k_parts(self.config, weights, attrgetter("b.slab"))
+            emit_tiles(emitter, [work(*tile, parts) for tile in tiles])
+
+    def _splits_k(self, output: Layout) -> bool:
+        terms, strips = self.operation.terms, len(self._filters)
+        weights = sum(np.count_nonzero(term.w) for term in terms) / strips
+        known = [each.values for each in self.sources if isinstance(each, Constant)]
+        steps, share = sum(term.w[0].size for term in terms), density(known[0]) if known else 1
+        return output.words > 1 and splitting_pays(self.config, weights, steps, share)
 
     @property
     def _tile_bytes(self) -> int:
@@ -166,7 +178,7 @@ class ConvolutionLowering(Lowering[Convolution]):
         """In the order of k or, if that is free and the weights stay, in that of the pixels."""
         for _, group in groupby(weights, lambda each: (each.tap.source.place, each.run)):
             pairs = [(window, each) for each in group for window in each.tap.windows[word]]
-            if self._in_any_order and fit_together(self.config, [each for _, each in pairs]):
+            if self._in_any_order and fit_together(self.config, (e.b.slab for _, e in pairs)):
                 pairs.sort(key=lambda pair: pair[0].origin)
             for window, (tap, run, b) in pairs:
                 yield from window_product(window, tap.source.slabs, run, b, transpose)

@@ -1,13 +1,18 @@
 """A matrix product as SPWMMAs. A tile stays in the core while its slabs pass, however long K is."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
+from operator import itemgetter
 from typing import cast
 
 import numpy as np
 
+from dstc_model.compiler.blocking import splits_k
 from dstc_model.compiler.buffers import Form, OperandBuffer
 from dstc_model.compiler.emitter import Emitter
+from dstc_model.compiler.k_parts import TileWork, batches, emit_tiles, k_parts
 from dstc_model.compiler.work import SlabProduct, Weights, slab_steps
 from dstc_model.encoding.batch import Packets
 from dstc_model.encoding.sums import Output, Tiles
@@ -17,12 +22,12 @@ from dstc_model.isa.executor import Memory
 from dstc_model.isa.instructions import Pad, Store
 from dstc_model.isa.memory import LINE_BYTES, block_steps, store_lines
 from dstc_model.schedule.plan import Plan
-from dstc_model.workloads import Gemm, Matrix
+from dstc_model.workloads import Gemm, Matrix, density
 
 from .base import Lowering
 from .overlay import Overlay
 
-TILES_AT_ONCE = 1024
+CHUNK_TILES = 1024
 MOST_FILTERED = 4
 """With more fibres than this on the narrow side, few of its steps are empty."""
 
@@ -45,7 +50,7 @@ class ProductTiles:
             return self.overlay.output(region.view(config.dtype.sum))
         stored = region.view(np.uint32).reshape(-1, config.tile, config.tile)
         output = Output(self.gemm, self.plan)
-        for part, some in _in_parts(self.tiles):
+        for part, some in _in_chunks(self.tiles):
             every_beat = np.ones((len(some[0]), config.beats), np.bool_)
             output.store(some, Packets.of(stored[part], config, every_beat))
         return output.finished()
@@ -67,22 +72,30 @@ class MatMulLowering(Lowering[MatMul]):
         if target.overlay:
             for stack in target.overlay.stacks:
                 for row, column in target.tiles.T[stack].tolist():
-                    emitter.add(*products(row, column))
+                    emitter.add(*products(row, column, False)[0])
                 emitter.store(Store(address=next(addresses)))
             return
-        for _, some in _in_parts(target.tiles):
+        splits = not target.plan.made_by and splits_k(target.gemm, config)
+        for _, some in _in_chunks(target.tiles):
             packets = target.work.initial.load(some)
             starts = np.zeros((len(some[0]), config.tile, config.tile), np.uint32)
             starts[packets.coordinates(config)] = packets.sums
-            for row, column, start in zip(*some, starts, strict=True):
-                emitter.start_tile(start)
-                emitter.add(*products(row, column))
-                emitter.store(Store(address=next(addresses)))
+            for tiles in batches(zip(*some, starts, addresses, strict=False), itemgetter(1)):
+                work = [
+                    TileWork(
+                        start,
+                        products(row, column, splits and len(tiles) > 1),
+                        address,
+                        partial(emitter.store, Store(address=address)),
+                    )
+                    for row, column, start, address in tiles
+                ]
+                emit_tiles(emitter, work)
 
     def _products(
         self, emitter: Emitter, target: ProductTiles
-    ) -> Callable[[int, int], Iterator[SlabProduct]]:
-        """Encode both operands, and return a function from a tile's two strips to its work.
+    ) -> Callable[[int, int, bool], list[list[SlabProduct]]]:
+        """Encode both operands, and return a function from a tile's two strips to its parts of k.
 
         If a fold made this product, its narrow side goes into A0 and A1, and the wide one into B.
         """
@@ -92,8 +105,9 @@ class MatMulLowering(Lowering[MatMul]):
         width = fold.narrow.length if fold else config.tile
         exchanged = fold is not None and not fold.narrow_rows
         filtered = fold is not None and width <= MOST_FILTERED
-        b_depth = slab_steps(config, Pad.B)
-        a_depth = min(slab_steps(config, Pad.A0, width), b_depth)
+        a_density, b_density = map(density, target.gemm.operands[:: -1 if exchanged else 1])
+        b_depth = slab_steps(config, Pad.B, density=b_density)
+        a_depth = min(slab_steps(config, Pad.A0, width, a_density), b_depth)
         b_depth = a_depth if filtered else b_depth
         a_slabs = emitter.constants.strips(b if exchanged else a, a_depth)
         b_slabs = emitter.constants.strips(a if exchanged else b, b_depth)
@@ -101,8 +115,13 @@ class MatMulLowering(Lowering[MatMul]):
         transpose = target.plan.mapping.swap != exchanged
         is_odd = {slab: n % 2 for n, slab in enumerate(in_order)}
 
-        def products(row: int, column: int) -> Iterator[SlabProduct]:
+        @cache
+        def parts_of(strip: int) -> list[list[int]]:
+            return k_parts(config, b_slabs[strip], b_slabs[strip].__getitem__)
+
+        def products(row: int, column: int, split: bool) -> list[list[SlabProduct]]:
             a_strip, b_strip = (column, row) if exchanged else (row, column)
+            met: dict[int, list[SlabProduct]] = defaultdict(list)  # by the number of B's slab
             for number, a_slab in a_slabs[a_strip].items():
                 b_number, offset = divmod(number * a_depth, b_depth)
                 b_slab, skip = b_slabs[b_strip].get(b_number), offset // block_steps(config)
@@ -110,12 +129,14 @@ class MatMulLowering(Lowering[MatMul]):
                     odd = is_odd[a_slab]
                     if filtered:  # a copy is another slab, so that both are loaded for this product
                         a_slab, b_slab = replace(a_slab), b_slab.filtered()
-                    yield Weights(b_slab, skip).times(a_slab, odd, transpose)
+                    met[b_number].append(Weights(b_slab, skip).times(a_slab, odd, transpose))
+            parts = parts_of(b_strip) if split else [list(met)]
+            return [[each for number in part for each in met[number]] for part in parts]
 
         return products
 
 
-def _in_parts(tiles: Tiles) -> Iterator[tuple[slice, Tiles]]:
-    for start in range(0, len(tiles[0]), TILES_AT_ONCE):
-        part = slice(start, start + TILES_AT_ONCE)
+def _in_chunks(tiles: Tiles) -> Iterator[tuple[slice, Tiles]]:
+    for start in range(0, len(tiles[0]), CHUNK_TILES):
+        part = slice(start, start + CHUNK_TILES)
         yield part, tiles[:, part]

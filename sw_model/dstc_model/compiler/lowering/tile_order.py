@@ -1,8 +1,8 @@
-"""The order of a convolution's tiles, and of the parts of k for weights that do not fit."""
+"""The order of a convolution's tiles."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import chain, groupby
+from itertools import chain
 
 import numpy as np
 
@@ -10,17 +10,12 @@ from dstc_model.compiler.layout import OUTSIDE, Layout
 from dstc_model.compiler.residency import loaded
 from dstc_model.compiler.work import Slab, SlabProduct
 from dstc_model.config import Config
-from dstc_model.graph.operations import Convolution
-from dstc_model.isa.instructions import Pad
-from dstc_model.isa.memory import Size, capacity, lines_for, store_lines
 from dstc_model.schedule.plan import Plan
 
 from .taps import TapWeights
 
 WORDS_TRIED = 64
 """Enough to show what stays in the scratchpads."""
-WORDS_AT_ONCE = 16
-"""Whose sums may wait in memory for the next part of k."""
 SCALE_LINES = 3
 """Of instructions, each time that the strip changes."""
 
@@ -62,29 +57,3 @@ def tile_order(
 
     groups = [1 << n for n in range(numbers[-1].bit_length() + 1)]
     return order(min(groups, key=lines) if min(len(strips), words) > 1 else 1, words)
-
-
-def fit_together(config: Config, weights: Iterable[TapWeights], spare: Slab | None = None) -> bool:
-    """Whether their slabs, and room for one more like `spare`, fit in the scratchpad at once."""
-    slabs = [*{each.b.slab for each in weights}, *[spare] * bool(spare)]
-    rows, lines = (sum(slab.size[axis] for slab in slabs if slab) for axis in (0, 1))
-    return Size(rows, lines).within(capacity(config, Pad.B))
-
-
-def may_split(config: Config, operation: Convolution, words: int) -> bool:
-    """Whether a strip's weights would be loaded for each word, and moving the sums costs less."""
-    room, strips = capacity(config, Pad.B).lines, -(-operation.shape[1] // config.tile)
-    values = sum(np.count_nonzero(term.w) for term in operation.terms)
-    too_many = lines_for(values * config.dtype.bits) > strips * room
-    return words > 1 and too_many and room >= 8 * store_lines(config, encode=False)
-
-
-def k_parts(config: Config, weights: Sequence[TapWeights]) -> list[list[TapWeights]]:
-    """Runs of slabs that stay in the scratchpad while the next one loads."""
-    parts: list[list[TapWeights]] = [[]]
-    for slab, group in groupby(weights, lambda each: each.b.slab):
-        own = list(group)
-        if parts[-1] and not fit_together(config, parts[-1] + own, spare=slab):
-            parts.append([])
-        parts[-1] += own
-    return parts

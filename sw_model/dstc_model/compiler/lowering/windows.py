@@ -11,7 +11,7 @@ from dstc_model.compiler.work import PixelWindow, Slab, SlabProduct, Weights, sl
 from dstc_model.encoding.pieces import MatrixOperand
 from dstc_model.isa.instructions import Pad
 from dstc_model.schedule.strips import Strips
-from dstc_model.workloads import Array, Indices
+from dstc_model.workloads import Array, Indices, density
 
 
 def windows(positions: Indices) -> list[list[PixelWindow]]:
@@ -79,7 +79,7 @@ class KnownMap:
     def __init__(self, constants: Constants, x: Array, layout: Layout, per_group: int) -> None:
         self.layout = layout
         self._constants, self._x, self._per_group = constants, x, per_group
-        self._depth = slab_steps(constants.config, Pad.A0)
+        self._depth = slab_steps(constants.config, Pad.A0, density=density(x))
         self._slabs: dict[range, list[dict[int, Slab]]] = {}
 
     def runs(self, rows: range) -> list[range]:
