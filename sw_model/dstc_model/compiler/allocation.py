@@ -2,13 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dstc_model.config import Config
-from dstc_model.config.queues import PRODUCT_QUEUE, STORE_QUEUE
 from dstc_model.isa import instructions as isa
 
-from .prefetching import LEAD, clock, issue_places
+from .prefetching import LEAD, ROUND_TRIP, clock, issue_places
 from .residency import Residency, Ring
 from .work import SlabProduct, Work
 
@@ -17,15 +16,24 @@ from .work import SlabProduct, Work
 class _Progress:
     """How many instructions of one kind have been issued, and are known to have finished."""
 
-    in_flight: int
-    """More than this many are hardly ever unfinished, so a wait for the others is free."""
     issued: int = 0
     finished: int = 0
+    ends: deque[int] = field(default_factory=deque)
+    """For each unfinished one, the time by which waiting for it has probably become free."""
 
-    def allowed(self, needed: int = 0) -> int:
+    def issue(self, end: int) -> int:
+        """Return its number, counted from 1."""
+        self.issued += 1
+        self.ends.append(end)
+        return self.issued
+
+    def allowed(self, time: int, needed: int = 0) -> int:
         """How many a wait may leave unfinished, if the first `needed` must have finished."""
-        self.finished = max(self.finished, needed, self.issued - self.in_flight)
-        return self.issued - self.finished
+        ends = self.ends
+        while ends and (self.finished < needed or ends[0] <= time or len(ends) >= isa.ANY):
+            ends.popleft()
+            self.finished += 1
+        return len(ends)
 
 
 def allocate(config: Config, work: Sequence[Work]) -> Iterator[list[isa.Instruction]]:
@@ -43,38 +51,36 @@ def allocate(config: Config, work: Sequence[Work]) -> Iterator[list[isa.Instruct
     ):
         early[place].append(each)
 
-    loads, products = _Progress(isa.ANY), _Progress(3 * PRODUCT_QUEUE)
-    stores = _Progress(2 * STORE_QUEUE)
+    loads, products, stores = _Progress(), _Progress(), _Progress()
     load_number: dict[Residency, int] = {}
-    arrivals: deque[tuple[int, int]] = deque()  # a load's number, and when it has probably ended
     products_until: list[int] = []  # for each item of work, those up to and including it
 
-    def wait(now: int, for_loads: int = 0, for_products: int = 0) -> isa.Wait:
-        while arrivals and (arrivals[0][0] <= for_loads or arrivals[0][1] <= times[now]):
-            for_loads = max(for_loads, arrivals.popleft()[0])
-        return isa.Wait(loads.allowed(for_loads), products.allowed(for_products))
+    def wait(time: int, for_loads: int = 0, for_products: int = 0) -> isa.Wait:
+        return isa.Wait(loads.allowed(time, for_loads), products.allowed(time, for_products))
 
-    for now, item in enumerate(work):
+    for now, (item, time) in enumerate(zip(work, times, strict=False)):
         code: list[isa.Instruction] = []
         if isinstance(item, isa.LoadBias):  # ahead of the slabs, which are needed later
-            loads.issued += 1
+            loads.issue(time)
             code.append(item)
-        for each in early.pop(now, ()):
+        due = early.pop(now, [])
+        overwritten = max((each.free_after for each in due), default=-1)
+        for each in due:
             if each.free_after >= 0 and products_until[each.free_after] > products.finished:
-                code.append(wait(now, for_products=products_until[each.free_after]))
+                code.append(wait(time, for_products=products_until[overwritten]))
             if each.slab.stores > stores.finished:
-                code.append(isa.WaitStores(stores.allowed(each.slab.stores)))
-            loads.issued = load_number[each] = loads.issued + 1
-            lead = times[each.first_use] - times[now]
-            arrivals.append((loads.issued, times[now] + max(lead, LEAD) // 2))
+                code.append(isa.WaitStores(stores.allowed(time, each.slab.stores)))
+            lead = times[each.first_use] - time
+            load_number[each] = loads.issue(time + max(lead // 2, ROUND_TRIP))
             code.append(each.load(config))
         if isinstance(item, SlabProduct):
             if (needed := max(load_number[each] for each in uses[now] if each)) > loads.finished:
-                code.append(wait(now, for_loads=needed))
-            products.issued += 1
+                code.append(wait(time, for_loads=needed))
+            products.issue(times[now + 1] + LEAD)
             code.append(_multiply(item, *(each.slot if each else 0 for each in uses[now])))
         elif not isinstance(item, isa.LoadBias):
-            stores.issued += isinstance(item, isa.AnyStore)
+            if isinstance(item, isa.AnyStore):
+                stores.issue(times[now + 1] + LEAD // 2)
             code.append(item)
         products_until.append(products.issued)
         yield code

@@ -19,6 +19,8 @@ from .work import SlabProduct, Work
 
 LEAD = 768
 """By which a load should end before its first use. It covers a slow memory's latency."""
+ROUND_TRIP = 128
+"""Within which hardly any load ends."""
 SLACK = 48
 """Of work issued after a slab's last use before waiting for it, to keep the core fed."""
 STORE_SLACK = 256
@@ -43,14 +45,19 @@ def issue_places(
     stores = [now for now, item in enumerate(work) if isinstance(item, AnyStore)]
 
     def after(item: int, slack: int) -> int:
-        return bisect_left(times, times[item + 1] + slack, item + 1)
+        return min(bisect_left(times, times[item + 1] + slack, item + 1), len(work))
+
+    def shared(item: int, first_use: int) -> int:
+        """Put off a load with time to spare to a round time, so that loads share a wait."""
+        step = 1 << (max(times[first_use] - times[item], 0) // 8).bit_length()
+        return bisect_left(times, times[item] + -times[item] % step, item)
 
     places, earliest = [], [0 for _ in Pad]
     queued: deque[Residency] = deque(maxlen=LOAD_QUEUE - 1)  # one place is a LOADBIAS's
     for load, due in zip(loads, _due_times(config, times, loads), strict=True):
         limits = [earliest[load.pad], bisect_right(times, due) - 1]
         if load.free_after >= 0:
-            limits.append(after(load.free_after, SLACK))
+            limits.append(shared(after(load.free_after, SLACK), load.first_use))
         if load.slab.stores:
             limits.append(after(stores[load.slab.stores - 1], STORE_SLACK))
         if len(queued) == queued.maxlen:

@@ -16,8 +16,8 @@ from .taps import TapWeights
 
 WORDS_TRIED = 64
 """Enough to show what stays in the scratchpads."""
-SCALE_LINES = 3
-"""Of instructions, each time that the strip changes."""
+SCALE_LINES = 12
+"""What a change of strip counts as: three lines of instructions, which also take room in memory."""
 
 
 def planned_order(plan: Plan, layout: Layout) -> list[tuple[int, int]]:
