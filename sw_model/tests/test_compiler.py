@@ -156,6 +156,15 @@ def test_one_row_is_folded_whatever_its_scales(uniform):
     assert 1 << first.copies == 8
 
 
+def test_one_row_reads_no_weights_for_inputs_that_a_relu_has_cleared():
+    drawer = Drawer((1, 16, 1, 1), tile=32, array="8x8", scratchpad=256)
+    hidden = drawer.dense(0, 512, bounds=(0, 90))
+    drawer.dense(hidden, 256, density=1)
+    program, done = drawer.run()
+    loads = [each for each in done if isinstance(each.instruction, isa.LoadIf)]
+    assert 0 < 64 * sum(each.lines for each in loads) < 0.7 * len(program.image)
+
+
 def test_a_layers_first_loads_do_not_wait_for_all_of_the_last_ones_stores():
     drawer = Drawer((1, 8, 16, 16))
     drawer.conv(drawer.conv(0, 8), 8)

@@ -156,7 +156,7 @@ def test_a_chain_stores_no_tile_for_each_channel_of_a_depthwise_layer():
     x, w, taps = integers(1, 3, 2, 4), integers(12, 3, 1, 1), integers(12, 1, 1, 1, density=1)
     job = compile_chain(x, [Layer(w), Layer(taps, groups=12)], SMALL)
     assert np.array_equal(result(job), np.einsum("nchw,oc->nohw", x, (w * taps)[..., 0, 0]))
-    assert disassemble(job.program.code).count("STORE") == 2 + 2
+    assert disassemble(job.program.code).count("\nSTORE") == 2 + 2
 
 
 def test_a_feature_map_is_stored_once():

@@ -6,11 +6,12 @@ for the next part. Each sum keeps its order of k, and so its bits.
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 from dstc_model.config import Config
 from dstc_model.isa.instructions import Bias, LoadBias, Pad, Store, WaitStores
-from dstc_model.isa.memory import Size, capacity, lines_for, store_lines
+from dstc_model.isa.memory import capacity, lines_for, store_lines
 from dstc_model.workloads import Array
 
 from .emitter import Emitter
@@ -18,6 +19,8 @@ from .work import Slab, SlabProduct
 
 TILES_AT_ONCE = 16
 """Whose sums may wait for the next part of k."""
+PART_SHARE = 2 / 3
+"""Of the scratchpad, for one part's weights."""
 BUSY_LANES = 0.5
 """About the share of the multipliers that work on very sparse operands."""
 
@@ -47,40 +50,45 @@ def splitting_pays(config: Config, weights: float, steps: int, density: float = 
     return lines_for(int(bits)) > room >= (4 if loading > multiplying else 8) * sums
 
 
-def fit_together(config: Config, slabs: Iterable[Slab], spare: Slab | None = None) -> bool:
-    """Whether these, and one more like `spare`, fit in the scratchpad of weights at once."""
-    sizes = [slab.size for slab in (*set(slabs), spare) if slab]
-    rows, lines = (sum(size[axis] for size in sizes) for axis in (0, 1))
-    return Size(rows, lines).within(capacity(config, Pad.B))
+def fit_together(config: Config, slabs: Iterable[Slab], share: float = 1) -> bool:
+    """Whether these fit in such a share of the scratchpad of weights."""
+    sizes, room = [slab.size for slab in set(slabs)], capacity(config, Pad.B)
+    return all(sum(size[axis] for size in sizes) <= share * room[axis] for axis in (0, 1))
 
 
 def k_parts(
     config: Config, items: Iterable[_Item], slab_of: Callable[[_Item], Slab]
 ) -> list[list[_Item]]:
-    """Runs of items whose slabs stay in the scratchpad while the next one loads."""
+    """Runs of items whose slabs stay in the scratchpad while the next part starts to load."""
     parts: list[list[_Item]] = [[]]
     for slab, group in groupby(items, slab_of):
-        if parts[-1] and not fit_together(config, [*map(slab_of, parts[-1]), slab], spare=slab):
+        if parts[-1] and not fit_together(config, [*map(slab_of, parts[-1]), slab], PART_SHARE):
             parts.append([])
         parts[-1] += group
     return parts
 
 
 def emit_tiles(emitter: Emitter, tiles: Sequence[TileWork]) -> None:
-    """Part by part. All must have equally many."""
+    """Part by part, and to and fro, so that the tile at each turn stays in the core.
+
+    All must have equally many parts. They end in their own order.
+    """
+    count, numbers = len(tiles[0].parts), range(len(tiles))
+    visits = ((n, part) for part in range(count) for n in numbers[:: (count - part) % 2 or -1])
     stored: dict[int, int] = {}
-    for part in range(len(tiles[0].parts)):
-        for tile in tiles:
-            if part:
-                emitter.add(WaitStores(emitter.stores - stored[tile.waiting]))
-                emitter.add(LoadBias(emitter.config.tile, Bias.WHOLE_ROWS, tile.waiting))
-            else:
-                emitter.start_tile(tile.start)
+    for number, own in groupby(visits, itemgetter(0)):
+        tile, parts = tiles[number], [part for _, part in own]
+        if parts[0]:
+            emitter.add(WaitStores(emitter.stores - stored[number]))
+            emitter.add(LoadBias(emitter.config.tile, Bias.WHOLE_ROWS, tile.waiting))
+        else:
+            emitter.start_tile(tile.start)
+        for part in parts:
             emitter.add(*tile.parts[part])
-            if part + 1 < len(tile.parts):
-                stored[tile.waiting] = emitter.store(Store(address=tile.waiting))
-            else:
-                tile.end()
+        if parts[-1] + 1 < count:
+            stored[number] = emitter.store(Store(address=tile.waiting))
+        else:
+            tile.end()
 
 
 def batches(items: Iterable[_Item], strip_of: Callable[[_Item], int]) -> Iterable[list[_Item]]:

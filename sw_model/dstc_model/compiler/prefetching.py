@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from dstc_model.config import Config
-from dstc_model.config.queues import LOAD_QUEUE
-from dstc_model.isa.instructions import AnyStore, LoadIf, Pad
+from dstc_model.config.queues import LOAD_QUEUE, PRODUCT_QUEUE
+from dstc_model.isa.instructions import AnyStore, Bias, LoadBias, LoadIf, Pad
 from dstc_model.isa.memory import LINE_BYTES, block_steps
 
 from .residency import Residency
@@ -43,14 +43,20 @@ def issue_places(
 ) -> list[int]:
     """For each load, the item of work before which it is issued. Each pad's stay in order."""
     stores = [now for now, item in enumerate(work) if isinstance(item, AnyStore)]
+    sums = [now for now, item in enumerate(work) if _loads_whole_rows(item)]
 
     def after(item: int, slack: int) -> int:
         return min(bisect_left(times, times[item + 1] + slack, item + 1), len(work))
 
     def shared(item: int, first_use: int) -> int:
         """Put off a load with time to spare to a round time, so that loads share a wait."""
-        step = 1 << (max(times[first_use] - times[item], 0) // 8).bit_length()
+        step = 1 << (max(times[first_use] - times[item], 0) // 4).bit_length()
         return bisect_left(times, times[item] + -times[item] % step, item)
+
+    def behind_sums(item: int) -> int:
+        """A tile's own sums can be asked for only at its start, so no slab goes just before."""
+        following = sums[(first := bisect_left(sums, item)) : first + 1]
+        return max([item, *(each for each in following if each - item <= PRODUCT_QUEUE)])
 
     places, earliest = [], [0 for _ in Pad]
     queued: deque[Residency] = deque(maxlen=LOAD_QUEUE - 1)  # one place is a LOADBIAS's
@@ -63,12 +69,16 @@ def issue_places(
         if len(queued) == queued.maxlen:
             limits.append(queued[0].first_use + 1)
         queued.append(load)
-        earliest[load.pad] = min(max(limits), load.first_use)
+        earliest[load.pad] = min(behind_sums(max(limits)), load.first_use)
         if isinstance(load.slab.load, LoadIf):  # it follows its slab of A, with no other between
             places[-1:] = [max(earliest)]
             earliest = [max(earliest)] * len(Pad)
         places.append(earliest[load.pad])
     return places
+
+
+def _loads_whole_rows(item: Work) -> bool:
+    return isinstance(item, LoadBias) and item.form == Bias.WHOLE_ROWS
 
 
 def _due_times(config: Config, times: list[int], loads: Sequence[Residency]) -> list[int]:

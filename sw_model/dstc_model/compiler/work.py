@@ -33,6 +33,9 @@ class Slab:
         return self.load.lines if isinstance(self.load, isa.LoadAll) else sum(self.size)
 
     def filtered(self) -> "Slab":
+        """The same by a LOADIF, unless it is diagonal, which that cannot load."""
+        if isinstance(self.load, isa.LoadAll) and self.load.diagonal:
+            return self
         return Slab(isa.LoadIf(address=self.load.address), self.blocks, self.size)
 
 

@@ -12,13 +12,16 @@ import numpy as np
 from dstc_model.compiler.buffers import VECTOR, Form, OperandBuffer, PlainBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.finishing import is_uniform
-from dstc_model.compiler.work import SlabProduct, Weights, slab_steps
-from dstc_model.graph.operations import Constant, Convolution, Operation, Term
+from dstc_model.compiler.work import SlabProduct, Weights, slab_room, slab_steps
+from dstc_model.graph.operations import Constant, Convolution, Operation
 from dstc_model.isa.instructions import Bias, LoadBias, Pad, StorePlain, WaitStores
-from dstc_model.isa.memory import LINE_BYTES, block_steps
+from dstc_model.isa.memory import LINE_BYTES, block_steps, capacity
 from dstc_model.workloads import Array
 
 from .base import Lowering
+
+LONG_SLAB = 128
+"""Lines whose transfer hides a LOADIF's round trips."""
 
 
 def is_one_row(operation: Convolution, sources: Sequence[Operation]) -> bool:
@@ -55,9 +58,9 @@ class OneRowLowering(Lowering[Convolution]):
         for first in range(0, strips, most):
             rows, columns = min(most, strips - first), min(tile, target.layout.pitch)
             emitter.start_tile(start[first : first + rows])
-            for place, term in enumerate(self.operation.terms):
+            for place in range(len(self.sources)):
                 source = cast(PlainBuffer, buffers[place])
-                emitter.add(*self._products(emitter, term, source, range(first, first + rows)))
+                emitter.add(*self._products(emitter, place, source, range(first, first + rows)))
             if in_turn:
                 finished, address = Operation(shape=self.operation.shape), waiting
                 store = StorePlain(
@@ -100,9 +103,10 @@ class OneRowLowering(Lowering[Convolution]):
         return np.pad(values, margins).reshape(*others, -1, tile)
 
     def _products(
-        self, emitter: Emitter, term: Term, source: PlainBuffer, strips: range
+        self, emitter: Emitter, place: int, source: PlainBuffer, strips: range
     ) -> Iterator[SlabProduct]:
         config, parts = self.config, 1 << (len(strips) - 1).bit_length()
+        term, filtered = self.operation.terms[place], self._passes_over_weights(place, parts)
         w = term.w[strips.start * config.tile : strips.stop * config.tile]
         by_input = self._in_strips(w.transpose(2, 3, 1, 0).reshape(-1, len(w)))
         pieces = np.pad(by_input, ((0, 0), (0, parts - len(strips)), (0, 0)))
@@ -112,7 +116,21 @@ class OneRowLowering(Lowering[Convolution]):
             if own.any():
                 b = emitter.constants.slab(own.reshape(-1, config.tile))
                 a = source.vector(range(first, first + len(own)), parts)
-                yield Weights(b, 0).times(a, number, transpose=False)
+                yield Weights(b.filtered() if filtered else b, 0).times(a, number, transpose=False)
+
+    def _passes_over_weights(self, place: int, parts: int) -> bool:
+        """Whether LOADIF pays, which reads only the weights of inputs that are not zero.
+
+        It takes three round trips, and cannot start before its inputs are there. So it needs an
+        input that a ReLU has made sparse, long slabs, and more weights than could be loaded ahead.
+        """
+        config, source, w = self.config, self.sources[place], self.operation.terms[place].w
+        return (
+            source.bounds[0] == source.zero == 0
+            and parts * config.tile * w.itemsize >= LINE_BYTES
+            and slab_room(config, Pad.B).lines >= LONG_SLAB
+            and np.count_nonzero(w) * w.itemsize > 2 * LINE_BYTES * capacity(config, Pad.B).lines
+        )
 
     def _scale_in_turn(self, emitter: Emitter, target: PlainBuffer, waiting: int) -> None:
         """Each strip's sums come back as a tile of one row, whose columns have their own scales."""
