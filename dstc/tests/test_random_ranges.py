@@ -19,6 +19,8 @@ from dstc.tests.random_models import Builder
 
 # The most by which rounding changes a value, as a share of it. Integers go by their steps.
 ROUNDING = {"fp16": 2**-11, "bf16": 2**-8, "fp8e4m3": 2**-4, "fp8e5m2": 2**-3}
+DRAWS = 500
+"""Of rounding noise. A clip can turn one rare rounding into a large error."""
 DTYPES = [*ROUNDING, "int8", "uint8"]
 BLOCKS = "plain", "plain", "depthwise", "residual", "pool", "joined", "normalised"
 
@@ -101,17 +103,15 @@ def distance(got, wanted):
 
 
 def outcome(folder, model, dtype, x, allowance):
-    """A right output is as near as a few times the noise of rounding, plus the `allowance`."""
+    """A right output is as near as some draw of rounding noise, plus the `allowance`."""
     try:
         y = dstc.run(folder, x, backend="golden").output
     except dstc.InputError:
         return "refused"
     wanted = in_onnxruntime(model, {"x": x}).astype(float)
     beyond = distance(y, wanted) - (allowance + ROUNDING.get(dtype, 2**-7)) * np.linalg.norm(wanted)
-    noisy = (in_onnxruntime(with_rounding_noise(model, dtype, n), {"x": x}) for n in range(20))
-    return (
-        "right" if beyond <= 0 or any(beyond <= 2 * distance(y, wanted) for y in noisy) else "WRONG"
-    )
+    noisy = (in_onnxruntime(with_rounding_noise(model, dtype, n), {"x": x}) for n in range(DRAWS))
+    return "right" if beyond <= 0 or any(beyond <= distance(y, wanted) for y in noisy) else "WRONG"
 
 
 def outcomes(seed, folder):
@@ -127,7 +127,11 @@ def outcomes(seed, folder):
     return dtype, own, outcome(folder / "out", model, dtype, other, 0.05)
 
 
-@pytest.mark.parametrize("seed", range(600 if os.environ.get("DSTC_FULL") == "1" else 24))
+ONCE_WRONG = 414, 430, 470, 756, 1131, 1350
+SEEDS = sorted({*range(600 if os.environ.get("DSTC_FULL") == "1" else 24), *ONCE_WRONG})
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_network_of_any_magnitudes_is_right_or_refused(seed, tmp_path):
     dtype, own, other = outcomes(seed, tmp_path)
     assert own == "right" or (own == "refused" and dtype not in ("fp16", "bf16"))

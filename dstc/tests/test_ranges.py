@@ -78,6 +78,15 @@ def test_a_channel_that_underflows_is_refused_compiled_or_layer_by_layer(options
     assert run(*uneven_channels(), **options | {"dtype": "bf16"}).drift.relative_error < 0.01
 
 
+def test_a_weight_that_underflows_is_refused_on_the_input_where_it_matters(tmp_path):
+    x, w = np.float32([[[[1, 1]]]]), np.float32([[[[1, 1e-12]]]])
+    model = model_of([make_node("Conv", ["x", "w"], ["y"], "conv")], {"x": x}, {"w": w})
+    on = compiled(tmp_path, model, x, dtype="fp8e5m2")
+    assert on(x).output.item() == 1
+    with pytest.raises(dstc.InputError, match="of 'conv' underflow among its weights"):
+        on(np.float32([[[[0, 1]]]]))
+
+
 @pytest.mark.parametrize("size", [1e-9, 1e9])
 def test_layer_by_layer_an_operand_is_scaled_into_range(size):
     x = np.float32([[1, 2]]) * size

@@ -38,6 +38,7 @@ def _operation(stored: dict[str, Any], number: int, arrays: bytes) -> dict[str, 
         keys = "kernel", "stride", "padding", "dilation"
         geometry = dict(zip(keys, each["geometry"], strict=True), spacing=(1, 1))
         each |= {"geometry": geometry, "first_filter": 0, "first_channel": 0}
+        each |= {"transposed": False, "underflow": None}
     return (stored | (pooling or {})) | {
         "kind": kind,
         "name": f"{kind}_{number}",

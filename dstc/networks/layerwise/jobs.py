@@ -14,14 +14,13 @@ from dstc.running.result import Run
 from dstc_model.config.operand_types import DType
 from dstc_model.errors import DstcWarning, Unsuitable
 from dstc_model.golden.limits import (
-    LEAST_LOSS,
     Breach,
     addend_of,
     underflowed,
     unrounded_product,
     with_arrays,
 )
-from dstc_model.graph.rounding.floats import MARGIN
+from dstc_model.graph.rounding.floats import LEAST_LOSS, MARGIN
 from dstc_model.graph.rounding.ranges import finite_magnitudes
 from dstc_model.operands import as_operand, as_sums, as_weights
 from dstc_model.pruning import Pruner

@@ -10,7 +10,8 @@ import ml_dtypes
 import numpy as np
 
 from dstc_model.config.operand_types import DType
-from dstc_model.graph.operations import AveragePool, Convolution, Graph, Operation, outputs_of
+from dstc_model.graph.operations import AveragePool, Convolution, Graph, Operation, Term, outputs_of
+from dstc_model.graph.rounding.floats import LEAST_LOSS
 from dstc_model.workloads import Array, Gemm, Matrix, Workload
 
 from .graph import REAL_NUMBERS, REFERENCES, Evaluated
@@ -18,8 +19,6 @@ from .reference import reference
 
 FEWEST_STEPS = 8
 """An integer channel underflows if all of it is below this, and so has only three bits."""
-LEAST_LOSS = 2**-7
-"""The share of a value that underflow must take before it counts."""
 WRAP = 1 << 31
 
 
@@ -28,6 +27,7 @@ class Breach(Enum):
 
     OVERFLOW = "overflow"
     UNDERFLOW = "underflow"
+    WEIGHT_UNDERFLOW = "underflow among its weights"
     CLIP = "are clipped to the calibrated range"
     NAN = "are not finite, which the core does not pass on"
     WRAP = "wrap round in 32-bit sums"
@@ -35,7 +35,7 @@ class Breach(Enum):
     @property
     def gradual(self) -> bool:
         """Whether ordinary inputs have a few of these, which do no harm."""
-        return self in (Breach.UNDERFLOW, Breach.CLIP)
+        return self in (Breach.UNDERFLOW, Breach.WEIGHT_UNDERFLOW, Breach.CLIP)
 
 
 @np.errstate(all="ignore")
@@ -53,6 +53,9 @@ def breaches(
     if _may_underflow(operation, dtype, is_output):
         faint = values[_faint(values, dtype)]
         found[Breach.UNDERFLOW] = abs(_rounded(faint, dtype) - faint) > LEAST_LOSS * abs(faint)
+    if isinstance(operation, Convolution):
+        losses = (term.underflow[1] for term in operation.terms if term.underflow is not None)
+        found[Breach.WEIGHT_UNDERFLOW] = np.concatenate([[], *losses])
     if dtype.floating and operation.lookup:
         found[Breach.OVERFLOW] = ~np.isfinite(evaluated.result) & ~np.isnan(values)
     elif dtype.floating and not is_output:
@@ -75,6 +78,8 @@ def evaluate_unrounded(
     last_reader = {source: n for n, each in enumerate(graph) for source in each.sources}
     for number, operation in enumerate(graph):
         operands = [results[source] for source in operation.sources]
+        if isinstance(operation, Convolution) and not suffers(number, Breach.WEIGHT_UNDERFLOW):
+            operation = replace(operation, terms=tuple(map(_without_underflow, operation.terms)))
         with np.errstate(all="ignore"):
             sums = inputs[number] if number in inputs else _unrounded_sums(operation, operands)
             bounds = _bounds(operation, suffers(number, Breach.CLIP))
@@ -160,6 +165,14 @@ def _largest_sum(operation: Operation) -> int:
         case AveragePool(geometry=geometry, weights=weights):
             return 255 * _peak(weights) * prod(geometry.kernel)
     return 0
+
+
+def _without_underflow(term: Term) -> Term:
+    if term.underflow is None:
+        return term
+    (places, lost), w = term.underflow, term.w.astype(np.float32)
+    w.flat[places.astype(np.int64)] += lost
+    return term._replace(w=w)
 
 
 def _unrounded_sums(operation: Operation, operands: list[Array]) -> Array:

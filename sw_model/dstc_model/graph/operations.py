@@ -82,6 +82,8 @@ class Term(NamedTuple):
     """Whether it stands for a ConvTranspose, whose products are of each pixel with every tap."""
     steps: Array | None = None
     """In real numbers: for each filter, the step to which the model has quantised its weights."""
+    underflow: Array | None = None
+    """For the watch on ranges: a row of places in `w.flat`, and one of what those weights lost."""
 
     @property
     def filters(self) -> slice:
@@ -197,7 +199,7 @@ class Convolution(Operation):
         "terms": tuple_of(
             record(
                 Term,
-                {"w": ARRAY, "geometry": GEOMETRY}
+                {"w": ARRAY, "geometry": GEOMETRY, "underflow": optional(ARRAY)}
                 | dict.fromkeys(("groups", "first_filter", "first_channel"), PLAIN)
                 | dict.fromkeys(("counted", "transposed"), PLAIN),
             )

@@ -43,6 +43,8 @@ from .ranges import (
 
 MARGIN = 64
 """Between the least normal number and a value that matters, and at most above a sample's peak."""
+LEAST_LOSS = 2**-7
+"""The share of a value that underflow must take before it counts."""
 MAX_EXPONENT = 120
 """A scale is then an FP32, and a difference of two fits a store's shift."""
 MAX_BIAS = 2.0**100
@@ -102,7 +104,8 @@ def in_floats(
         match operation:
             case Convolution():
                 peaks = [sizes[source].peak for source in operation.sources]
-                filters = _for_filters(operation, sources, peaks, sizes[number].sums_size, dtype)
+                finest = np.minimum(sizes[number].sums_size, sizes[number].telling)
+                filters = _for_filters(operation, sources, peaks, finest, dtype)
                 both = filters.shared_with(stored)
                 if not both.allow(sums := both.chosen(alike=True)):
                     sums = filters.chosen(alike=False)
@@ -140,7 +143,7 @@ def _for_results(
     if isinstance(operation, Input) and not alike:
         # Otherwise its weights could round to zero, and hide an input far beyond the samples.
         peak = np.maximum(peak, finite_magnitudes(sizes.size))
-    return _Exponents.of(peak, sizes.size, dtype)
+    return _Exponents.of(peak, np.minimum(sizes.size, sizes.telling), dtype)
 
 
 def _for_filters(
@@ -175,10 +178,20 @@ def _convolution(
     terms = []
     for term, exponents in zip(real.terms, sources, strict=True):
         shift = by_filter(term, exponents) - sums[term.filters, None]
-        terms.append(term._replace(w=weights(np.ldexp(term.w, shift[..., None, None])), steps=None))
+        rounded = weights(exact := np.ldexp(term.w, shift[..., None, None]))
+        terms.append(term._replace(w=rounded, steps=None, underflow=_underflow(exact, rounded)))
     if (bias := real.bias) is not None:
         bias = np.asarray(as_sums(np.ldexp(bias, -sums) + 0.0, dtype, f"the bias of {real.name!r}"))
     return replace(real, terms=tuple(terms), bias=bias)
+
+
+def _underflow(exact: Array, rounded: Array) -> Array | None:
+    """A weight that is lost beside larger ones on the samples may matter on another input."""
+    places = np.flatnonzero(abs(exact) < float(ml_dtypes.finfo(rounded.dtype).tiny))
+    faint = exact.flat[places]
+    lost = faint - rounded.flat[places].astype(np.float64)
+    counts = abs(lost) > LEAST_LOSS * abs(faint)
+    return np.array([places[counts], lost[counts]]) if counts.any() else None
 
 
 def _with_gains(real: Input, gains: Array) -> Input:

@@ -106,6 +106,10 @@ def _rounded(real: Operation, dtype: DType, scales: list[float], resolution: flo
     ends = np.clip(np.divide(real.bounds, step), *dtype.extremes)
     low, high = np.rint(ends).astype(int).tolist()
     zero = _zero(low, high, dtype) if real.step else 0
+    if any(real.saturates) and unit.max() >= step * 2**MULTIPLIER_BITS:
+        raise _too_wide(
+            real
+        )  # a multiplier cut short would hide from the watch how much is clipped
     scaling = _scaling(unit / step) if scales else None
     bounds = low + zero, high + zero
     return replace(operation, bounds=bounds, step=None, scaling=scaling, zero=zero, scale=step)

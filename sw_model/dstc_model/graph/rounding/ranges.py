@@ -47,6 +47,11 @@ class Magnitudes(NamedTuple):
     """The peak, or if that is more, the least result that is some reader's largest product."""
     sums_size: Array
     """Its largest product, its bias or its size. An error far below this does no harm."""
+    telling: Array
+    """The least result that, by the largest weights on its way, could be as large as an output.
+
+    It is far below the peak where a clip, a ReLU or a stride hides the large values.
+    """
 
 
 def estimated(graph: Graph) -> list[Range]:
@@ -82,6 +87,9 @@ def magnitudes(graph: Graph, ranges: Sequence[Range]) -> list[Magnitudes]:
     ]
     outputs, found = outputs_of(graph), []
     floors = [np.full(len(each), 0 if n in outputs else np.inf) for n, each in enumerate(peaks)]
+    telling = [np.full(len(each), np.inf) for each in peaks]
+    for number in outputs:
+        telling[number][:] = peaks[number].max() or np.inf
     for number, operation in reversed(list(enumerate(graph))):
         size = np.maximum(peaks[number], floors[number])
         sums_size = ranges[number].peak if operation.activation else size
@@ -92,15 +100,21 @@ def magnitudes(graph: Graph, ranges: Sequence[Range]) -> list[Magnitudes]:
                 largest = (tap_peaks(term) * by_filter(term, peaks[source])).max(axis=1)
                 sums_size[term.filters] = np.maximum(sums_size[term.filters], largest)
             for term, source in terms:
-                w, floor = tap_peaks(term), floors[source][_channels(term)]
-                needed = np.where(w > 0, sums_size[term.filters, None] / w, np.inf)
-                by_group = needed.reshape(term.groups, -1, w.shape[1])
-                np.minimum(floor, by_group.min(axis=1).ravel(), out=floor)
+                _lower(floors[source], term, sums_size)
+                _lower(telling[source], term, telling[number])
         else:
             for source in operation.sources:
                 floors[source] = np.minimum(floors[source], sums_size)
-        found.append(Magnitudes(peaks[number], size, sums_size))
+                telling[source] = np.minimum(telling[source], telling[number])
+        found.append(Magnitudes(peaks[number], size, sums_size, telling[number]))
     return found[::-1]
+
+
+def _lower(least: Array, term: Term, sizes: Array) -> None:
+    """For each channel that the term reads, to what gives some filter a product of its size."""
+    w, own = tap_peaks(term), least[_channels(term)]
+    needed = np.where(w > 0, sizes[term.filters, None] / w, np.inf)
+    np.minimum(own, needed.reshape(term.groups, -1, w.shape[1]).min(axis=1).ravel(), out=own)
 
 
 def activated(activation: Activation | None, values: Array) -> Array:
