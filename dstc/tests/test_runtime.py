@@ -1,7 +1,6 @@
 """The C runtime, built with the host's compiler and run on the simulated Verilog."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -55,13 +54,32 @@ def one_part(name="x"):
 @pytest.mark.parametrize("design", [FLOAT, INTEGER], ids=["float", "integer"])
 def test_c_gives_the_bits_and_the_cycles_of_a_run(design, tmp_path):
     name = 'x*/"\n??/\\\u00e9'
-    compiled(tmp_path, one_part(name), np.full(SHAPE, 127 / 32, np.float32), **design)
-    inputs = [sparse_input(SHAPE, 0.5), whole(*SHAPE, low=-400, high=400) / 64]  # with ties
+    sample = whole(*SHAPE, low=-254, high=254) / 64
+    sample.flat[0] = 127 / 32  # so an integer's step is 1/32, and half of the values are ties
+    compiled(tmp_path, one_part(name), sample, **design)
+    inputs = [sparse_input(SHAPE, 0.5), sample]
     said, outputs = harness(tmp_path, design)(*inputs)
     runs = [dstc.run(tmp_path / "out", x) for x in inputs]
     assert outputs.tobytes() == b"".join(run.output.tobytes() for run in runs)
-    cycles = "".join(f"{name}: {run.cycles} cycles\n" for run in runs)
-    assert re.sub(r", \d+ clipped", "", said) == cycles + "all refusals held\n"
+    cycles = "".join(f"{name}: {run.cycles} cycles, 0 clipped\n" for run in runs)
+    assert said == cycles + "all refusals held\n"
+
+
+@pytest.mark.parametrize("design", [FLOAT, INTEGER], ids=["float", "integer"])
+def test_c_is_told_how_many_values_left_their_range(design, tmp_path):
+    """The sample's two channels cancel. The ReLU's clip is the model's own, and is not counted."""
+    nodes = [
+        make_node("Conv", ["x", "w"], ["a"]),
+        make_node("Relu", ["a"], ["b"]),
+        make_node("Conv", ["b", "v"], ["y"]),
+    ]
+    sample, x = np.ones((1, 2, 3, 3), np.float32), np.zeros((1, 2, 3, 3), np.float32)
+    weights = {"w": np.float32([4096, -4095]).reshape(1, 2, 1, 1), "v": np.ones((1, 1, 1, 1), "f")}
+    compiled(tmp_path, model_of(nodes, {"x": x}, weights), sample, **design)
+    x[0, 0, 0], x[0, 1, 1] = 100, 100
+    assert harness(tmp_path, design)(x)[0].splitlines()[0].endswith(" cycles, 3 clipped")
+    with pytest.raises(dstc.InputError, match="value"):
+        dstc.run(tmp_path / "out", x, backend="golden")
 
 
 def test_the_caller_works_between_the_parts(tmp_path):
