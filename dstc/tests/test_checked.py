@@ -11,6 +11,7 @@ from dstc.running import rtl, runner
 from dstc.studies import resume, workers
 from dstc_model.compiler import linking
 from dstc_model.compiler.lowering import windows
+from dstc_model.compiler.work import PixelWindow
 from dstc_model.encoding import pieces, worklist
 from dstc_model.encoding.im2col import FeatureMap
 from dstc_model.encoding.sums import Output
@@ -40,7 +41,13 @@ def host_im2col(patch):
 
 
 def hardware_im2col(patch):
-    after(patch, windows, "PixelWindow", lambda window: window._replace(origin=window.origin ^ 1))
+    """Each window leaves out its first pixel."""
+
+    def slip(product):
+        origin, mask, rows = product.window
+        return product._replace(window=PixelWindow(origin, mask & mask - 1, rows & rows - 1))
+
+    after(patch, windows, "SlabProduct", slip)
 
 
 def pairing(patch):

@@ -59,7 +59,7 @@ def test_one_program_serves_every_density_on_the_rtl(seed, tmp_path):
         assert run.verified and sum(run.breakdown.values()) == run.cycles
         if density == 1 or not integer:  # the calibration's ranges are those of the dense input
             assert error(run.output, in_onnxruntime(model, {"x": x})) < (0.06 if integer else 0.003)
-        cycles.append(run.cycles)
+        cycles.append(run.breakdown["multiplying"])  # the total may be that of the loads alone
     assert len(set(cycles)) > 1
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 

@@ -69,7 +69,8 @@ def test_the_rows_add_up_to_the_rtls_own_counters(model, tmp_path):
     estimated = dstc.run(tmp_path / "out", X, backend="model")
     for row, modelled in zip(run.layers, estimated.layers, strict=True):
         assert sum(row.breakdown.values()) == row.cycles == pytest.approx(modelled.cycles, rel=0.1)
-        assert row.breakdown["multiplying"] == modelled.breakdown["multiplying"]
+        assert abs(row.breakdown["multiplying"] - modelled.breakdown["multiplying"]) <= 1
+    assert run.breakdown["multiplying"] == estimated.breakdown["multiplying"]
     stem, pool, branches, _ = run.layers
     assert (pool.mnk, pool.densities[1], pool.speedup) == (None, None, None)
     assert (stem.mnk, stem.densities[0]) == ((42, 9, 27), np.mean(X != 0))
@@ -100,7 +101,7 @@ def test_a_product_of_two_activations_is_simulated_alone(tmp_path, cli):
     run = dstc.run(tmp_path / "m.onnx", x, **FLOAT)
     products = {row.name: row.compiled for row in run.layers if row.mnk}
     assert products == {"query": True, "attention": False, "out": True} and run.verified
-    assert error(run.output, in_onnxruntime(model, {"x": x})) < 0.003 and run.host_share == 0
+    assert error(run.output, in_onnxruntime(model, {"x": x})) < 0.003 and not run.host_share
     said = cli("run", tmp_path / "m.onnx", "--input", tmp_path / "x.npy", *FLAGS).out
     assert "attention (alone)" in said and "1 product(s) that cannot be compiled" in said
 

@@ -127,7 +127,7 @@ def outcomes(seed, folder):
     return dtype, own, outcome(folder / "out", model, dtype, other, 0.05)
 
 
-ONCE_WRONG = 414, 430, 470, 756, 1131, 1350
+ONCE_WRONG = 414, 430, 470, 742, 756, 1131, 1350
 SEEDS = sorted({*range(600 if os.environ.get("DSTC_FULL") == "1" else 24), *ONCE_WRONG})
 
 

@@ -32,6 +32,7 @@ LARGEST_OPERAND = 255
 """Less its zero."""
 LARGEST_SUM = 1 << 30
 """Of a bias, and of an output that keeps its 32 bits."""
+LARGEST_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
 MAX_SHIFT = 60
 MAX_PARTS = 128
 """Into which a weight may be split, so that a small one beside it has bits enough."""
@@ -43,7 +44,7 @@ def in_integers(
     graph: Graph, dtype: DType, ranges: Sequence[Range], note: Callable[[str, str], None]
 ) -> Iterator[Operation]:
     sizes, outputs = magnitudes(graph, ranges), outputs_of(graph)
-    scales: list[float] = []
+    done: list[Operation] = []
     for number, real in enumerate(graph):
         low, high, finite = ranges[number]
         if not (low.any() or high.any()):  # it is dead, and gets the size at which it would matter
@@ -55,12 +56,16 @@ def in_integers(
                 raise _not_finite(real, "the values on this --input")
             real = _calibrated(real, low.min(), high.max(), dtype)
         resolution = real.step or (high.max() - low.min()) / LARGEST_OPERAND
-        operation = _rounded(real, dtype, [scales[source] for source in real.sources], resolution)
+        operation = _rounded(
+            real, dtype, [done[source].scale for source in real.sources], resolution
+        )
+        if any(real.saturates) or any(done[source].calibrated for source in real.sources):
+            _check_multipliers(operation)
         if real.activation:
             operation = _with_lookup(operation, real.activation, dtype)
         elif number not in outputs and operation.zero and real.bounds[0] == 0:
             note(real.name, f"it needs an offset in {dtype}, so its zeros are not skipped")
-        scales.append(operation.scale)
+        done.append(operation)
         yield operation
 
 
@@ -106,13 +111,17 @@ def _rounded(real: Operation, dtype: DType, scales: list[float], resolution: flo
     ends = np.clip(np.divide(real.bounds, step), *dtype.extremes)
     low, high = np.rint(ends).astype(int).tolist()
     zero = _zero(low, high, dtype) if real.step else 0
-    if any(real.saturates) and unit.max() >= step * 2**MULTIPLIER_BITS:
-        raise _too_wide(
-            real
-        )  # a multiplier cut short would hide from the watch how much is clipped
     scaling = _scaling(unit / step) if scales else None
     bounds = low + zero, high + zero
     return replace(operation, bounds=bounds, step=None, scaling=scaling, zero=zero, scale=step)
+
+
+def _check_multipliers(operation: Operation) -> None:
+    """One that stops at its largest would hide from the watch what is clipped, or underflows."""
+    if operation.scaling:
+        multiplier, shift = operation.scaling
+        if ((multiplier == LARGEST_MULTIPLIER) & (shift == 0)).any():
+            raise _too_wide(operation)
 
 
 def _output_step(unit: Array, reach: float, bounds: tuple[float, float]) -> float:
@@ -277,5 +286,5 @@ def _scaling(factors: Array) -> Scaling:
     """A float32's 24 bits, so that such a factor is exact."""
     exponents = np.array([frexp(each)[1] for each in factors.astype(np.float32).tolist()])
     shift = np.clip(MULTIPLIER_BITS - exponents, 0, MAX_SHIFT)
-    multiplier = np.minimum(np.rint(np.ldexp(factors, shift)), (1 << MULTIPLIER_BITS) - 1)
+    multiplier = np.minimum(np.rint(np.ldexp(factors, shift)), LARGEST_MULTIPLIER)
     return Scaling(multiplier.astype(np.int64), shift)
