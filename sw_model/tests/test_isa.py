@@ -187,13 +187,13 @@ def test_the_default_blocking_saves_traffic():
     [
         ("loads=[0-9]{1,2} ", "still be loading"),
         ("products=[0-9]{1,2} ", "overwrites"),
-        ("stores=1", "writing"),
+        ("WAITSTORES.*", "writing"),
     ],
 )
 def test_each_kind_of_wait_is_needed(wait, cause):
     layers = [Layer(integers(9, 40, 2, 2)), Layer(integers(3, 9, 1, 1))]
     job = compile_chain(integers(1, 40, 5, 5), layers, SMALL)
-    code = assemble(re.sub(wait, "", disassemble(job.program.code)))
+    code = assemble(re.sub(wait, "WAIT" * wait.startswith("WAIT"), disassemble(job.program.code)))
     memory = job.image.copy()
     memory[job.launch.program :][: len(code)] = np.frombuffer(code, np.uint8)
     with pytest.raises(Undefined, match=cause):
@@ -204,7 +204,7 @@ def test_a_product_may_not_use_what_a_loadif_passed_over():
     x = np.float16([[1, 0, 0, 1]])
     job = compiled(Gemm(x, integers(4, 64, density=1)), Arrangement(fold="rows", parts=8))
     lines = disassemble(job.program.code).splitlines()
-    assert [line.split()[0] for line in lines[1:3]] == ["LOAD", "LOADIF"]
+    assert [line.split()[0] for line in lines[1:3]] == ["LOADALL", "LOADIF"]
     code = assemble("\n".join([lines[0], lines[2], lines[1], *lines[3:]]))
     memory = job.image.copy()
     memory[job.launch.program :][: len(code)] = np.frombuffer(code, np.uint8)
