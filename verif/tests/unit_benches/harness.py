@@ -96,6 +96,11 @@ def word(elements):
     return int.from_bytes(elements.tobytes(), "little")
 
 
+def packed(layout, fields):
+    """A struct's fields as one number. Those left out are 0, and negative ones wrap."""
+    return layout.const(fields).as_bits()
+
+
 def bitmap(elements):
     return sum(1 << int(place) for place in np.flatnonzero(elements))
 
@@ -117,8 +122,8 @@ def slab_lines(slab):
     return [header], lines_of(bitmaps.tobytes()), lines_of(slab[slab != 0].tobytes())
 
 
-def scratchpad_rows(slab, first_value):
-    """For each stored block: its bitmaps, and the place of its first value."""
-    for block in stored_blocks(slab):
+def scratchpad_rows(blocks, first_value):
+    """For each of these blocks: its bitmaps, and the place of its first value."""
+    for block in blocks:
         yield bitmap(block), first_value
         first_value += int(np.count_nonzero(block))

@@ -1,12 +1,15 @@
 """The loader, between a memory and scratchpads of Python, against the documented slab format."""
 
+from functools import partial
+from itertools import chain
+
 import cocotb
 import numpy as np
 from cocotb.queue import Queue
 from cocotb.triggers import ClockCycles
 
+from dstc_hw.accelerator.streams import LOAD, Section
 from dstc_model.isa.registers import Fault
-from dstc_verif.benches.streams import StreamSink
 
 from .harness import (
     LINE_BYTES,
@@ -14,11 +17,13 @@ from .harness import (
     lines_of,
     scratchpad_rows,
     slab_lines,
+    stored_blocks,
     under_stalls,
-    word,
 )
 
 B = 2
+FAULTS = Fault.BITMAP, Fault.SCRATCHPAD, Fault.READ, Fault.BITMAP
+"""Of the last load, for each pattern of stalls."""
 FILLS = {
     "slot": ("data_blocks", "data_row"),
     "row": ("data_bitmaps", "data_value"),
@@ -30,34 +35,79 @@ class Program:
     """Loads, the memory that they read, and the words that each must write into a scratchpad."""
 
     def __init__(self, bench):
-        self._bench, self.loads, self.memory, self.writes, self.sums = bench, [], [], [], []
+        self._bench, self.loads, self.memory, self.writes = bench, [], [], []
+        self.claims, self.sums = [], []
         self._steps_of_a = np.zeros((64, 8), bool)
         self._free = dict.fromkeys(range(3), (0, 0))
 
-    def _add(self, lines, writes, **fields):
-        unused = dict.fromkeys(("c", "filtered", "pad", "slot", "row", "line"), 0)
-        self.loads.append(unused | fields | {"address": len(self.memory)})
+    def _add(self, lines, writes, offset=0, **fields):
+        address = {"address": len(self.memory) * LINE_BYTES + offset}
+        self.loads.append(dict.fromkeys(LOAD.members, 0) | {"length": 1} | fields | address)
         self.memory += lines
         self.writes.append(writes)
 
-    def load_c(self):
-        config = self._bench.config
-        sums = self._bench.random.integers(1 << 32, size=config.tile**2, dtype=np.uint32)
-        self.sums.append([{"": word(group)} for group in sums.reshape(-1, config.cols)])
-        self._add(lines_of(sums.tobytes()), {}, c=1)
+    def load_sums(self):
+        bias = {"rows": 1 + self._bench.below(8), "form": self._bench.below(3)}
+        lines = lines_of(self._bench.random.bytes(LINE_BYTES * (1 + self._bench.below(4))))
+        self.claims.append(bias)
+        self.sums += [bias | {"data": line} for line in lines]
+        self._add(lines, {}, section=Section.SUMS, length=len(lines), **bias)
 
     def load(self, pad, slab, filtered=0):
-        (header, bitmaps, values), (row, line) = slab_lines(slab), self._free[pad]
-        slot, rows = len(self.loads), list(scratchpad_rows(slab, line * LINE_BYTES))
+        needed = self._needed_lines(slab) if filtered else None
+        place, writes = self._admit(pad, slab, slab.any(axis=(1, 2)), needed)
+        self._add(list(chain(*slab_lines(slab))), writes, filtered=filtered, **place)
+
+    def load_all(self, pad, slab, period=0):
+        """With a line more than the slab has."""
+        if period:
+            step, place = np.indices((slab.size // slab.shape[2], slab.shape[2]))
+            slab = slab * (place == step % period).reshape(slab.shape)
+        header, bitmaps, values = slab_lines(slab)
+        if period:
+            marks = np.packbits(stored_blocks(slab).any(axis=2), bitorder="little")
+            bitmaps = lines_of(marks.tobytes())
+        place, writes = self._admit(pad, slab, slab.any(axis=(1, 2)))
+        lines, diagonal = [*header, *bitmaps, *values, 0xBAD], period.bit_length()
+        self._add(
+            lines, writes, section=Section.WHOLE, length=len(lines), diagonal=diagonal, **place
+        )
+
+    def load_matrix(self, pad):
+        n, tile = self._bench.below, self._bench.config.tile
+        rows, columns, gap = 1 + n(tile), 1 + n(tile), n(2) * n(90)
+        matrix = self._bench.sparse(rows, columns + gap)
+        pieces = np.pad(matrix[:, :columns], ((0, 0), (0, tile - columns)))
+        self._load_plain(pad, matrix, pieces, rows=rows, length=columns, pitch=columns + gap)
+
+    def load_vector(self, pad):
+        copies, vector = self._bench.below(4), self._bench.sparse(1 + self._bench.below(60))
+        pieces = np.zeros((len(vector), 1 << copies, self._bench.config.tile), np.uint8)
+        for part in range(1 << copies):
+            pieces[:, part, part] = vector
+        pieces = pieces.reshape(-1, pieces.shape[2])
+        self._load_plain(pad, vector, pieces, rows=1, length=len(vector), diagonal=copies + 1)
+
+    def _load_plain(self, pad, values, pieces, **fields):
+        """Every block that its pieces reach is stored, even an empty one."""
+        slab, offset = self._bench.slab([]), self._bench.below(LINE_BYTES)
+        slab.reshape(-1, slab.shape[2])[: len(pieces)] = pieces
+        place, writes = self._admit(pad, slab, np.arange(len(slab)) * 8 < len(pieces))
+        lines = lines_of(b"\xff" * offset + values.tobytes())
+        self._add(lines, writes, offset, section=Section.PLAIN, **fields, **place)
+
+    def _admit(self, pad, slab, stored, needed=None):
+        """Return the slab's place in a scratchpad, and the words that are written there."""
+        values, (row, line), slot = slab_lines(slab)[2], self._free[pad], len(self.loads)
+        rows = list(scratchpad_rows(slab[stored], line * LINE_BYTES))
         self._free[pad] = row + len(rows), line + len(values)
-        needed = self._needed_lines(slab) if filtered else range(len(values))
-        writes = {("slot", pad, slot): (bitmap(slab.any(axis=(1, 2))), row)}
+        writes = {("slot", pad, slot): (bitmap(stored), row)}
         writes |= {("row", pad, row + n): contents for n, contents in enumerate(rows)}
-        writes |= {("line", pad, line + n): (values[n],) for n in needed}
-        place = {"pad": pad, "slot": slot, "row": row, "line": line}
-        self._add(header + bitmaps + values, writes, filtered=filtered, **place)
+        for n in range(len(values)) if needed is None else needed:
+            writes["line", pad, line + n] = (values[n],)
         if pad != B:
             self._steps_of_a = slab.any(axis=2)
+        return {"pad": pad, "slot": slot, "row": row, "line": line}, writes
 
     def _needed_lines(self, slab):
         """Those with a value of any block's steps from the first that A has to the last."""
@@ -83,29 +133,36 @@ async def serve(bench, memory, bad_line):
             asked.put_nowait(span["address"] + line)
 
 
-async def take_sums(bench, tiles):
-    """As the C buffer does: it is ready for a whole tile, and then full for a while."""
-    sink = StreamSink(bench.dut, "c", [""], bench.random)
-    for tile in tiles:
-        await ClockCycles(bench.dut.clk, 1 + bench.below(200))
-        assert await sink.receive(len(tile)) == tile, "C is wrong"
-    await sink.expect_silence(20)
-
-
 @under_stalls
 async def loader_fills_the_scratchpads_and_ends_each_load_in_turn(bench):
     program = Program(bench)
-    for pad, filtered in [(0, 0), (B, 1), (1, 0), (B, 0), (B, 1)] * 2:
-        program.load(pad, bench.slab(bench.random.choice([*range(12), 63], 9)), filtered)
-        for _ in range(pad % 2 * 2):
-            program.load_c()
+
+    def slab():
+        return bench.slab(bench.random.choice([*range(12), 63], 6))
+
+    for pad in 0, 1:
+        for load_a in partial(program.load, slab=slab()), program.load_matrix, program.load_vector:
+            load_a(pad)
+            program.load(B, slab(), filtered=1)
+            program.load_sums()
+        program.load(B, slab())
+        program.load_all(pad, slab())
+        program.load_all(B, slab(), period=1 << bench.below(4))
+        program.load_matrix(pad)
+        program.load_vector(1 - pad)
     program.load(0, bench.slab([]))
-    good, dense = len(program.loads), np.ones_like(bench.slab([]))[:1]
-    for _ in range(3):
-        program.load(B, dense)
-    miscounted, too_far, _ = program.loads[good:]
-    program.memory[miscounted["address"]] += 1 << 64
-    too_far["line"] = 0xFFFF
+    good, bad_line = len(program.loads), None
+    (program.load_all if bench.number == 3 else program.load)(B, np.ones_like(bench.slab([]))[:1])
+    bad, fault = program.loads[good], FAULTS[bench.number]
+    match bench.number:
+        case 0:
+            program.memory[bad["address"] // LINE_BYTES] += 1 << 64
+        case 1:
+            bad["line"] = 0xFFFF
+        case 2:
+            bad_line = len(program.memory) - 1
+        case 3:
+            bad["length"] = 2
     written, endings = {}, []
 
     def each_cycle():
@@ -122,13 +179,14 @@ async def loader_fills_the_scratchpads_and_ends_each_load_in_turn(bench):
 
     source = bench.source("load")
     bench.dut.memory_line_valid.value = bench.dut.memory_span_ready.value = 0
-    bench.dut.c_ready.value = 0
+    claims, sums = (
+        bench.sink("sums_claim", "rows", "form"),
+        bench.sink("sums_line", *program.sums[0]),
+    )
     await bench.start(each_cycle)
-    cocotb.start_soon(serve(bench, program.memory, bad_line=len(program.memory) - 1))
-    sums = cocotb.start_soon(take_sums(bench, program.sums))
-    await source.send(program.loads)
+    cocotb.start_soon(serve(bench, program.memory, bad_line))
+    await bench.exchange({source: program.loads}, {claims: program.claims, sums: program.sums})
     await bench.until(lambda: len(endings) == len(program.loads))
-    await sums
     await ClockCycles(bench.dut.clk, 20)
-    assert endings == [Fault.NONE] * good + [Fault.BITMAP, Fault.SCRATCHPAD, Fault.READ]
+    assert endings == [Fault.NONE] * good + [fault]
     assert written.keys() <= {place for each in program.writes for place in each}, "extra writes"

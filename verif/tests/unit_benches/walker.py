@@ -5,7 +5,7 @@ from collections import defaultdict
 import cocotb
 import numpy as np
 
-from .harness import BLOCK_STEPS, bitmap, scratchpad_rows, under_stalls, word
+from .harness import BLOCK_STEPS, bitmap, scratchpad_rows, stored_blocks, under_stalls, word
 
 SLOTS, PRODUCTS = 4, 80
 FIELDS = {"slot": ("data_blocks", "data_row"), "row": ("data_bitmaps", "data_value")}
@@ -22,7 +22,7 @@ class Scratchpad:
         row = place = 0
         for slot, slab in enumerate(self.slabs):
             self._words["slot"][slot] = bitmap(slab.any(axis=(1, 2))), row
-            for contents in scratchpad_rows(slab, place):
+            for contents in scratchpad_rows(stored_blocks(slab), place):
                 self._words["row"][row], row = contents, row + 1
             values = slab[slab != 0]
             self._values[place : place + len(values)], place = values, place + len(values)
@@ -31,11 +31,14 @@ class Scratchpad:
         return self._bench.dut[f"{self._name}_{name}"]
 
     def answer(self):
+        """A word lasts for one cycle only."""
         for ram, fields in FIELDS.items():
+            contents = self._bench.below(2), self._bench.below(2)
             if self._port(f"{ram}_en").value:
                 contents = self._words[ram][int(self._port(f"{ram}_addr").value)]
-                for field, value in zip(fields, contents, strict=True):
-                    self._port(f"{ram}_{field}").value = value
+            for field, value in zip(fields, contents, strict=True):
+                self._port(f"{ram}_{field}").value = value
+        self._port("value_data").value = 0
         if self._port("value_en").value:
             places = int(self._port("value_addr").value) + np.arange(self._bench.config.tile)
             self._port("value_data").value = word(self._values.take(places, mode="wrap"))
@@ -48,12 +51,14 @@ def random_product(bench, pads):
     transpose, with_c, last = bench.below(2), bench.below(2), int(bench.below(6) == 0)
     mask = np.zeros(tile, bool) if last else bench.sparse(tile) != 0
     product = {"slots": sum(slot << 7 * n for n, slot in enumerate(slots)), "mask": bitmap(mask)}
-    product |= {"skip": skip, "shift": shift, "transpose": transpose}
+    rows = bench.random.permutation(mask) if bench.below(2) else mask
+    product |= {"rows": bitmap(rows), "skip": skip, "shift": shift, "transpose": transpose}
     product |= {"with_c": with_c, "last": last}
     if last:
         return product, [({}, {}, with_c, last)]
     a0, a1, b = (pad.slabs[slot].reshape(-1, tile) for pad, slot in zip(pads, slots, strict=True))
-    a = np.roll(np.hstack([a0, a1]), -shift, axis=1)[:, :tile] * mask
+    a = np.zeros_like(a0)
+    a[:, rows] = np.roll(np.hstack([a0, a1]), -shift, axis=1)[:, :tile][:, mask]
     pairs = zip(map(nonzeros, a), map(nonzeros, b[skip * BLOCK_STEPS :]), strict=False)
     return product, [(*pair[:: -1 if transpose else 1], with_c, 0) for pair in pairs if all(pair)]
 
