@@ -1,9 +1,12 @@
 """Each translated operator computes what LiteRT's interpreter does, in either order of axes."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from tflite import opcode2name
 
+import dstc
 from dstc.frontends.models import load_model
 from dstc.frontends.onnx.host import Host
 from dstc.frontends.tflite.operators import TRANSLATIONS
@@ -200,8 +203,46 @@ def test_an_operator_computes_what_the_interpreter_does(name, tmp_path):
             assert_agree(got, in_litert(path, net.inputs), steps)
 
 
-def test_every_operator_has_a_case_and_is_in_the_manual(request):
+def assert_one_part(net, outputs, folder):
+    facts = dstc.compile(path := net.save(folder / "model.tflite", *outputs), folder / "out")
+    assert len(facts["parts"]) == 1 and not facts["host_nodes"], facts["notes"]
+    run = dstc.run(folder / "out", net.inputs, backend="golden")
+    assert_agree(run.outputs, in_litert(path, net.inputs), share=0.003)
 
+
+IN_ONE_PART = (
+    *("transposed, same", "transposed, odd", "transposed, valid", "dense, kept axes"),
+    *("average", "largest", "add", "sub", "prelu", "leaky", "mean", "concatenation", "split"),
+    *("pad", "NEAREST_NEIGHBOR to (12, 21), ", "NEAREST_NEIGHBOR to (12, 21), halfPixelCenters"),
+)
+BY_TABLE = "logistic", "tanh", "HARD_SWISH", "GELU", "ELU"
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*product(IN_ONE_PART, ["float32"]), *product(IN_ONE_PART + BY_TABLE, ["int8"])],
+)
+def test_an_ordinary_operator_between_layers_is_compiled(name, dtype, tmp_path):
+    net = Net(dtype)
+    made = CASES[name][1](net, net.pool("MAX", net.input(*SHAPE), 1, 1))
+    ends = [
+        x if name == "mean" else net.op("MEAN", x, [1], keepDims=True)
+        for x in (made if isinstance(made, list) else [made])
+    ]
+    assert_one_part(net, ends, tmp_path)
+
+
+@pytest.mark.parametrize("dtype", NO_UINT8)
+def test_keras_layers_of_one_dimension_are_one_part(dtype, tmp_path):
+    """Its convolutions take a row of pixels, and its pools a column."""
+    net = Net(dtype)
+    x = net.conv(net.op("EXPAND_DIMS", net.input(1, 12, 3), -3), 5, 1, 3, 3)
+    x = net.pool("MAX", net.op("RESHAPE", x, [1, 12, 1, 5]), 2, 1, (2, 1))
+    x = net.conv(net.op("RESHAPE", x, [1, 1, 6, 5]), 4, 1, 2, 5)
+    assert_one_part(net, [net.dense(net.op("RESHAPE", x, [-1, 24]), 7, 24)], tmp_path)
+
+
+def test_every_operator_has_a_case_and_is_in_the_manual(request):
     used = set()
     for dtypes, build in CASES.values():
         build(net := Net(dtypes[-1]), net.input(*SHAPE))
