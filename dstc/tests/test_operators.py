@@ -290,6 +290,13 @@ def test_what_the_host_quantises_before_the_program_keeps_its_scale(tmp_path):
     assert_near(run.output, wanted, "qdq")
 
 
+def test_a_quantised_map_that_the_host_pads_keeps_its_scale(tmp_path):
+    net = between_layers(lambda net, x: pad(net, x, *UNEVEN, value=0.7))
+    facts, run, wanted = compare(net, "qdq", tmp_path)
+    assert "Conv" not in [node["operator"] for node in facts["host_nodes"]]
+    assert_near(run.output, wanted, "qdq")
+
+
 CHAIN_FORMS = "fp16", "fp16", "uint8", "qdq", "fp16", "int8", "qoperator", "qdq of products"
 
 

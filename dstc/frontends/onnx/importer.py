@@ -17,6 +17,7 @@ from dstc_model.graph.grids import Grid, grid_of, on_grid
 from dstc_model.graph.operations import Input
 from dstc_model.graph.views import NCHW, NHWC, Coding, Disordered, Feed, View, as_map, plainest
 
+from . import quantised
 from .context import NodeContext
 from .graph import Node, OnnxGraph, Values, operator, reads, writes
 from .host import Host
@@ -168,7 +169,8 @@ class GraphImporter:
         """
         builder, view = self.builder, self.views.get(name)
         if view is None:
-            return self._rounded_early(name, self._from_host(Feed(name, coding, part), Grid()))
+            given = self._from_host(Feed(name, coding, part), self._hosts_grid(name))
+            return self._rounded_early(name, given)
         feed, operation = builder.feeds.get(view.operation), builder[view]
         if not feed and builder.parts[view.operation] == part:
             return view
@@ -193,6 +195,14 @@ class GraphImporter:
         view = View(0, values.shape, values.dtype, feed.coding, alone, axes)
         feed = feed._replace(axes=plainest(shape, axes))
         return self.builder.input(feed, on_grid(Input(shape=shape), grid), view)
+
+    def _hosts_grid(self, name: str) -> Grid:
+        """What the host has dequantised keeps its step."""
+        if (found := quantised.source(self.graph, name)) and operator(found.node) in OPERATORS:
+            with suppress(Unsuitable):
+                stored = self.values[found.node.input[0]]
+                return self._grid(self._context(found.node, 0).coding("a", stored.dtype))
+        return Grid()
 
     def _grid(self, coding: Coding) -> Grid:
         return Grid(coding.bounds, coding.scale) if self.builder.integer else Grid()

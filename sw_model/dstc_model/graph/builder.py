@@ -48,10 +48,8 @@ class GraphBuilder(ViewBuilder):
 
     def grid(self, view: View) -> Grid:
         """Of the view's values, its padding included."""
-        (low, high), step = grid = grid_of(self[view])
-        if not view.is_padded:
-            return grid
-        return Grid((min(low, view.fill), max(high, view.fill)), None if view.fill else step)
+        grid = grid_of(self[view])
+        return grid.including(view.fill) if view.is_padded else grid
 
     def source(self, view: View) -> int:
         """An operation that holds just this view, for another to read."""
@@ -216,6 +214,8 @@ class GraphBuilder(ViewBuilder):
     def clipped(self, view: View, low: float, high: float, step: float | None = None) -> View:
         """With a `step`, it is also quantised. Float hardware keeps the bounds alone."""
         operation, old = self[view], grid_of(self[view])
+        fill = min(max(view.fill, low), high)
+        fill = round(fill / step) * step if step else fill
         step = (step or old.step) if self.integer else None
         if (new := old.clipped(low, high)._replace(step=step)) != old:
             first_rounding = isinstance(operation, Input) and step and not old.step
@@ -224,7 +224,7 @@ class GraphBuilder(ViewBuilder):
                 new = self.grid(view).clipped(low, high)._replace(step=step)
                 return self.add(on_grid(copy, new), view)
             view = self._changed(view, on_grid(operation, new))
-        return view._replace(fill=min(max(view.fill, low), high)) if view.is_padded else view
+        return view._replace(fill=fill) if view.is_padded else view
 
     def quantised(self, view: View, coding: Coding, by_model: bool) -> View:
         """Unless it is done `by_model`, a clip at the coding's bounds is the compiler's own."""

@@ -33,6 +33,12 @@ class Grid(NamedTuple):
         low, high = (round(each / self.step) for each in self.bounds)
         return np.arange(low, high + 1) * self.step
 
+    def including(self, value: float) -> Self:
+        """It keeps its step if the value is zero, or is on the grid already."""
+        (low, high), step = self
+        on_it = step and low <= value <= high and value == round(value / step) * step
+        return type(self)((min(low, value), max(high, value)), step if on_it or not value else None)
+
     def clipped(self, low: float, high: float) -> Self:
         least, most = (min(max(each, low), high) for each in self.bounds)
         return self._replace(bounds=(least, most))
