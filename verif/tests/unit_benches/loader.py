@@ -189,4 +189,5 @@ async def loader_fills_the_scratchpads_and_ends_each_load_in_turn(bench):
     await bench.until(lambda: len(endings) == len(program.loads))
     await ClockCycles(bench.dut.clk, 20)
     assert endings == [Fault.NONE] * good + [fault]
-    assert written.keys() <= {place for each in program.writes for place in each}, "extra writes"
+    extra = written.keys() - {place for each in program.writes for place in each}
+    assert len(extra) <= (fault is Fault.SCRATCHPAD), "only a misplaced line may land elsewhere"
