@@ -5,7 +5,7 @@ for the next part. Each sum keeps its order of k, and so its bits.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
@@ -19,8 +19,6 @@ from .work import Slab, SlabProduct
 
 TILES_AT_ONCE = 16
 """Whose sums may wait for the next part of k."""
-PART_SHARE = 2 / 3
-"""Of the scratchpad, for one part's weights."""
 BUSY_LANES = 0.5
 """About the share of the multipliers that work on very sparse operands."""
 
@@ -57,12 +55,17 @@ def fit_together(config: Config, slabs: Iterable[Slab], share: float = 1) -> boo
 
 
 def k_parts(
-    config: Config, items: Iterable[_Item], slab_of: Callable[[_Item], Slab]
+    config: Config, items: Iterable[_Item], slab_of: Callable[[_Item], Slab], tiles: int
 ) -> list[list[_Item]]:
-    """Runs of items whose slabs stay in the scratchpad while the next part starts to load."""
+    """Runs of items whose slabs stay in the scratchpad while so many tiles go through them.
+
+    Each part costs every tile a trip to memory. So the more tiles there are, the less of the
+    scratchpad is left free for the next part to start loading.
+    """
     parts: list[list[_Item]] = [[]]
     for slab, group in groupby(items, slab_of):
-        if parts[-1] and not fit_together(config, [*map(slab_of, parts[-1]), slab], PART_SHARE):
+        slabs = chain(map(slab_of, parts[-1]), [slab])
+        if tiles > 1 and parts[-1] and not fit_together(config, slabs, tiles / (tiles + 1)):
             parts.append([])
         parts[-1] += group
     return parts

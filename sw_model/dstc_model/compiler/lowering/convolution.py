@@ -99,9 +99,8 @@ class ConvolutionLowering(Lowering[Convolution]):
         else:
             order = tile_order(self.config, [each.weights for each in strips], words, products)
         for tiles in batches(order, itemgetter(0)):
-            parts = [weights := strips[tiles[0][0]].weights]
-            if splits and len(tiles) > 1:
-                parts = k_parts(self.config, weights, attrgetter("b.slab"))
+            weights, together = strips[tiles[0][0]].weights, len(tiles) if splits else 1
+            parts = k_parts(self.config, weights, attrgetter("b.slab"), together)
             emit_tiles(emitter, [work(*tile, parts) for tile in tiles])
 
     def _splits_k(self, output: Layout) -> bool:

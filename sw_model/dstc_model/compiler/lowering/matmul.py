@@ -72,7 +72,7 @@ class MatMulLowering(Lowering[MatMul]):
         if target.overlay:
             for stack in target.overlay.stacks:
                 for row, column in target.tiles.T[stack].tolist():
-                    emitter.add(*products(row, column, False)[0])
+                    emitter.add(*products(row, column, 1)[0])
                 emitter.store(Store(address=next(addresses)))
             return
         splits = not target.plan.made_by and splits_k(target.gemm, config)
@@ -84,7 +84,7 @@ class MatMulLowering(Lowering[MatMul]):
                 work = [
                     TileWork(
                         start,
-                        products(row, column, splits and len(tiles) > 1),
+                        products(row, column, len(tiles) if splits else 1),
                         address,
                         partial(emitter.store, Store(address=address)),
                     )
@@ -94,9 +94,10 @@ class MatMulLowering(Lowering[MatMul]):
 
     def _products(
         self, emitter: Emitter, target: ProductTiles
-    ) -> Callable[[int, int, bool], list[list[SlabProduct]]]:
-        """Encode both operands, and return a function from a tile's two strips to its parts of k.
+    ) -> Callable[[int, int, int], list[list[SlabProduct]]]:
+        """Encode both operands, and return a function that gives a tile's parts of k.
 
+        It takes the tile's two strips, and the count of tiles that go through the parts together.
         If a fold made this product, its narrow side goes into A0 and A1, and the wide one into B.
         """
         config, fold, ((a, b),) = self.config, target.plan.made_by, target.work.operands
@@ -116,10 +117,10 @@ class MatMulLowering(Lowering[MatMul]):
         is_odd = {slab: n % 2 for n, slab in enumerate(in_order)}
 
         @cache
-        def parts_of(strip: int) -> list[list[int]]:
-            return k_parts(config, b_slabs[strip], b_slabs[strip].__getitem__)
+        def parts_of(strip: int, tiles: int) -> list[list[int]]:
+            return k_parts(config, b_slabs[strip], b_slabs[strip].__getitem__, tiles)
 
-        def products(row: int, column: int, split: bool) -> list[list[SlabProduct]]:
+        def products(row: int, column: int, tiles: int) -> list[list[SlabProduct]]:
             a_strip, b_strip = (column, row) if exchanged else (row, column)
             met: dict[int, list[SlabProduct]] = defaultdict(list)  # by the number of B's slab
             for number, a_slab in a_slabs[a_strip].items():
@@ -130,7 +131,7 @@ class MatMulLowering(Lowering[MatMul]):
                     if filtered:  # a copy is another slab, so that both are loaded for this product
                         a_slab, b_slab = replace(a_slab), b_slab.filtered()
                     met[b_number].append(Weights(b_slab, skip).times(a_slab, odd, transpose))
-            parts = parts_of(b_strip) if split else [list(met)]
+            parts = parts_of(b_strip, tiles) if tiles > 1 else [list(met)]
             return [[each for number in part for each in met[number]] for part in parts]
 
         return products
