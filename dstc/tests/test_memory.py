@@ -174,4 +174,4 @@ def test_the_compilers_memory_grows_linearly(model):
             tracemalloc.stop()
 
     _, small, large = map(peak, (64, 1024, 4096))  # the first also pays for imports
-    assert large < 5 * small
+    assert large < 5 * small and large < 4096 * 2048  # 2 KiB for each channel or pixel
