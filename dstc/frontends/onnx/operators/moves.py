@@ -3,11 +3,13 @@
 from functools import partial
 from itertools import accumulate, pairwise
 from math import prod
+from typing import cast
 
 import numpy as np
 
 from dstc.frontends.onnx.context import NodeContext
 from dstc_model.errors import Unsuitable
+from dstc_model.graph.operations import Pair
 from dstc_model.graph.views import View, as_map
 
 RESHAPES = "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"
@@ -87,7 +89,8 @@ def pad(node: NodeContext) -> View:
     axis = builder.channel_axis(view, np.flatnonzero(pads.any(axis=0)).tolist())
     if fill and pads[:, axis].any():
         raise Unsuitable("it adds channels that are not zeros")
-    before, after = ((0, 0, *each)[-2:] for each in np.delete(pads, [0, axis], axis=1).tolist())
+    of_pixels = np.delete(pads, [0, axis], axis=1).tolist()
+    before, after = (cast(Pair, (0, 0, *each)[-2:]) for each in of_pixels)
 
     def padded(view: View) -> View:
         view = builder.padded(view, before, after, fill) if any(before + after) else view
