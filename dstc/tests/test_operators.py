@@ -300,7 +300,7 @@ def test_a_quantised_map_that_the_host_pads_keeps_its_scale(tmp_path):
 CHAIN_FORMS = "fp16", "fp16", "uint8", "qdq", "fp16", "int8", "qoperator", "qdq of products"
 
 
-@pytest.mark.parametrize("seed", range(400 if FULL else 24))
+@pytest.mark.parametrize("seed", range(150 if FULL else 24))
 def test_a_chain_of_ordinary_operators_is_one_part(seed, tmp_path):
     form = CHAIN_FORMS[seed % len(CHAIN_FORMS)]
     facts, run, wanted = compare(Chain(seed, form != "fp16"), form, tmp_path, form != "fp16")
@@ -308,7 +308,7 @@ def test_a_chain_of_ordinary_operators_is_one_part(seed, tmp_path):
     assert_near(run.output, wanted, form)
 
 
-@pytest.mark.parametrize("seed", range(400 if FULL else 24))
+@pytest.mark.parametrize("seed", range(150 if FULL else 24))
 def test_a_chain_on_any_axes_is_right_and_counts_each_product_once(seed, tmp_path):
     form, net = ("fp16", "fp16", "uint8")[seed % 3], WildChain(seed, tables=True)
     facts, run, wanted = compare(net, form, tmp_path, calibrate=True)

@@ -13,7 +13,7 @@ import numpy as np
 from dstc.running.notes import Notes
 from dstc_model.errors import InputError, Unsuitable
 from dstc_model.graph.builder import GraphBuilder
-from dstc_model.graph.grids import Grid, grid_of, on_grid
+from dstc_model.graph.grids import ValueGrid, grid_of, on_grid
 from dstc_model.graph.operations import Input
 from dstc_model.graph.views import NCHW, NHWC, Coding, Disordered, Feed, View, as_map, plainest
 
@@ -181,7 +181,7 @@ class GraphImporter:
             operation = on_grid(operation, self._grid(coding))
         return builder.input(feed._replace(part=part), operation, view)
 
-    def _from_host(self, feed: Feed, grid: Grid) -> View:
+    def _from_host(self, feed: Feed, grid: ValueGrid) -> View:
         values = self.values[feed.name]
         if not (isinstance(values, np.ndarray) and values.size):
             raise Unsuitable("its input is empty, or no tensor")
@@ -196,16 +196,16 @@ class GraphImporter:
         feed = feed._replace(axes=plainest(shape, axes))
         return self.builder.input(feed, on_grid(Input(shape=shape), grid), view)
 
-    def _hosts_grid(self, name: str) -> Grid:
+    def _hosts_grid(self, name: str) -> ValueGrid:
         """What the host has dequantised keeps its step."""
         if (found := quantised.source(self.graph, name)) and operator(found.node) in OPERATORS:
             with suppress(Unsuitable):
                 stored = self.values[found.node.input[0]]
                 return self._grid(self._context(found.node, 0).coding("a", stored.dtype))
-        return Grid()
+        return ValueGrid()
 
-    def _grid(self, coding: Coding) -> Grid:
-        return Grid(coding.bounds, coding.scale) if self.builder.integer else Grid()
+    def _grid(self, coding: Coding) -> ValueGrid:
+        return ValueGrid(coding.bounds, coding.scale) if self.builder.integer else ValueGrid()
 
     def _part(self, name: str) -> int:
         """The first that can read this value."""

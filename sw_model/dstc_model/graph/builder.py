@@ -13,7 +13,7 @@ from dstc_model.errors import Unsuitable
 from dstc_model.pruning import Pruner
 from dstc_model.workloads import Array, Conv, Gemm
 
-from .grids import Grid, grid_of, implied_grid, on_grid
+from .grids import ValueGrid, grid_of, implied_grid, on_grid
 from .operations import (
     UNBOUNDED,
     Activation,
@@ -46,7 +46,7 @@ class GraphBuilder(ViewBuilder):
         self.integer, self.has_tables = not dtype.floating, dtype.bits == 8
         self._calibrated, self.pruner = calibrated, pruner
 
-    def grid(self, view: View) -> Grid:
+    def grid(self, view: View) -> ValueGrid:
         """Of the view's values, its padding included."""
         grid = grid_of(self[view])
         return grid.including(view.fill) if view.is_padded else grid
@@ -165,7 +165,7 @@ class GraphBuilder(ViewBuilder):
     def scaled(self, view: View, factor: Array | float, offset: Array | float) -> View:
         """By a number for each channel, or one for all. The host scales an unrounded input."""
         operation, factors = self[view], np.broadcast_to(factor, self.extent(view)[1])
-        if isinstance(operation, Input) and grid_of(operation) == Grid():
+        if isinstance(operation, Input) and grid_of(operation) == ValueGrid():
             if not view.is_whole:
                 raise Disordered  # so the host slices or pads it first
             gains, offsets = (1.0, 0.0) if operation.line is None else operation.line

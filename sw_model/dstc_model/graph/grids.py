@@ -15,7 +15,7 @@ STEPS = 255
 _Kind = TypeVar("_Kind", bound=Operation)
 
 
-class Grid(NamedTuple):
+class ValueGrid(NamedTuple):
     bounds: tuple[float, float] = UNBOUNDED
     step: float | None = None
 
@@ -44,19 +44,19 @@ class Grid(NamedTuple):
         return self._replace(bounds=(least, most))
 
 
-def grid_of(operation: Operation) -> Grid:
+def grid_of(operation: Operation) -> ValueGrid:
     last = operation.activation or operation
-    return Grid(last.bounds, last.step)
+    return ValueGrid(last.bounds, last.step)
 
 
-def on_grid(operation: _Kind, grid: Grid) -> _Kind:
+def on_grid(operation: _Kind, grid: ValueGrid) -> _Kind:
     if operation.activation:
         activation = operation.activation._replace(bounds=grid.bounds, step=grid.step)
         return replace(operation, activation=activation)
     return replace(operation, bounds=grid.bounds, step=grid.step)
 
 
-def implied_grid(operation: Operation, sources: list[Grid]) -> Grid | None:
+def implied_grid(operation: Operation, sources: list[ValueGrid]) -> ValueGrid | None:
     """For results that the model leaves unquantised, where quantised values bound them closely.
 
     That is so for an average, and for sums and copies without weights.
@@ -73,7 +73,7 @@ def implied_grid(operation: Operation, sources: list[Grid]) -> Grid | None:
     else:
         return None
     ends = np.clip(ends, *operation.bounds)
-    grid = Grid.spanning(float(ends.min()), float(ends.max()), max(steps))
+    grid = ValueGrid.spanning(float(ends.min()), float(ends.max()), max(steps))
     return grid.clipped(*operation.bounds)
 
 

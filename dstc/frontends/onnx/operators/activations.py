@@ -11,7 +11,7 @@ from dstc.frontends.onnx.context import NodeContext
 from dstc.frontends.onnx.graph import Node, reads
 from dstc_model.errors import Unsuitable
 from dstc_model.graph.builder import Unquantised
-from dstc_model.graph.grids import Grid
+from dstc_model.graph.grids import ValueGrid
 from dstc_model.graph.views import Coding, View
 from dstc_model.workloads import Array
 
@@ -96,13 +96,13 @@ def _in_real_numbers(
     return (y - coding.zero) * coding.scale if coding else y
 
 
-def _changing_range(function: Callable[[Array], Array], coding: Coding) -> Grid | None:
+def _changing_range(function: Callable[[Array], Array], coding: Coding) -> ValueGrid | None:
     """The range outside which a quantised function is constant, if eight bits resolve it."""
     sizes = np.geomspace(1e-4, 1e4, 4096, dtype=np.float32)
     x = np.concatenate([-sizes[::-1], sizes])
     changes = np.flatnonzero(np.diff(function(x)))
     if not len(changes) or max(-x[changes[0]], x[changes[-1]]) > 1e3:
         return None
-    grid = Grid.spanning(float(x[changes[0]]), float(x[changes[-1] + 1]))
+    grid = ValueGrid.spanning(float(x[changes[0]]), float(x[changes[-1] + 1]))
     jumps = np.abs(np.diff(function(grid.values))) / coding.scale
     return grid if jumps.max() < STEEPEST + 0.5 else None
