@@ -133,11 +133,12 @@ def _scaled(sums: Array, operation: Operation) -> Array:
     return np.asarray(sums * np.ldexp(multiplier.astype(np.float64), -shift), np.float32)
 
 
-def _bounds(operation: Operation, clips: bool) -> list[float]:
+def _bounds(operation: Operation, clips: bool) -> tuple[float, float]:
     """Without any zero. Unless it `clips`, they are only the model's own."""
     bounds = np.subtract(operation.bounds, operation.added_zero)
     free = np.logical_and(operation.saturates, not clips)
-    return list(map(float, np.where(free, (-np.inf, np.inf), bounds)))
+    low, high = np.where(free, (-np.inf, np.inf), bounds).tolist()
+    return low, high
 
 
 def _may_underflow(operation: Operation, dtype: DType, is_output: bool) -> bool:
@@ -186,7 +187,8 @@ def _unrounded_sums(operation: Operation, operands: list[Array]) -> Array:
 
 def _skipped_nans(workload: Workload) -> Any:
     """NaN for each sum in which a zero meets a value that is not finite, and 0 for the others."""
-    operands, total = [np.asarray(each) for each in workload.operands], np.float32(0)
+    operands = [np.asarray(each) for each in workload.operands]
+    total: Any = np.float32(0)
     for side, values in enumerate(operands):
         if not (finite := np.isfinite(values)).all():
             nans, zeros = np.where(finite, 0, np.nan), operands[1 - side] == 0
