@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from dstc_model.config import Config
 from dstc_model.isa import instructions as isa
 
-from .prefetching import LEAD, ROUND_TRIP, clock, issue_places
+from .prefetching import LEAD, clock, issue_places, probable_end
 from .residency import Residency, Ring
 from .work import SlabProduct, Work
 
@@ -70,8 +70,7 @@ def allocate(config: Config, work: Sequence[Work]) -> Iterator[list[isa.Instruct
                 code.append(wait(time, for_products=products_until[overwritten]))
             if each.slab.stores > stores.finished:
                 code.append(isa.WaitStores(stores.allowed(time, each.slab.stores)))
-            lead = times[each.first_use] - time
-            load_number[each] = loads.issue(time + max(lead // 2, ROUND_TRIP))
+            load_number[each] = loads.issue(probable_end(each, time, times[each.first_use]))
             code.append(each.load(config))
         if isinstance(item, SlabProduct):
             if (needed := max(load_number[each] for each in uses[now] if each)) > loads.finished:

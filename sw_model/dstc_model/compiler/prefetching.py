@@ -15,7 +15,7 @@ from dstc_model.isa.instructions import AnyStore, Bias, LoadBias, LoadIf, Pad
 from dstc_model.isa.memory import LINE_BYTES, block_steps
 
 from .residency import Residency
-from .work import SlabProduct, Work
+from .work import SHORT_SLAB, SlabProduct, Work
 
 LEAD = 768
 """By which a load should end before its first use. It covers a slow memory's latency."""
@@ -38,19 +38,27 @@ def clock(config: Config, work: Sequence[Work]) -> list[int]:
     return list(accumulate(map(duration, work), initial=0))
 
 
+def probable_end(load: Residency, issued: int, used: int) -> int:
+    """From when on waiting for it is probably free. Long slabs may be what holds the job up."""
+    if load.slab.size.within(SHORT_SLAB):
+        return issued + max((used - issued) // 2, ROUND_TRIP)
+    return used + 1
+
+
 def issue_places(
     config: Config, work: Sequence[Work], times: list[int], loads: Sequence[Residency]
 ) -> list[int]:
     """For each load, the item of work before which it is issued. Each pad's stay in order."""
     stores = [now for now, item in enumerate(work) if isinstance(item, AnyStore)]
-    sums = [now for now, item in enumerate(work) if _loads_whole_rows(item)]
+    sums = [now for now, item in enumerate(work) if _loads_a_whole_tile(config, item)]
 
     def after(item: int, slack: int) -> int:
         return min(bisect_left(times, times[item + 1] + slack, item + 1), len(work))
 
-    def shared(item: int, first_use: int) -> int:
-        """Put off a load with time to spare to a round time, so that loads share a wait."""
-        step = 1 << (max(times[first_use] - times[item], 0) // 4).bit_length()
+    def shared(item: int, load: Residency) -> int:
+        """Put off a short load with time to spare to a round time, so that loads share a wait."""
+        spare = max(times[load.first_use] - times[item], 0) * load.slab.size.within(SHORT_SLAB)
+        step = 1 << (spare // 4).bit_length()
         return bisect_left(times, times[item] + -times[item] % step, item)
 
     def behind_sums(item: int) -> int:
@@ -63,7 +71,7 @@ def issue_places(
     for load, due in zip(loads, _due_times(config, times, loads), strict=True):
         limits = [earliest[load.pad], bisect_right(times, due) - 1]
         if load.free_after >= 0:
-            limits.append(shared(after(load.free_after, SLACK), load.first_use))
+            limits.append(shared(after(load.free_after, SLACK), load))
         if load.slab.stores:
             limits.append(after(stores[load.slab.stores - 1], STORE_SLACK))
         if len(queued) == queued.maxlen:
@@ -77,8 +85,8 @@ def issue_places(
     return places
 
 
-def _loads_whole_rows(item: Work) -> bool:
-    return isinstance(item, LoadBias) and item.form == Bias.WHOLE_ROWS
+def _loads_a_whole_tile(config: Config, item: Work) -> bool:
+    return isinstance(item, LoadBias) and (item.rows, item.form) == (config.tile, Bias.WHOLE_ROWS)
 
 
 def _due_times(config: Config, times: list[int], loads: Sequence[Residency]) -> list[int]:

@@ -89,15 +89,22 @@ def slab_room(config: Config, pad: isa.Pad) -> Size:
 
 
 def slab_steps(config: Config, pad: isa.Pad, width: int = 0, density: float = 1) -> int:
-    """The depth of slabs with up to `width` values in each piece, or a tile's worth.
-
-    One of this density has its room, and a dense one takes at most half of the scratchpad.
-    """
-    room, half = slab_room(config, pad), Size(*(each // 2 for each in capacity(config, pad)))
-    steps = SLAB_BLOCKS * block_steps(config)
+    """The depth at which a slab of this density has its room, up to `longest_steps`."""
+    steps = longest_steps(config, pad, width)
     while steps > config.tile:
-        dense = dense_size(config, steps, width)
-        if dense.within(half) and Size(dense.rows, int(dense.lines * density)).within(room):
+        rows, lines = dense_size(config, steps, width)
+        if Size(rows, int(lines * density)).within(slab_room(config, pad)):
             break
+        steps //= 2
+    return steps
+
+
+def longest_steps(config: Config, pad: isa.Pad, width: int = 0) -> int:
+    """The depth at which a slab takes half of a scratchpad, if each piece is full.
+
+    That is `width` values, or a tile's worth. A LOADIF needs such slabs, to hide its round trips.
+    """
+    half, steps = Size(*(n // 2 for n in capacity(config, pad))), SLAB_BLOCKS * block_steps(config)
+    while steps > config.tile and not dense_size(config, steps, width).within(half):
         steps //= 2
     return steps

@@ -13,7 +13,7 @@ from dstc_model.compiler.blocking import splits_k
 from dstc_model.compiler.buffers import Form, OperandBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.k_parts import TileWork, batches, emit_tiles, k_parts
-from dstc_model.compiler.work import SlabProduct, Weights, slab_steps
+from dstc_model.compiler.work import SlabProduct, Weights, longest_steps, slab_steps
 from dstc_model.encoding.batch import Packets
 from dstc_model.encoding.sums import Output, Tiles
 from dstc_model.encoding.worklist import WorkList
@@ -109,7 +109,9 @@ class MatMulLowering(Lowering[MatMul]):
         a_density, b_density = map(density, target.gemm.operands[:: -1 if exchanged else 1])
         b_depth = slab_steps(config, Pad.B, density=b_density)
         a_depth = min(slab_steps(config, Pad.A0, width, a_density), b_depth)
-        b_depth = a_depth if filtered else b_depth
+        if filtered:
+            longest = longest_steps(config, Pad.A0, width), longest_steps(config, Pad.B)
+            a_depth = b_depth = min(longest)
         a_slabs = emitter.constants.strips(b if exchanged else a, a_depth)
         b_slabs = emitter.constants.strips(a if exchanged else b, b_depth)
         in_order = (slab for strip in a_slabs for slab in strip.values())

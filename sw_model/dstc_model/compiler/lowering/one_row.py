@@ -12,10 +12,10 @@ import numpy as np
 from dstc_model.compiler.buffers import VECTOR, Form, OperandBuffer, PlainBuffer
 from dstc_model.compiler.emitter import Emitter
 from dstc_model.compiler.finishing import is_uniform
-from dstc_model.compiler.work import SlabProduct, Weights, slab_room, slab_steps
+from dstc_model.compiler.work import SlabProduct, Weights, longest_steps, slab_steps
 from dstc_model.graph.operations import Constant, Convolution, Operation
 from dstc_model.isa.instructions import Bias, LoadBias, Pad, StorePlain, WaitStores
-from dstc_model.isa.memory import LINE_BYTES, block_steps, capacity
+from dstc_model.isa.memory import LINE_BYTES, block_steps, capacity, dense_size
 from dstc_model.workloads import Array
 
 from .base import Lowering
@@ -110,7 +110,8 @@ class OneRowLowering(Lowering[Convolution]):
         w = term.w[strips.start * config.tile : strips.stop * config.tile]
         by_input = self._in_strips(w.transpose(2, 3, 1, 0).reshape(-1, len(w)))
         pieces = np.pad(by_input, ((0, 0), (0, parts - len(strips)), (0, 0)))
-        count = min(slab_steps(config, Pad.A0, 1), slab_steps(config, Pad.B)) // parts
+        steps = longest_steps if filtered else slab_steps
+        count = min(longest_steps(config, Pad.A0, 1), steps(config, Pad.B)) // parts
         for number, first in enumerate(range(0, len(pieces), count)):
             own = pieces[first : first + count]
             if own.any():
@@ -128,7 +129,7 @@ class OneRowLowering(Lowering[Convolution]):
         return (
             source.bounds[0] == source.zero == 0
             and parts * config.tile * w.itemsize >= LINE_BYTES
-            and slab_room(config, Pad.B).lines >= LONG_SLAB
+            and dense_size(config, longest_steps(config, Pad.B)).lines >= LONG_SLAB
             and np.count_nonzero(w) * w.itemsize > 2 * LINE_BYTES * capacity(config, Pad.B).lines
         )
 
