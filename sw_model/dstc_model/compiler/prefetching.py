@@ -71,7 +71,8 @@ def issue_places(
     for load, due in zip(loads, _due_times(config, times, loads), strict=True):
         limits = [earliest[load.pad], bisect_right(times, due) - 1]
         if load.free_after >= 0:
-            limits.append(shared(after(load.free_after, SLACK), load))
+            slack = 0 if isinstance(load.slab.load, LoadIf) else SLACK  # it is bound by memory
+            limits.append(shared(after(load.free_after, slack), load))
         if load.slab.stores:
             limits.append(after(stores[load.slab.stores - 1], STORE_SLACK))
         if len(queued) == queued.maxlen:

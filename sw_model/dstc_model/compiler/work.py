@@ -32,6 +32,10 @@ class Slab:
         """About as many as its load reads."""
         return self.load.lines if isinstance(self.load, isa.LoadAll) else sum(self.size)
 
+    def in_three_trips(self) -> "Slab":
+        """The same by a LOAD. A LOADIF can start beside that, but only after a LOADALL."""
+        return Slab(isa.Load(address=self.load.address), self.blocks, self.size)
+
     def filtered(self) -> "Slab":
         """The same by a LOADIF, unless it is diagonal, which that cannot load."""
         if isinstance(self.load, isa.LoadAll) and self.load.diagonal:

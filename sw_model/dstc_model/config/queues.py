@@ -15,7 +15,7 @@ LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE = 16, 16, 16
 FETCH_QUEUE, FETCH_LINES = 8, 4
 """Lines of the program that may wait for their issue, and that are asked for at once."""
 
-HEADERS_AHEAD, SLABS_AHEAD, RUNS_AHEAD, OPEN_READS, ENDING_LOADS = 2, 3, 96, 10, 4
+HEADERS_AHEAD, SLABS_AHEAD, RUNS_AHEAD, OPEN_READS, ENDING_LOADS = 3, 3, 96, 10, 4
 """The loader's queues. There must be more runs than a slab has blocks."""
 BIASES_AHEAD = 4
 """Tiles whose C may be in the C buffer, or on its way there, if their words fit."""
