@@ -78,7 +78,7 @@ def test_matrix_files_pair_up_even_as_npz(cli, tmp_path, matrices):
         (["0x8x8"], "empty"),
         (["999999x999999x999999"], "limit"),
         (["8x8x8", "--density", "2,1"], "shares"),
-        (["8x8x8", "--input", "x.npy"], "ONNX"),
+        (["8x8x8", "--input", "x.npy"], "only a model"),
         (["8x8x8", "--engine", "dense", "--window", "4"], "window"),
         (["8x8x8", "--array", "3x3"], "3x3"),
         (["8x8x8", "--clock-gating"], "--no-area"),
