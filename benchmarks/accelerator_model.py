@@ -1,4 +1,4 @@
-"""The accelerator's model beside its RTL, as the table of docs/integration.md.
+"""The accelerator's model beside its RTL, as the table of docs/evidence/accelerator.md.
 
 python -m benchmarks.accelerator_model [--bus BITS]... [--latency CYCLES]... [--shapes] [--pack N]
 """

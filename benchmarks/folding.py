@@ -1,6 +1,8 @@
-"""Narrow and grouped work, folded on the RTL and unfolded on the models, as in docs/folding.md.
+"""Narrow and grouped work, folded on the RTL and unfolded on the models.
 
 python -m benchmarks.folding [--part PART]... [MATRIX.mtx]...
+
+The table is in docs/evidence/accelerator.md.
 """
 
 import argparse

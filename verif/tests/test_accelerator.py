@@ -332,7 +332,7 @@ if FULL:
         paths = sorted((ROOT / "examples" / "layers").glob("*.npz"))
         runs = [dstc.run(path, top="accelerator") for path in paths]
         assert len(runs) == 8 and np.exp(np.mean([np.log(each.speedup) for each in runs])) >= 6.5
-        manual = (ROOT / "docs" / "integration.md").read_text()
+        manual = (ROOT / "docs" / "evidence" / "accelerator.md").read_text()
         assert all(f"| {each.cycles:,} |" in manual for each in runs)
 
     def test_a_dense_product_keeps_the_multipliers_busy():

@@ -18,8 +18,8 @@ def refreshed(page: str) -> str:
 
 
 def _table(header: str, rows: Iterable[Iterable[object]]) -> str:
-    lines = [header.split(), ["---"] * len(header.split()), *rows]
-    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
+    first, *others = (f"| {' | '.join(map(str, cells))} |\n" for cells in [header.split(), *rows])
+    return first + "|---" * len(header.split()) + "|\n" + "".join(others)
 
 
 def _bits(field: Field) -> str:
@@ -30,8 +30,8 @@ def _instructions() -> str:
     sections = []
     for opcode, kind in KINDS.items():
         sections.append(f"### {mnemonic(kind)} (opcode {opcode})\n\n{kind.__doc__}\n")
-        if rows := [(f"`{f.name}`", _bits(f), f.meaning) for f in FIELDS[kind]]:
-            sections.append(_table("field bits meaning", rows))
+        if fields := [f"- `{f.name}` [{_bits(f)}]: {f.meaning}\n" for f in FIELDS[kind]]:
+            sections.append("".join(fields))
     return "\n".join(sections)
 
 
