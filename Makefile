@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The sky130 library behind the published areas; docs/area.md says where to get it.
+# The sky130 library behind the published areas; docs/evidence/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
 .PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 fashion-mnist soc test-install test-oldest lock

@@ -1,4 +1,4 @@
-"""Each engine's area under Yosys's stock recipe, beside ours: the table in docs/area.md."""
+"""Each engine's area under Yosys's stock recipe, beside ours: see docs/evidence/area.md."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/tuning.md from runs of the RTL: `python -m benchmarks.tuning`."""
+"""Rewrites the tables of docs/evidence/tuning.md from the RTL: `python -m benchmarks.tuning`."""
 
 import time
 from pathlib import Path
@@ -11,7 +11,7 @@ from tabulate import tabulate
 import dstc
 from benchmarks import LAYERS, ROOT
 
-PAGE = ROOT / "docs" / "tuning.md"
+PAGE = ROOT / "docs" / "evidence" / "tuning.md"
 SIDE = 256
 
 

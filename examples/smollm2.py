@@ -70,7 +70,7 @@ def quality(model, tokenizer, tokens):
 
 @torch.no_grad()
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Print the tables of docs/language_model.md.")
+    parser = argparse.ArgumentParser(description="Print docs/evidence/language_model.md's tables.")
     parser.add_argument("folder", type=Path, help="for the layer files, about 750 MB")
     folder = parser.parse_args().folder
     tokenizer = AutoTokenizer.from_pretrained(MODEL)

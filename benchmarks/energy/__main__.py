@@ -1,4 +1,4 @@
-"""`make energy`: write the default energy table, and its check into docs/energy.md."""
+"""`make energy`: write the default energy table, and its check into docs/evidence/energy.md."""
 
 import argparse
 import json
@@ -102,7 +102,7 @@ def main() -> None:
     (options.output or DEFAULT_TABLE).write_text(table_text(table))
     if not options.output:
         text = tabulate(errors.values(), "keys", "github", disable_numparse=True)
-        write_section(Path(__file__).parents[2] / "docs" / "energy.md", "errors", text)
+        write_section(Path(__file__).parents[2] / "docs/evidence/energy.md", "errors", text)
 
 
 if __name__ == "__main__":

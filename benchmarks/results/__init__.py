@@ -1,1 +1,1 @@
-"""The measurements behind docs/results.md: a module for each section, and the page's template."""
+"""The measurements of docs/evidence/results.md: a module for each section, and the template."""

@@ -1,4 +1,4 @@
-"""`make results`: write docs/results.md and its plots, and print the headline table."""
+"""`make results`: write docs/evidence/results.md and its plots, and print the headline table."""
 
 import argparse
 import re
@@ -21,7 +21,7 @@ def main() -> None:
         "--backend", choices=list(map(str, BackendName)), default="rtl", help="model makes a draft"
     )
     parser.add_argument("--jobs", type=int, help="processes (default: one a core)")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parents[2] / "docs")
+    parser.add_argument("--output", type=Path, default=Path(__file__).parents[2] / "docs/evidence")
     options = parser.parse_args()
     load_library(options.liberty).check(clock_gating=True)
     costs, versions = synthesise(options.liberty, options.jobs)

@@ -129,7 +129,7 @@ def test_no_loop_asks_numba_itself_for_a_cache():
 
 
 def test_no_hint_installs_our_name_from_an_index():
-    pages = "*.md", "docs/*.md", "examples/*.md", "examples/*.py"
+    pages = "*.md", "docs/**/*.md", "examples/*.md", "examples/*.py"
     assert not files_that_match(r"""pip install ['"]?dstc\b""", *SOURCES, *pages)
 
 

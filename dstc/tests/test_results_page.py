@@ -1,4 +1,4 @@
-"""The measures behind docs/results.md, which `make results` takes at full size."""
+"""The measures behind docs/evidence/results.md, which `make results` takes at full size."""
 
 from pathlib import Path
 

@@ -25,7 +25,7 @@ from dstc_verif.signoff.mutants import Fate
 from dstc_verif.sim.designs import small
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "verification.md").read_text()
+PAGE = (ROOT / "docs" / "evidence" / "signoff.md").read_text()
 TINY = small(DENSE, INT8)
 
 

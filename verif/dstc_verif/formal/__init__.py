@@ -1,4 +1,4 @@
-"""Proofs about the real components, seen through their ports. docs/proofs.md has the method."""
+"""Proofs about the real components, seen through their ports. See docs/evidence/proofs.md."""
 
 from .proofs import all_proofs
 from .prover import Proof, prove

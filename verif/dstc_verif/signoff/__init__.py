@@ -1,4 +1,4 @@
-"""The evidence behind docs/verification.md. Each part's `sign_off` raises, or returns a table."""
+"""The parts of docs/evidence/signoff.md. Each one's `sign_off` raises, or returns a table."""
 
 import os
 from collections.abc import Callable, Collection

@@ -42,7 +42,7 @@ _BENCHES = (
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m dstc_verif.signoff")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
-    parser.add_argument("--page", type=Path, default=Path("docs/verification.md"))
+    parser.add_argument("--page", type=Path, default=Path("docs/evidence/signoff.md"))
     arguments = parser.parse_args(argv)
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"unknown part {min(unknown)!r}; use any of {', '.join(PARTS)}")
