@@ -55,6 +55,9 @@ def run_file(
     ):
         if value is not None and kind not in takers:
             raise InputError(f"{path}: {kind} takes no {option}; leave that option out")
+    watched = next((each for each in ("wave", "emit", "trace") if options.get(each)), None)
+    if request and request.simulate > 1 and watched:
+        raise InputError(f"{path}: --{watched} follows one sample; add --simulate 1")
     if kind == TOPOLOGY:
         return run_topology(path, density, options)
     if kind == FOLDER:

@@ -191,6 +191,7 @@ def test_flags_that_do_not_fit_are_refused(cli, model, files, tmp_path):
     assert cli("run", model, *files[2:]).refused("--labels needs --samples")
     assert cli("run", model, *files, "--simulate", 0).refused("1 or more")
     assert cli("run", model, *files, "-o", files[1]).refused("would replace")
+    assert cli("run", model, *files, "--wave", tmp_path / "w.fst").refused("--simulate 1")
     assert cli("run", layer, *files).refused("takes no --samples")
     assert cli("sweep", layer, *files).refused("only a model takes --samples")
 
