@@ -53,13 +53,17 @@ class ModelPart(NamedTuple):
 
     @np.errstate(all="ignore")
     def scaled_inputs(self, values: Mapping[str, Array]) -> dict[int, Array]:
-        """From the model's tensors by name, each `Input` in units of its scale, not rounded."""
+        """From the model's tensors by name, each `Input` in units of its scale, not rounded.
+
+        A tensor may be a stack of samples, whose images then follow each other.
+        """
         inputs = {}
         for name, _, _, coding, number, axes in self.inputs:
             operation, real = self.graph[number], values[name].astype(np.float32)
             if coding:
                 real = (real - coding.zero) * np.float32(coding.scale)
-            real = real.reshape(np.take(operation.shape, axes)).transpose(np.argsort(axes))
+            real = real.reshape(-1, *np.take(operation.shape, axes))
+            real = real.transpose(0, *1 + np.argsort(axes)).reshape(-1, *operation.shape[1:])
             if isinstance(operation, Input) and operation.line is not None:
                 gain, offset = operation.line.astype(np.float32)[:, :, None, None]
                 real = real * gain + offset

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from dstc_model.errors import InputError
 from dstc_model.golden.limits import Breach
 
@@ -75,7 +77,19 @@ class RangeWatch:
 
 
 def is_moved(outputs: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
-    return _worst(outputs, wanted)[1] > TOLERANCE
+    close = all(_is_close(outputs[name], wanted[name]) for name in outputs)
+    return not close and _worst(outputs, wanted)[1] > TOLERANCE
+
+
+@np.errstate(all="ignore")
+def _is_close(got: Any, wanted: Any) -> bool:
+    """A short cut for the usual case: finite FP32 arrays, well within the tolerance."""
+    if not all(isinstance(x, np.ndarray) and x.dtype == np.float32 for x in (got, wanted)):
+        return False
+    if got.shape != wanted.shape:
+        return False
+    error = got - wanted
+    return bool(np.vdot(error, error) < 0.9 * TOLERANCE**2 * np.vdot(wanted, wanted) < np.inf)
 
 
 def _worst(outputs: Mapping[str, Any], wanted: Mapping[str, Any]) -> tuple[str, float]:

@@ -1,6 +1,6 @@
 """A compiled model, and the order in which its parts and the host's stages take turns."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -56,10 +56,8 @@ class CompiledModel:
 
     def observer(self, watch: RangeWatch, number: int, samples: Sequence[Values]) -> Observer:
         """It tells the watch of each breach of range in one part, which reads these tensors."""
-        graph, inputs = (
-            self.parts[number].graph,
-            _stacked(map(self.parts[number].scaled_inputs, samples)),
-        )
+        part = self.parts[number]
+        graph, inputs = part.graph, part.scaled_inputs(_stacked(part, samples))
         outputs = outputs_of(graph)
 
         def observe(place: int, evaluated: Evaluated) -> None:
@@ -86,7 +84,7 @@ class CompiledModel:
                 return ((number, place), breach) in suffered
 
             part, dtype = self.parts[number], self.config.dtype
-            inputs = _stacked(map(part.scaled_inputs, samples))
+            inputs = part.scaled_inputs(_stacked(part, samples))
             graph = _repeated(part.graph, len(samples))
             return dict(evaluate_unrounded(graph, inputs, dtype, suffers))
 
@@ -150,7 +148,7 @@ def evaluate_model(
     def run_part(number: int, samples: Sequence[Values]) -> dict[int, Array]:
         part, observe = parts[number], observer(number, samples)
         outputs, wanted = {}, outputs_of(part.graph)
-        inputs = _stacked(part.input_sums(values, dtype) for values in samples)
+        inputs = part.input_sums(_stacked(part, samples), dtype)
         results = evaluate_graph(_repeated(part.graph, len(samples)), inputs, dtype)
         for place, evaluated in enumerate(results):
             observe(place, evaluated)
@@ -166,6 +164,5 @@ def _repeated(graph: Graph, times: int) -> Graph:
     return [replace(each, shape=(times * each.shape[0], *each.shape[1:])) for each in graph]
 
 
-def _stacked(samples: Iterable[Mapping[int, Array]]) -> dict[int, Array]:
-    first, *others = samples
-    return {n: np.concatenate([x, *(each[n] for each in others)]) for n, x in first.items()}
+def _stacked(part: ModelPart, samples: Sequence[Values]) -> Values:
+    return {x.name: np.stack([values[x.name] for values in samples]) for x in part.inputs}
