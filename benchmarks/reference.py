@@ -2,15 +2,16 @@
 
 python -m benchmarks.reference MODEL.onnx SAMPLES.npy
 
-Both get one thread. onnxruntime runs the float model with all its optimisations, in the largest
-batches that the model allows. Our time is that of a whole `dstc run --samples`.
+Both get one thread. onnxruntime runs the float model with all its optimisations, in batches of
+100 unless the model fixes another. Our time is that of whole calls of `dstc.run(samples=...)`.
 """
 
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,14 +21,19 @@ from tabulate import tabulate
 import dstc
 from dstc_model.workloads import Array
 
-BATCH, CALIBRATION = 100, 1000
+BATCH, CALIBRATION, TURN = 100, 1000, 2500
 
 
-def seconds(run: Callable[[Array], object], samples: Array) -> float:
-    run(samples[:BATCH])  # compile and warm up
-    start = time.process_time()
-    run(samples)
-    return time.process_time() - start
+def seconds(ways: Mapping[str, Callable[[Array], object]], samples: Array) -> dict[str, float]:
+    """The ways take turns, so that all meet the same load on the machine."""
+    for run in ways.values():  # compile and warm up
+        run(samples[:BATCH])
+    totals = dict.fromkeys(ways, 0.0)
+    for first, (way, run) in product(range(0, len(samples), TURN), ways.items()):
+        start = time.process_time()
+        run(samples[first : first + TURN])
+        totals[way] += time.process_time() - start
+    return totals
 
 
 def in_onnxruntime(model: Path, samples: Array) -> None:
@@ -54,13 +60,14 @@ def main() -> None:
     arguments = parser.parse_args()
     model, samples = arguments.model, np.load(arguments.samples)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    theirs = seconds(partial(in_onnxruntime, model), samples)
     with TemporaryDirectory() as folder:
-        ways = {"layer by layer in fp16, and its baseline": model}
-        for dtype in "fp16", "uint8":
-            path = ways[f"compiled in {dtype}"] = Path(folder, dtype)
-            dstc.compile(model, path, samples=samples[:CALIBRATION], dtype=dtype)
-        rows = [(way, seconds(partial(in_dstc, p), samples) / theirs) for way, p in ways.items()]
+        ways = {"onnxruntime": partial(in_onnxruntime, model)}
+        for dtype in "uint8", "fp16":
+            dstc.compile(model, Path(folder, dtype), samples=samples[:CALIBRATION], dtype=dtype)
+            ways[f"compiled in {dtype}"] = partial(in_dstc, Path(folder, dtype))
+        ways["layer by layer in fp16, with its baseline"] = partial(in_dstc, model)
+        totals = seconds(ways, samples)
+    rows = [(way, total / totals["onnxruntime"]) for way, total in totals.items()]
     print(tabulate(rows, (f"{len(samples):,} samples", "times onnxruntime's"), floatfmt=".1f"))
 
 

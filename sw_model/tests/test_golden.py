@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from dstc_model.config import Config
-from dstc_model.config.operand_types import DTYPES
+from dstc_model.config.operand_types import DTYPES, FP16
 from dstc_model.encoding import answers, worklist
 from dstc_model.encoding.sums import Output
 from dstc_model.encoding.worklist import WorkList
 from dstc_model.errors import InputError
 from dstc_model.golden import reference as references
+from dstc_model.golden.graph import _rounded
 from dstc_model.golden.model import evaluate, run_loops
 from dstc_model.golden.reference import reference
 from dstc_model.polyhedral import IllegalSchedule
@@ -269,3 +270,18 @@ def test_the_reference_tells_every_bit(form):
     )
     assert "[0, 0]: 0x00000000 instead" in expected.difference(form(np.zeros((2, 2), np.float32)))
     assert "shape" in expected.difference(form(np.float32(a[:1])))
+
+
+def test_the_quick_rounding_to_fp16_is_numpys():
+    """On every FP16 number, every tie between two, and the FP32 numbers on each side of those."""
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    exact = np.concatenate([halves, (halves[1:] + halves[:-1]) / 2]).view(np.uint32)
+    sizes = np.concatenate([exact, exact[1:] - 1, np.delete(exact, 0x7BFF) + 1]).view(np.float32)
+    x = np.float32([sizes, -sizes])
+    assert np.array_equal(bits(_rounded(x, FP16)), bits(x.astype(np.float16).astype(np.float32)))
+
+
+def test_a_bias_that_is_a_nan_keeps_its_bits_until_a_product_reaches_it():
+    x, w = np.float16([0, 1]).reshape(1, 1, 1, 2), np.float16([1, 0]).reshape(2, 1, 1, 1)
+    y = reference(Conv(x, w, np.uint32([0x7FA12345] * 2).view(np.float32)), FP16).output
+    assert bits(y).ravel().tolist() == [0x7FA12345, 0x7FC00000, 0x7FA12345, 0x7FA12345]

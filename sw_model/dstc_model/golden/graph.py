@@ -138,6 +138,10 @@ def _scaled(sums: Array, scaling: Scaling) -> Array:
 
 
 def _rounded(sums: Array, dtype: DType) -> Array:
+    if dtype.operand == np.float16 and (sizes := np.abs(sums)).max() <= np.finfo(np.float16).max:
+        # NumPy's cast is slow. Adding 2**13 times a value's power of two rounds off 13 bits too.
+        powers = (np.maximum(sizes, 2.0**-14).view(np.uint32) & 0x7F800000).view(np.float32) * 2**13
+        return np.asarray(np.copysign(sizes + powers - powers, sums))
     if dtype.floating:
         return sums.astype(dtype.operand).astype(dtype.sum)
     return np.asarray(np.clip(sums, np.iinfo(dtype.operand).min, np.iinfo(dtype.operand).max))

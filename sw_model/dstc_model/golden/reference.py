@@ -4,6 +4,7 @@ It reads the user's own arrays, and shares no code with any back end.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import ml_dtypes
 import numpy as np
 from scipy import sparse
 
-from dstc_model.config.operand_types import DType
+from dstc_model.config.operand_types import INT8, DType
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Conv, Gemm, Indices, Matrix, Workload, to_dense
 
@@ -49,7 +50,7 @@ class _Entries(NamedTuple):
     value: Array
 
 
-@np.errstate(invalid="ignore")  # widening a signalling NaN
+@np.errstate(all="ignore")  # as when a signalling NaN is widened
 def reference(workload: Workload, dtype: DType) -> Reference:
     if isinstance(workload, Conv):
         return convolution(workload, dtype)
@@ -112,7 +113,10 @@ def convolution(conv: Conv, dtype: DType, start: Array | None = None) -> Referen
         outputs, inputs = tap_slices(tap, conv.stride, conv.padding, conv.dilation, x, y)
         seen[:] = 0
         seen[outputs] = x[inputs]
-        products += _add_tap(by_tap[*tap], pixels, sums, dtype.nan)
+        products += _add_tap(by_tap[*tap], pixels, sums)
+    if dtype.floating and (nans := np.isnan(y)).any():  # one that no product reached keeps its bits
+        reached = convolution(replace(conv, x=conv.x != 0, w=conv.w != 0, bias=None), INT8).output
+        y[nans & (reached != 0)] = dtype.nan
     return Reference(y, products)
 
 
@@ -184,7 +188,7 @@ def _multiply_sparse(
 
 
 @jit
-def _add_tap(w: Array, pixels: Array, sums: Array, nan: Any) -> int:
+def _add_tap(w: Array, pixels: Array, sums: Array) -> int:
     """`w` is filters by channels. `pixels` has a row for each channel, `sums` for each filter."""
     (filters, channels), products = w.shape, 0
     group_filters = filters * channels // len(pixels)
@@ -199,12 +203,12 @@ def _add_tap(w: Array, pixels: Array, sums: Array, nan: Any) -> int:
                 count = counts[start + c] * (w[f, c] != 0)
                 live[found] = c
                 found, products = found + (count > 0), products + count
-            _add_rows(sums[f, some], w[f], pixels[start:], live[:found], some, nan)
+            _add_rows(sums[f, some], w[f], pixels[start:], live[:found], some)
     return products
 
 
 @inner
-def _add_rows(sums: Array, w: Array, pixels: Array, live: Indices, some: slice, nan: Any) -> None:
+def _add_rows(sums: Array, w: Array, pixels: Array, live: Indices, some: slice) -> None:
     """Add each live channel times its weight, in order. Four at a time save loads and stores."""
     rest = len(live) % 4
     for n in range(0, len(live) - rest, 4):
@@ -212,19 +216,18 @@ def _add_rows(sums: Array, w: Array, pixels: Array, live: Indices, some: slice, 
         w0, w1, w2, w3 = w[c0], w[c1], w[c2], w[c3]
         x0, x1, x2, x3 = pixels[c0, some], pixels[c1, some], pixels[c2, some], pixels[c3, some]
         for p in range(len(sums)):
-            total = _plus(_plus(sums[p], w0, x0[p], nan), w1, x1[p], nan)
-            sums[p] = _plus(_plus(total, w2, x2[p], nan), w3, x3[p], nan)
+            total = _plus(_plus(sums[p], w0, x0[p]), w1, x1[p])
+            sums[p] = _plus(_plus(total, w2, x2[p]), w3, x3[p])
     for channel in live[len(live) - rest :]:
         weight, x = w[channel], pixels[channel, some]
         for p in range(len(sums)):
-            sums[p] = _plus(sums[p], weight, x[p], nan)
+            sums[p] = _plus(sums[p], weight, x[p])
 
 
 @inner
-def _plus(old: Any, weight: Any, value: Any, nan: Any) -> Any:
+def _plus(old: Any, weight: Any, value: Any) -> Any:
     """It only selects, and never branches, so that its loops run on the processor's vectors."""
     total = type(old)(old + weight * value)
-    total = total if total == total else nan
     return total if value != 0 else old
 
 
