@@ -34,10 +34,10 @@ class Structured:
 
 
 class FilterLanes(NamedTuple):
-    """A strip of `tile` filters is dealt to `count` rows or columns of lanes."""
+    """A strip of `tile` filters is dealt to `groups` rows or columns of lanes."""
 
     tile: int
-    count: int
+    groups: int
 
     @classmethod
     def of(cls, config: Config, compiled: bool = False) -> Self:
@@ -174,11 +174,11 @@ def _balanced(b: Array, pruning: Balanced, lanes: FilterLanes) -> Array:
     _check_size((len(b), b[0].size))
     depth, groups, filters = b.shape
     span, tile = min(pruning.span, depth), lanes.tile
-    by_lane = np.argsort(group_of(np.arange(tile), lanes.count), kind="stable")
+    by_lane = np.argsort(group_of(np.arange(tile), lanes.groups), kind="stable")
     padded = np.pad(b, ((0, -depth % span), (0, 0), (0, -filters % tile)), constant_values=-1)
     strips = padded.reshape(-1, span, groups * -(-filters // tile), tile)[..., by_lane]
-    split = strips.reshape(*strips.shape[:3], lanes.count, -1).transpose(1, 4, 0, 2, 3)
-    blocks = split.reshape(span * split.shape[1], -1, lanes.count)  # weights, blocks, lanes
+    split = strips.reshape(*strips.shape[:3], lanes.groups, -1).transpose(1, 4, 0, 2, 3)
+    blocks = split.reshape(span * split.shape[1], -1, lanes.groups)  # weights, blocks, lanes
 
     order = np.argsort(-blocks, axis=0, kind="stable")
     rounds = np.take_along_axis(blocks, order, axis=0)
@@ -190,7 +190,7 @@ def _balanced(b: Array, pruning: Balanced, lanes: FilterLanes) -> Array:
     chosen = np.zeros(sizes.shape, bool)
     chosen.flat[best[totals <= _survivors(b.shape, pruning.sparsity)]] = True
 
-    kept = np.zeros(blocks.shape, bool)
+    kept: Array = np.zeros(blocks.shape, bool)
     np.put_along_axis(kept, order, chosen[..., None], axis=0)
     kept = kept.reshape(split.shape).transpose(2, 0, 3, 4, 1).reshape(strips.shape)
     return kept[..., np.argsort(by_lane)].reshape(padded.shape)[:depth, :, :filters]
