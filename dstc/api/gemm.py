@@ -25,7 +25,7 @@ def gemm(
     """D = C + A*B. Each matrix is an array, a tensor, a SciPy sparse matrix, or a file's path.
 
     Vectors are taken as by `numpy.matmul`.
-    With `tune="weights"`, the tuner places nothing by a look at A.
+    With `tune="weights"`, the tuner looks only at B.
     """
     check_files((a, b, c), options, output=output)
     runner = Runner(**options)
@@ -50,7 +50,7 @@ def conv(
 ) -> Run:
     """Convolve X (NCHW) with W (OIHW). Each is an array, a tensor or a file's path.
 
-    With `tune="weights"`, the tuner places nothing by a look at X.
+    With `tune="weights"`, the tuner looks only at W.
     """
     check_files((x, w, bias), options, output=output)
     runner = Runner(**options)

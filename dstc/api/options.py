@@ -89,14 +89,16 @@ _USUAL = Config.of()
 HARDWARE = _group(
     "hardware",
     preset=Option("paper is condensed at 8x16; fpga fits an ECP5", choices=PRESETS),
-    engine=Option("how the products are made", choices=ENGINES, default=_USUAL.engine),
+    engine=Option("the core's dataflow", choices=ENGINES, default=_USUAL.engine),
     dtype=Option("operand type", choices=DTYPES, default=_USUAL.dtype),
     array=Option("rows and columns of multipliers", "RxC", default=_USUAL.array),
     tile=Option("side of the output tile", "N", int, default=f"{_USUAL.tile}; baselines: 16"),
     window=Option("steps in flight", "N", int, default=_USUAL.window),
     pack=Option("the most steps that enter in a cycle", "1|2|4", int, default=_USUAL.pack),
-    banks=Option("of condensed's sums", "N", int, default="twice the array's longer side"),
-    top=Option("bare, or with memory ports and instructions", choices=Top, default=_USUAL.top),
+    banks=Option(
+        "banks of sums in the condensed engine", "N", int, default="twice the array's longer side"
+    ),
+    top=Option("the bare core, or the accelerator around it", choices=Top, default=_USUAL.top),
     bus=Option("bits of the accelerator's memory port", "BITS", int, default=_USUAL.bus),
     scratchpad=Option("KiB of the accelerator's buffers", "KIB", int, default=_USUAL.scratchpad),
 )
@@ -107,7 +109,7 @@ _PRUNE = Option(
 )
 _PATTERN = Option("keep the places of the arrays' non-zeros, and make up their values")
 _FOLD = Option("fold narrow and grouped work so that it reaches every lane", default=True)
-_LATENCY = Option("of the accelerator's memory", "CYCLES", int, default=MEMORY_LATENCY)
+_LATENCY = Option("latency of the accelerator's memory", "CYCLES", int, default=MEMORY_LATENCY)
 _ENERGY_TABLE = Option("picojoules for each event, in JSON", "FILE", default="from sky130's gates")
 _PROGRESS = Option("show progress on standard error", flags=())
 _BACKEND = Option(
@@ -141,13 +143,13 @@ _GEOMETRY = {
     "stride": Option("for both axes, or down and across", "S[,S]", _numbers),
     "padding": Option("as the stride, or top, left, bottom and right", "P[,P]", _numbers),
     "dilation": Option("the taps' spacing, given as the stride", "D[,D]", _numbers),
-    "groups": Option("parts of the channels, each with filters of its own", "G", int),
+    "groups": Option("groups of channels, as in PyTorch", "G", int),
 }
 _FILES = {
     "input": Option(
         "a model's input, in any file of arrays; one for each", "[NAME=]X", repeats=True
     ),
-    "density": Option("of made-up activations and weights", "A,B", default="1,1"),
+    "density": Option("densities of random activations and weights", "A,B", default="1,1"),
     "report": Option("write one self-contained page", "OUT.html"),
     "csv": Option("write a row for each layer", "OUT.csv"),
 }
@@ -237,7 +239,7 @@ COMPILE = {
     ),
     "progress": _PROGRESS,
     "prune": _PRUNE,
-    "tune_weights": Option("deal sparse filters evenly over the lanes"),
+    "tune_weights": Option("reorder filters to even out the lanes' loads"),
     **HARDWARE,
     "dtype": replace(HARDWARE["dtype"], default="fp16, or uint8 for a quantised model"),
     "top": replace(HARDWARE["top"], default=Top.ACCELERATOR),
@@ -274,7 +276,7 @@ TUNE = {
     "pattern": _PATTERN,
     "fold": _FOLD,
     "latency": _LATENCY,
-    "weights_only": Option("place nothing by a look at A or X"),
+    "weights_only": Option("reorder only the filters, from the weights (B or W) alone"),
     "output": _output("save the best schedule, for a later run", "FILE.json"),
     "progress": _PROGRESS,
     **HARDWARE,
@@ -300,11 +302,13 @@ SWEEP = {
 }
 AREA = {
     **_CELLS,
-    "opensta": Option("ask OpenSTA for a second opinion on the clock", default=True, group="area"),
+    "opensta": Option("check the clock with OpenSTA", default=True, group="area"),
     "netlist": Option("save the gates, with constraints and scripts", "DIR", group="area"),
     "target": Option("count an FPGA's resources", choices=("xilinx", "ecp5"), group="FPGA"),
     "place_and_route": Option("find the clock on an ECP5", group="FPGA"),
-    "time_limit": Option("for placing and routing", "MINUTES", float, default=60, group="FPGA"),
+    "time_limit": Option(
+        "time allowed for placing and routing", "MINUTES", float, default=60, group="FPGA"
+    ),
     "progress": _PROGRESS,
     **HARDWARE,
 }
@@ -316,8 +320,10 @@ VERILOG = {
     **HARDWARE,
 }
 VERIFY = {
-    "simulator": Option("to run the benches", choices=("verilator", "icarus"), default="verilator"),
-    "seed": Option("of the stimulus", "N", int, default=1),
+    "simulator": Option(
+        "the simulator for the benches", choices=("verilator", "icarus"), default="verilator"
+    ),
+    "seed": Option("seed of the random stimulus", "N", int, default=1),
     "jobs": Option("random jobs in a test", "N", int, default=4),
     **HARDWARE,
 }

@@ -35,7 +35,7 @@ def run(
     A network is a model (.onnx or .tflite), a topology (.csv), a folder of layers, or one from
     `compile`. A model's `input` is an array or a path; for several, a list or a dict by name.
     So are its `samples`, whose first axis counts them; with `labels`, the run has an `accuracy`.
-    With `tune="weights"`, the tuner places nothing by a look at A or X.
+    With `tune="weights"`, the tuner looks only at the weights, B or W.
     """
     destinations = Destinations([file], report=report, csv=csv)
     request = sample_request(samples, labels, simulate)

@@ -1,4 +1,4 @@
-"""Each command calls the function of its name, and words the result.
+"""Each command calls the function of its name, and formats the result.
 
 Reports are imported where they are used, so that `--help` loads no heavy library.
 """
@@ -132,12 +132,12 @@ def tune(**given: Any) -> Answer:
 
 
 def compare(workloads: list[str], **given: Any) -> Answer:
-    """run workloads on every engine, and set speed beside area"""
+    """run workloads on every engine, and compare speed and area"""
     return _studied(dstc.compare(*workloads, **given))
 
 
 def sweep(workloads: list[str], **given: Any) -> Answer:
-    """cross designs, densities and workloads; run it again to resume"""
+    """run every combination of designs, densities and workloads; run it again to resume"""
     return _studied(dstc.sweep(*workloads, **given))
 
 

@@ -70,7 +70,7 @@ def _add_flag(add: Callable[..., object], name: str, option: Option) -> None:
     else:
         add(*flags, action="store_const", const=True, help=text)
     if name == "tune":
-        text = "the same, but place nothing by a look at A or X"
+        text = "as --tune, but reorder only the filters, from the weights alone"
         add("--tune-weights", dest=name, action="store_const", const="weights", help=text)
 
 

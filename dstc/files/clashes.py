@@ -44,7 +44,7 @@ def check_apart(inputs: Any, **outputs: StrPath | None) -> None:
 
 
 def _check_own(option: str, written: list[Path]) -> None:
-    """The user names only the folder, and cannot know which of its files would be lost."""
+    """Refuse to replace files in a folder that this command did not fill."""
     maker, names, signs = _FOLDERS[option]
     for file in written:
         lost = [name for name in signs if not (file.parent / name).is_file()]
@@ -64,7 +64,7 @@ def _paths(given: Any) -> Iterator[StrPath]:
 
 
 def _written(option: str, path: Path) -> list[Path]:
-    """With those files of a network's later layers that are there already."""
+    """The files that an output replaces, with any existing ones of a network's later layers."""
     if option == "wave":
         return [path, *path.parent.glob(f"{escape(path.stem)}.*{escape(path.suffix)}")]
     if option == "compiled":
@@ -77,7 +77,7 @@ def _written(option: str, path: Path) -> list[Path]:
 
 
 def _identity(path: Path) -> Hashable:
-    """The same for all the names of one file, even if it is yet to be made."""
+    """A key that all names and links of one file share, even if it does not exist yet."""
     try:
         status = path.stat()
     except OSError:

@@ -9,5 +9,5 @@ COMPILED_FILES = INDEX, IMAGE, OPERATIONS, HOST, *RUNTIME, *GENERATED
 
 
 def is_compiled(folder: Path) -> bool:
-    """Even if it has lost its index."""
+    """Whether this is a compiled folder, even one that has lost its index."""
     return any((folder / name).is_file() for name in (INDEX, OPERATIONS))

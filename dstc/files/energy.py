@@ -21,7 +21,7 @@ _KEYS = "version", "source", *MEMORIES.values(), "cores"
 
 
 def read_energy_table(path: StrPath | None = None) -> EnergyTable:
-    """The user's, or else the one that comes with dstc."""
+    """Read the user's energy table, or else the one that comes with dstc."""
     return _default() if path is None else _read(Path(path))
 
 

@@ -36,7 +36,7 @@ class Labels(NamedTuple):
 
 
 def read_labels(path: StrPath) -> Labels:
-    """No operand is read."""
+    """Read a layer file's labels, without its operands."""
     with _opened(path, "version", *Labels._fields) as arrays:
         return _labels(path, arrays)
 
@@ -76,7 +76,7 @@ def write_layer(path: StrPath, workload: Workload, **labels: str | bool) -> None
 
 
 def layer_files(folder: Path) -> list[Path]:
-    """In the order of their names, with numbers taken as numbers. Hidden files are left out."""
+    """A folder's layer files, but for hidden ones, in natural order: 2 comes before 10."""
 
     def place(file: Path) -> list[int | str]:
         return [int(each) if each.isdecimal() else each for each in re.split(r"(\d+)", file.name)]

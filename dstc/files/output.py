@@ -26,7 +26,7 @@ def check_writable(path: StrPath) -> None:
 
 
 def check_folder(folder: StrPath) -> None:
-    """Likewise a folder, which need not exist yet."""
+    """Refuse a folder that cannot be written. It need not exist yet."""
     nearest = next(each for each in (Path(folder), *Path(folder).parents) if each.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest}: is a file; name a folder")

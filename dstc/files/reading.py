@@ -116,7 +116,7 @@ def check_shape(path: Path, shape: tuple[int, ...], least: int = 1) -> None:
 
 
 def read_numpy(path: Path, file: IO[bytes], size: int) -> Array:
-    """An array in NumPy's format, of `size` bytes. No room is made until its header is believed."""
+    """An array in NumPy's format, of `size` bytes. Its header is checked before allocating."""
     npy = np.lib.format
     short = npy.read_magic(file) == (1, 0)
     shape, _, kind = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)

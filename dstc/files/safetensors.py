@@ -45,7 +45,7 @@ class TensorName(NamedTuple):
 
 
 def tensor_name(given: StrPath) -> TensorName | None:
-    """None for a path of any other kind."""
+    """The NAME of `file.safetensors:NAME`, or None for any other path."""
     match = _ARGUMENT.fullmatch(os.fsdecode(given))
     return TensorName(Path(match[1]), match[2] or None) if match else None
 

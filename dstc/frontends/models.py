@@ -24,7 +24,7 @@ def baseline(graph: OnnxGraph, inputs: Values) -> onnx_baseline.Baseline:
 
 
 def baselines(graph: OnnxGraph, samples: Sequence[Values]) -> list[onnx_baseline.Baseline]:
-    """The samples have the same shapes."""
+    """The original model's outputs for each sample. All samples must have the same shapes."""
     if _is_tflite(graph.path):
         return [onnx_baseline.Baseline(each, None) for each in interpret(graph, samples)]
     return onnx_baseline.baselines(graph, samples)

@@ -102,7 +102,7 @@ def _evaluated(
 def _suspects(
     model: Evaluator, doubts: dict[int, tuple[Values, Values]], watch: RangeWatch
 ) -> list[int]:
-    """Of these feeds with their outputs, those that their whole stack's breaches might harm."""
+    """The feeds whose outputs might be spoilt by the range errors of their stack."""
 
     def unrounded(numbers: list[int], suffered: Suffered) -> dict[int, Values]:
         made = model.unrounded([doubts[n][0] for n in numbers], suffered) if numbers else []

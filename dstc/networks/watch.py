@@ -1,4 +1,4 @@
-"""The watch on a network's run: which values left their range, and whether that matters."""
+"""Range checks on a network's run: which values left their range, and whether that matters."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -66,7 +66,7 @@ class RangeWatch:
     def check(
         self, source: Path, outputs: Mapping[str, Any], unrounded: Unrounded, drift: Drift | None
     ) -> None:
-        """Refuse a run that came to harm. A folder's has no `drift`, but can be compiled anew."""
+        """Refuse a run that range errors spoil. A compiled folder's run has no `drift`."""
         if (drift and drift.severity <= TOLERANCE) or not (harm := self.harm(outputs, unrounded)):
             return
         breach, words = harm

@@ -15,7 +15,7 @@ _SUFFIXES = {"report": (".html", ".htm"), "csv": (".csv",), "plot": (".png", ".s
 
 @dataclass(frozen=True)
 class Destinations:
-    """They are checked when named, and so before a long run."""
+    """The paths of a command's reports, which are checked before the run starts."""
 
     inputs: Sequence[object]
     """A topology is a .csv file too, and must not be replaced by its own results."""

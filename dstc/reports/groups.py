@@ -33,7 +33,7 @@ def operator_of(name: str) -> str:
 
 
 def groupings(names: Collection[str]) -> dict[str, Key]:
-    """Those that say more than the total does, in fewer rows than the layers take."""
+    """The groupings worth showing: those with several rows, but fewer than there are layers."""
     keys = {"block": block_of, "operator": operator_of}
     return {title: key for title, key in keys.items() if 1 < len({*map(key, names)}) < len(names)}
 

@@ -32,7 +32,7 @@ def times(ratio: float | None) -> str:
 
 
 def share(value: float) -> str:
-    """A little must not look like nothing."""
+    """A share as a percentage, in which a small one does not round to zero."""
     return "<0.1%" if 0 < value < 0.001 else f"{value:.1%}"
 
 

@@ -8,7 +8,7 @@ from dstc_model.errors import InputError
 
 
 def checked_latency(given: object, config: Config) -> int | None:
-    """None for the bare core."""
+    """The memory's latency in cycles, once checked, or None for the bare core."""
     wrapped = config.top is Top.ACCELERATOR
     if given is None:
         return MEMORY_LATENCY if wrapped else None

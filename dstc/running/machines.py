@@ -1,4 +1,4 @@
-"""The one interface to whatever runs the accelerator's programs. `rtl.py` has the third."""
+"""The one interface to whatever runs the accelerator's programs. The RTL's is in `rtl.py`."""
 
 from typing import Protocol
 
@@ -16,7 +16,7 @@ class Machine(Protocol):
 
 
 def executor(job: Job, latency: int, watch: Watch) -> tuple[Memory, Totals]:
-    """It counts no cycles."""
+    """Run a program on the golden executor, which counts no cycles."""
     memory, totals = job.image.copy(), Totals(job.config, job.launch, job.program.marks)
     for effect in effects(job.config, memory, job.launch):
         totals.add(effect)

@@ -49,7 +49,7 @@ class Figures:
 
     @property
     def speedup(self) -> float | None:
-        """None also for an operation with no products, which a dense array does not count."""
+        """Over an ideal dense array. None for an operation with no products, such as a pooling."""
         return self.dense_cycles / self.cycles if self.cycles and self.dense_cycles else None
 
     @property
@@ -64,12 +64,12 @@ class Figures:
 
     @property
     def energy_pj(self) -> float | None:
-        """An estimate."""
+        """The estimated energy, in picojoules."""
         return sum(self.energy.values()) if self.energy else None
 
     @property
     def energy_scaled(self) -> bool:
-        """Whether the table lacks the design, so that another's prices stand in."""
+        """Whether the energy table lacks this design, so that another's prices are scaled."""
         return bool(self.energy_basis and self.energy_basis.scaled_from)
 
     def to_json(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from .parallel import in_threads, processors
 
 
 def core_rtl(workload: Workload, plan: Plan, watch: Watch) -> Result:
-    """A tile finds the core idle and leaves it so. Several copies therefore count as one would."""
+    """Simulate the core. It is idle between tiles, so parallel simulators' counts add up."""
     config, work, output = plan.config, WorkList(workload, plan), Output(workload, plan)
     counts, idle = Counts(config), SimpleQueue[CompiledCore]()
     with ExitStack() as cores, ExitStack() as threads:  # which must end before their cores do

@@ -20,7 +20,7 @@ def in_cells(
     netlist: StrPath | None = None,
     ram_area: float | None = None,
 ) -> dict[str, Any]:
-    """Of what `dstc verilog --asic` writes. `netlist` is a folder in which to save the gates."""
+    """Synthesise what `dstc verilog --asic` writes. Save the gates in the folder `netlist`."""
     library = load_library(liberty)
     library.check(clock_gating)  # before the slow export
     verilog = top_verilog(config, flavour=Flavour.GATED if clock_gating else Flavour.ASIC)

@@ -64,7 +64,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Cost:
-    """A design's price. Without a cell library only the gate equivalents are known.
+    """A design's area and delay. Without a cell library only the gate equivalents are known.
 
     The totals count its RAM too, and designs are ranked by them.
     """
@@ -157,7 +157,7 @@ class Design:
 
     @property
     def accuracy(self) -> float | None:
-        """The mean of its models'."""
+        """The mean accuracy of its models."""
         return _mean(run.accuracy for run in self.runs)
 
     @property

@@ -39,7 +39,7 @@ def study_of(run: Run | NetworkRun, arguments: Mapping[str, Any]) -> Study:
 
 
 def describe(given: Any) -> str:
-    """An argument for a page that may be passed on, and so without the user's folders."""
+    """An argument as a report shows it: without the user's folders, as reports get shared."""
     if isinstance(given, str | os.PathLike):
         return Path(given).name
     if isinstance(given, Mapping):

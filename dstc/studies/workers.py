@@ -30,7 +30,7 @@ _one_at_a_time = threading.Lock()  # isl's context and the warning filters belon
 
 
 def attempt(task: Task, key: str | None = None) -> Record:
-    """With the `key` that the task has at home, first check that this machine sees the same."""
+    """Perform a task. Given its `key`, first check that this worker has the same code and files."""
     try:
         with _one_at_a_time:
             if key and RecordStore().key(task) != key:

@@ -51,7 +51,7 @@ class NodeContext:
         return self.names[role] in self.constants
 
     def constant(self, role: str, default: Any = None) -> Any:
-        """Older operator sets have an attribute for some of these."""
+        """A constant operand, which older operator sets may give as an attribute."""
         if role not in self.names:
             return self.settings.get(role, default)
         if not self.is_constant(role):
@@ -94,7 +94,7 @@ class NodeContext:
         return self.builder.moved(change(self.builder.moved(view, axis, 1)), 1, axis)
 
     def output(self, view: View) -> View:
-        """Quantised, if the node has a `y_scale`."""
+        """The node's result, which is quantised if the node has a `y_scale`."""
         if "y_scale" not in self.names:
             return view
         coding = self.coding("y")

@@ -61,7 +61,7 @@ class Host:
         return [self.run(nodes, values, wanted) for values in samples]
 
     def _work_around(self, node: Node, feeds: Values, outputs: list[str], reason: str) -> Values:
-        """Offer onnxruntime the node in FP32 or in other words, and then ask onnx."""
+        """Retry a refused node in FP32 or rewritten, and then on onnx's reference evaluator."""
         model = self._model([node], feeds, outputs)
         with suppress(runtime.RuntimeRefusal):
             return self._in_fp32(model, feeds)

@@ -208,7 +208,7 @@ class GraphImporter:
         return ValueGrid(coding.bounds, coding.scale) if self.builder.integer else ValueGrid()
 
     def _part(self, name: str) -> int:
-        """The first that can read this value."""
+        """The first part of the program that can read this value."""
         return (
             self.builder.parts[self.views[name].operation]
             if name in self.views

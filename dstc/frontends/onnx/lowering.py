@@ -49,7 +49,7 @@ def _conv(operands: Operands, attributes: dict[str, Any]) -> Lowered:
 
 
 def geometry_of(size: Sequence[int], kernel: Sequence[int], attributes: dict[str, Any]) -> Geometry:
-    """Of a convolution or a pool. One dimension makes a picture of one row."""
+    """The geometry of a convolution or a pool. One dimension makes a picture of one row."""
     if (axes := len(size)) > 2:
         raise Unsuitable(f"it convolves in {axes} dimensions")
     stride, dilation, span = _spans(kernel, attributes)

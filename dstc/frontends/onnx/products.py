@@ -39,7 +39,7 @@ class NodeProduct:
 
 
 class ProductForm(NamedTuple):
-    """An operator that is one of `LOWERINGS` in substance."""
+    """How an operator, such as QLinearConv, maps to one of `LOWERINGS`."""
 
     operator: str
     inputs: str

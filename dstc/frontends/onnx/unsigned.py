@@ -17,7 +17,7 @@ from .graph import Node, subgraphs, with_inner_nodes
 
 
 class _Places(NamedTuple):
-    """Among a node's inputs."""
+    """The positions of a product's operands among its node's inputs."""
 
     weights: dict[int, int]
     """Each tensor of weights, and its zero point."""
@@ -79,7 +79,7 @@ def _rewrite(graph: onnx.GraphProto, signed: set[str], names: Iterator[str]) -> 
 
 
 def _to_shift(node: Node, signed: set[str]) -> list[int]:
-    """None of the inputs if A is signed too: those kernels are exact."""
+    """The inputs that get 128 added. None do if A is signed too, as those kernels are exact."""
     is_signed = {place for place, name in enumerate(node.input) if name in signed}
     places = _PRODUCTS.get(node.op_type)
     if not places or is_signed & {0, places.a_zero}:

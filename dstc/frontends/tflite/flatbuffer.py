@@ -175,7 +175,7 @@ def _options(operator: Any) -> dict[str, Any]:
 
 
 def _item(table: Any, field: str, index: int) -> Any:
-    """The library checks no index."""
+    """An item of a vector, with the bounds check that the library leaves out."""
     if index not in range(getattr(table, f"{field}Length")()):
         raise ValueError(f"its {field.lower()} have no number {index}")
     return getattr(table, field)(index)

@@ -81,7 +81,7 @@ def _weights(op: OperatorContext, source: int, order: tuple[int, ...]) -> Ordere
 
 
 def _bias(op: OperatorContext, source: int, place: int, filters: int) -> list[OrderedValue]:
-    """If it has one. A whole bias is in the unit of the sums, whatever scale it is marked with."""
+    """The bias, if any. An integer one is in the sums' unit, whatever scale it is marked with."""
     if not op.has(place):
         return []
     if (tensor := op.tensor(place)).dtype.kind == "f":

@@ -37,7 +37,7 @@ def expand_dims(op: OperatorContext) -> OrderedValue:
 
 
 def transpose(op: OperatorContext) -> OrderedValue:
-    """It takes no node: the same value's axes get other numbers."""
+    """A transpose needs no ONNX node, as it only renumbers the value's axes."""
     x = op.real(0)
     axes = [range(x.rank)[axis] for axis in op.integers(1)]
     if sorted(axes) != [*range(x.rank)]:

@@ -101,7 +101,7 @@ def float_breaches(workload: Workload, dtype: DType) -> dict[Breach, int]:
 
 
 def possible_breaches(workload: Workload, dtype: DType) -> dict[Breach, int]:
-    """Those that any part of it could have, each counted once."""
+    """The range errors that any part of the workload could have, each counted once."""
     finite = all(np.isfinite(each).all() for each in _operands(workload))
     return dict.fromkeys([Breach.UNDERFLOW] if finite else [Breach.UNDERFLOW, Breach.NAN], 1)
 
@@ -112,7 +112,7 @@ def unrounded_result(workload: Workload, dtype: DType, underflows: bool) -> Arra
 
 
 def integer_job(workload: Workload, scales: Pair, dtype: DType) -> FittedWorkload:
-    """An operand that does not fit is its clipped self less an excess. Both keep its zeros."""
+    """Fit a workload to an integer core, splitting an operand that does not fit into two."""
     a_parts, b_parts = map(_split, _operands(workload), dtype.sides)
     parts = [
         Addend(with_arrays(workload, a, b, None), a_sign * b_sign, a_useful and b_useful)
@@ -161,7 +161,7 @@ def _clipped(values: Array, kind: np.dtype[Any]) -> Array:
 
 
 def _in_range(values: Array, dtype: DType) -> tuple[Array, int]:
-    """Times a power of two, which rounds nothing, and its exponent."""
+    """The values scaled into range by a power of two, and the exponent of that power."""
     shift = range_shift(values, dtype)
     return (np.ldexp(values.astype(np.float64), shift) if shift else values), shift
 

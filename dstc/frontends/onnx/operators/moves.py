@@ -100,7 +100,7 @@ def pad(node: NodeContext) -> View:
 
 
 def resize(node: NodeContext) -> View:
-    """It has many ways to find the nearest pixel, so the host shows which it takes."""
+    """Resize has many rules for the nearest pixel, so run it on the host to see its choice."""
     view, refusal = node.view("a", may_be_coded=True), "it does not repeat each pixel evenly"
     if node.settings.get("mode", b"nearest") != b"nearest" or len(view.shape) not in (3, 4):
         raise Unsuitable(refusal)

@@ -14,7 +14,7 @@ from dstc_model.workloads import Array
 
 
 def pool(node: NodeContext, largest: bool) -> View:
-    """Without a kernel, it is global."""
+    """A maximum or an average pool, which is global if the node has no kernel."""
     view, axis = (
         node.view("a", may_be_coded=largest),
         -1 if node.settings.get("channels_last") else 1,
