@@ -1,4 +1,4 @@
-"""Run the exported ResNet-18, unpruned and pruned, and rewrite its tables in docs/networks.md.
+"""Run the exported ResNet-18, unpruned and pruned, and rewrite docs/evidence/networks.md.
 
 python examples/resnet18_tables.py build/resnet18
 """
@@ -12,7 +12,7 @@ from tabulate import tabulate
 import dstc
 from dstc_model.workloads import dimensions
 
-PAGE = Path(__file__).parents[1] / "docs" / "networks.md"
+PAGE = Path(__file__).parents[1] / "docs" / "evidence" / "networks.md"
 START, END = "<!-- written by examples/resnet18_tables.py -->", "<!-- end -->"
 PRUNINGS = (None, "0.5", "2:4", "0.8")
 
@@ -55,7 +55,7 @@ def module(node: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Rewrite the tables of docs/networks.md.")
+    parser = argparse.ArgumentParser(description="Rewrite docs/evidence/networks.md's tables.")
     parser.add_argument("folder", type=Path, help="as given to resnet18.py")
     folder = parser.parse_args().folder
     runs = [

@@ -1,4 +1,4 @@
-"""Quantise, compile and run the models from train.py, and print the tables of docs/accuracy.md.
+"""Quantise, compile and run the models from train.py, for docs/evidence/accuracy.md.
 
 python examples/fashion_mnist/run.py build/fashion_mnist
 

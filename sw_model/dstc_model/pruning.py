@@ -17,7 +17,7 @@ from .workloads import Array, Gemm, Matrix, Workload, dimensions
 
 MAX_RUN = 256
 DEFAULT_SPAN = 16
-"""It costs about the accuracy that plain pruning does; see docs/accuracy.md."""
+"""It costs about the accuracy that plain pruning does; see docs/evidence/accuracy.md."""
 MAX_BALANCED = 1 << 27
 """Weights in one layer, zeros included."""
 
