@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 import dstc
 from benchmarks.folding import values
@@ -44,7 +45,7 @@ def main() -> None:
     parser.add_argument("sizes", nargs="*", type=int, default=[256, 64, 32])
     parser.add_argument("--backend", default="rtl")
     arguments = parser.parse_args()
-    eight: list[Callable[..., dstc.Run]] = [partial(dstc.run, p) for p in LAYERS.glob("*.npz")]
+    eight: list[Callable[..., Any]] = [partial(dstc.run, p) for p in LAYERS.glob("*.npz")]
     print("| KiB | the eight layers | strided and 1x1 layers |\n|--:|--:|--:|")
     for size in arguments.sizes:
         options = {"top": "accelerator", "scratchpad": size, "backend": arguments.backend}

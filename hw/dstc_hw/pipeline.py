@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
-from amaranth.lib import data, fifo, stream, wiring
+from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .logic import named, split_lowest
+from dstc_model.config.queues import SKID
+
+from .logic import named, split_lowest, transfer
 
 
 class Pipeline:
@@ -103,6 +105,14 @@ class Pipeline:
             self._m.d.comb += [target.eq(each) for target, each in pairs]
         self._m.d.comb += sink.valid.eq(self.end(sink.ready))
 
+    def skid_into(self, sink: stream.Interface, **fields: Any) -> None:
+        """End in a stream through one more stage, at which `ready` stops on its way back."""
+        self._stage += 1
+        self.let(**fields)
+        self.into(last := new_stream(sink.p.shape(), "last"))
+        head = queued(self._m, "skid", last)
+        self._m.d.comb += [sink.p.eq(head.p), sink.valid.eq(head.valid), head.ready.eq(sink.ready)]
+
     def check_stages(self, declared: int) -> None:
         """Raise unless so many stages were added since the last check: a model counts on them."""
         added, self._checked = self._stage - self._checked, self._stage
@@ -154,25 +164,56 @@ def new_stream(layout: Any, name: str) -> stream.Interface:
     return stream.Signature(layout).create(path=(name,))
 
 
-def staged(m: Module, name: str, source: Any, count: int) -> Any:
-    """The far end of so many `Stage`s that `source` fills."""
-    for number in range(count):
-        m.submodules[f"{name}_{number}"] = stage = Stage(source.p.shape())
-        wiring.connect(m, source, stage.i)
-        source = stage.o
-    return source
+class Queue(wiring.Component):
+    """A FIFO of two or more words, with a latency of 1, and every output straight from a register.
+
+    So no combinational path runs through it, either way. One of two words is a skid stage.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, width: int, depth: int) -> None:
+        self._width, self._depth = width, depth
+        super().__init__({"i": In(stream.Signature(width)), "o": Out(stream.Signature(width))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, i, o, behind = Module(), self.i, self.o, self._depth - 1
+        waiting = Signal()  # some word is behind the head
+        has_room = Signal(init=1)
+        head = Signal(self._width, reset_less=True)
+        oldest = Signal(range(behind))
+        free = Signal(range(behind))
+        words: memory.Memory = memory.Memory(shape=self._width, depth=behind, init=[])
+        m.submodules.words = words
+        write, read = words.write_port(), words.read_port(domain="comb")
+        m.d.comb += [i.ready.eq(has_room), o.p.eq(head), read.addr.eq(oldest)]
+        m.d.comb += [write.en.eq(transfer(i) & o.valid), write.addr.eq(free), write.data.eq(i.p)]
+
+        advances = named(m, ~o.valid | o.ready, "advances")
+        with m.If(advances):
+            m.d.sync += o.valid.eq(waiting | i.valid)
+        with m.If(advances & (waiting | i.valid)):
+            m.d.sync += head.eq(Mux(waiting, read.data, i.p))
+
+        pushes = named(m, transfer(i) & (waiting | ~advances), "pushes")
+        pops = named(m, waiting & advances, "pops")
+        next_oldest, next_free = (Mux(each == behind - 1, 0, each + 1) for each in (oldest, free))
+        with m.If(pushes):
+            m.d.sync += free.eq(next_free)
+        with m.If(pops):
+            m.d.sync += oldest.eq(next_oldest)
+        with m.If(pushes != pops):
+            m.d.sync += waiting.eq(pushes | (next_oldest != free))
+            m.d.sync += has_room.eq(pops | (next_free != oldest))
+        return m
 
 
-def queued(m: Module, name: str, source: Any, depth: int) -> stream.Interface:
-    """The far end of a FIFO that `source` fills."""
-    m.submodules[name] = queue = fifo.SyncFIFO(width=len(Value.cast(source.p)), depth=depth)
+def queued(m: Module, name: str, source: Any, depth: int = SKID) -> stream.Interface:
+    """The far end of a `Queue` that `source` fills."""
+    m.submodules[name] = queue = Queue(len(Value.cast(source.p)), depth)
     head = new_stream(source.p.shape(), name)
-    m.d.comb += [
-        queue.w_data.eq(source.p),
-        queue.w_en.eq(source.valid),
-        source.ready.eq(queue.w_rdy),
-        head.p.eq(queue.r_data),
-        head.valid.eq(queue.r_rdy),
-        queue.r_en.eq(head.ready),
-    ]
+    for sender, receiver in (source, queue.i), (queue.o, head):
+        m.d.comb += [receiver.p.eq(sender.p), receiver.valid.eq(sender.valid)]
+        m.d.comb += sender.ready.eq(receiver.ready)
     return head

@@ -36,7 +36,7 @@ PROOFS = {
         Pipelined(adder.DELAY),
     ),
     "decoder": (decoder.decoder_places_values, smallest(), Pipelined(1)),
-    "dealer": (decoder.dealer_fills_entries, smallest(pack=4), Pipelined(1)),
+    "dealer": (decoder.dealer_fills_entries, smallest(pack=4), Pipelined(2)),
     "handshake": (handshake.streams_keep_the_handshake, smallest(), Pipelined(ADD_LATENCY + 1)),
     "window": (window.window_keeps_its_steps, smallest(), Unbounded()),
     "decoupled": (ISSUE, smallest(), Bounded(14)),

@@ -1,6 +1,7 @@
 """Several steps in a cycle: the same bits, in the cycles that the model gives."""
 
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 import pytest
@@ -70,9 +71,12 @@ def test_packing_keeps_the_bits_and_the_counts(pack):
         assert packed.verified and packed.output.tobytes() == plain.output.tobytes()
         assert packed.useful_macs == plain.useful_macs
         assert packed.dropped_steps == plain.dropped_steps
+        # The dealer has one more stage, which each tile pays for once.
+        tiles = prod(-(-side // config.tile) for side in plain.mnk[:2]) * plain.groups
+        assert packed.cycles <= plain.cycles + tiles
         gains.append(plain.cycles / packed.cycles)
         outputs.append(packed.output.ravel())
-    assert min(gains) >= 1 and max(gains) > 1.1
+    assert max(gains) > 1.1
     assert np.isnan(np.concatenate(outputs)).any() and np.isinf(np.concatenate(outputs)).any()
 
 

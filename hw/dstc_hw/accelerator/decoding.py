@@ -17,6 +17,11 @@ from dstc_model.isa.memory import lines_for, store_lines
 from .streams import LINE_BITS, Section, StoreKind, word_layout
 from .words import divided_up
 
+LOADS_OF_C = isa.LoadC | isa.LoadBias
+LOADS = LOADS_OF_C | isa.Load | isa.LoadIf | isa.LoadAll | isa.LoadPlain | isa.LoadVector
+PRODUCTS = isa.SpWMMA | isa.SpConv | isa.SpGather
+POOLS = isa.Pool | isa.PoolRows
+
 
 def fields(kind: type[isa.Instruction], word: Value) -> Any:
     return data.View(word_layout(len(word), isa.FIELDS[kind]), word)

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
-from dstc_model.config.queues import DISPATCH_STAGES
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.registers import Fault
 
-from .checking import check
+from .checker import UNITS, Checker
 from .decoding import (
+    LOADS,
+    LOADS_OF_C,
+    POOLS,
+    PRODUCTS,
     copied,
     decode_load,
     decode_product,
@@ -25,12 +27,6 @@ from .decoding import (
 )
 from .fetcher import FETCHED
 from .streams import FAULT, FINISH, LAUNCH, LOAD, STORE, product_layout
-
-UNITS = data.StructLayout({"load": 1, "product": 1, "store": 1})
-_LOADS_OF_C = isa.LoadC | isa.LoadBias
-_LOADS = _LOADS_OF_C | isa.Load | isa.LoadIf | isa.LoadAll | isa.LoadPlain | isa.LoadVector
-_PRODUCTS = isa.SpWMMA | isa.SpConv | isa.SpGather
-_POOLS = isa.Pool | isa.PoolRows
 
 
 class Dispatcher(wiring.Component):
@@ -69,13 +65,10 @@ class Dispatcher(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, config = Module(), self._config
-        p = Pipeline(m, self.instruction)
-        p.register()
-        check(m, config, p, self.launch)
-        p.check_stages(DISPATCH_STAGES)
-        issue = Signal()
-        valid, word = p.end(issue), p.word
-        m.d.sync += self.position.eq(self.position + issue)
+        m.submodules.checker = checker = Checker(config)
+        wiring.connect(m, wiring.flipped(self.instruction), checker.i)
+        m.d.comb += checker.launch.eq(self.launch)
+        checked, word, issue = checker.o, checker.o.p.word, checker.o.ready
 
         finish: Any = Signal(FINISH, init=no_finish(config))
         with m.If(issue & is_any(word, isa.Finish)):
@@ -86,17 +79,27 @@ class Dispatcher(wiring.Component):
         in_tile, pooling = self._follow_tiles(m, word, issue)
         unfinished = self._count(m, word, issue)
 
-        at_rest = ~self.busy.as_value().any()
-        with m.If(self.position == self.launch.length):
+        at_rest, fault = ~self.busy.as_value().any(), checked.p.fault
+        with m.If(self._follow_position(m, issue)):
             m.d.comb += self.done.eq(at_rest)
             with m.If(at_rest & (in_tile | pooling)):
                 m.d.comb += self.fault.eq(Fault.SEQUENCE)
-        with m.Elif(valid & (p.fault.any() | in_tile & is_any(word, _LOADS_OF_C))):
+        with m.Elif(checked.valid & (fault.any() | in_tile & is_any(word, LOADS_OF_C))):
             with m.If(at_rest):
-                m.d.comb += self.fault.eq(Mux(p.fault.any(), p.fault, Fault.SEQUENCE))
-        with m.Elif(valid):
-            self._issue(m, word, issue, unfinished)
+                m.d.comb += self.fault.eq(Mux(fault.any(), fault, Fault.SEQUENCE))
+        with m.Elif(checked.valid):
+            self._issue(m, checked, unfinished)
         return m
+
+    def _follow_position(self, m: Module, issue: Value) -> Signal:
+        """Return whether the whole program has been issued."""
+        at_end = Signal()
+        following = Signal(len(self.position), init=1)
+        with m.If(issue):
+            m.d.sync += [self.position.eq(following), following.eq(following + 1)]
+        with m.If((self.launch.length == 0) | issue & (following == self.launch.length)):
+            m.d.sync += at_end.eq(1)
+        return at_end
 
     def _follow_tiles(self, m: Module, word: Value, issue: Value) -> tuple[Signal, Signal]:
         """Return whether a tile has begun, and whether a POOL holds one."""
@@ -105,41 +108,31 @@ class Dispatcher(wiring.Component):
         pooling = Signal()
         m.d.comb += self.product.p.with_c.eq(with_c)
         with m.If(issue), m.Switch(word[: isa.OPCODE_BITS]):
-            with m.Case(*opcodes(_LOADS_OF_C)):
+            with m.Case(*opcodes(LOADS_OF_C)):
                 m.d.sync += [in_tile.eq(1), with_c.eq(1)]
-            with m.Case(*opcodes(_PRODUCTS)):
+            with m.Case(*opcodes(PRODUCTS)):
                 m.d.sync += in_tile.eq(1)
-            with m.Case(*opcodes(isa.AnyStore | _POOLS)):
-                m.d.sync += [in_tile.eq(0), with_c.eq(0), pooling.eq(is_any(word, _POOLS))]
+            with m.Case(*opcodes(isa.AnyStore | POOLS)):
+                m.d.sync += [in_tile.eq(0), with_c.eq(0), pooling.eq(is_any(word, POOLS))]
         return in_tile, pooling
 
     def _count(self, m: Module, word: Value, issue: Value) -> dict[str, Signal]:
         """For each unit, the instructions that are issued and not finished."""
         unfinished = {}
-        for unit, kinds in ("load", _LOADS), ("product", _PRODUCTS), ("store", isa.AnyStore):
+        for unit, kinds in ("load", LOADS), ("product", PRODUCTS), ("store", isa.AnyStore):
             unfinished[unit] = count = Signal(range(isa.ANY), name=f"unfinished_{unit}s")
-            m.d.sync += count.eq(count + (issue & is_any(word, kinds)) - self.finished[unit])
+            with m.If((issue & is_any(word, kinds)) != self.finished[unit]):
+                m.d.sync += count.eq(Mux(self.finished[unit], count - 1, count + 1))
             m.d.comb += self.busy[unit].eq(count != 0)
         return unfinished
 
-    def _issue(self, m: Module, word: Value, issue: Signal, unfinished: dict[str, Signal]) -> None:
-        settings = isa.Row | isa.Scales | isa.Table
-        with m.Switch(word[: isa.OPCODE_BITS]):
-            for kinds, port in (
-                (_LOADS, self.load),
-                (_PRODUCTS, self.product),
-                (settings, self.store),
-            ):
-                with m.Case(*opcodes(kinds)):
-                    m.d.comb += [port.valid.eq(1), issue.eq(port.ready)]
-            with m.Case(*opcodes(isa.AnyStore | _POOLS)):
-                m.d.comb += issue.eq(self.product.ready & self.store.ready)
-                m.d.comb += [self.product.valid.eq(issue), self.store.valid.eq(issue)]
-            with m.Case(isa.Wait.opcode):
-                wait = fields(isa.Wait, word)
-                met = (unfinished["load"] <= wait.loads) & (unfinished["product"] <= wait.products)
-                m.d.comb += issue.eq(met & ~(wait.stores & self.busy.store))
-            with m.Case(isa.WaitStores.opcode):
-                m.d.comb += issue.eq(unfinished["store"] <= fields(isa.WaitStores, word).stores)
-            with m.Default():
-                m.d.comb += issue.eq(1)
+    def _issue(self, m: Module, checked: stream.Interface, unfinished: dict[str, Signal]) -> None:
+        """An instruction for two queues goes to both in one cycle."""
+        goes_to, ports = checked.p.goes_to, {unit: getattr(self, unit) for unit in unfinished}
+        has_room = Cat(port.ready | ~goes_to[unit] for unit, port in ports.items()).all()
+        met = Cat(count <= checked.p.allowed[unit] for unit, count in unfinished.items()).all()
+        m.d.comb += checked.ready.eq(has_room & met)
+        for unit, port in ports.items():
+            m.d.comb += port.valid.eq(
+                goes_to[unit] & (has_room | ~(goes_to.product & goes_to.store))
+            )

@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data
 
 from dstc_hw.core.core import Core
-from dstc_hw.logic import transfer
+from dstc_hw.logic import delayed, transfer
 from dstc_model.config import Config
 from dstc_model.isa.registers import CAUSES
 
@@ -29,9 +29,8 @@ def count_events(m: Module, config: Config, core: Core, busy: Any, events: Any) 
         bitmaps = [step.p[side].bitmap.word_select(number, tile) for side in "ab"]
         for count, bitmap in zip(counts, bitmaps, strict=True):
             m.d.sync += count.eq(Mux(transfer(step), popcount(m, bitmap), 0))
-        # Only a pack's first step is sure to be there.
-        steps.append(transfer(step) & (bitmaps[0].any() if number else ~step.p.last))
-        products.append(counts[0] * counts[1])
+        steps.append(counts[0].any())  # only the step that ends a tile is empty
+        products.append(delayed(m, counts[0] * counts[1], 1, reset=True, name="products")[-1])
     with m.If(transfer(step) & step.p.last):
         m.d.sync += finishing.eq(1)
     with m.Elif(transfer(core.d) & core.d.p.last):

@@ -18,9 +18,10 @@ class LinePacker(StreamBlock):
     A run's `address` and `length` count units. Each of its bits must come at its own place in the
     line, modulo `width`, so that nothing is shifted here. A line leaves when it is full, or after a
     run with `flush`. It has its last run's `tag`, and zeros in the units that are not `filled`.
+    `more` counts the lines that will follow a run's first line, or a line itself.
     """
 
-    def __init__(self, width: int, unit: int, address_bits: int, tag: Any) -> None:
+    def __init__(self, width: int, unit: int, address_bits: int, tag: Any, more: int = 0) -> None:
         self._unit, units = unit, LINE_BITS // unit
         run = {
             "bits": width,
@@ -29,7 +30,8 @@ class LinePacker(StreamBlock):
             "flush": 1,
         }
         line = {"data": LINE_BITS, "address": address_bits - exact_log2(units), "filled": units}
-        super().__init__(*(data.StructLayout(each | {"tag": tag}) for each in (run, line)))
+        both = {"tag": tag, "more": more}
+        super().__init__(*(data.StructLayout(each | both) for each in (run, line)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -41,14 +43,15 @@ class LinePacker(StreamBlock):
         room = named(m, ~self.o.valid | self.o.ready, "room")
         takes = named(m, self.i.valid & room, "takes")
         m.d.comb += self.i.ready.eq(room & ~crosses)
-        address, tag = Signal.like(line.address), Signal.like(line.tag)
-        m.d.comb += [line.address.eq(address), line.tag.eq(tag)]
+        address, tag, more = (Signal.like(line[name]) for name in ("address", "tag", "more"))
+        m.d.comb += [line.address.eq(address), line.tag.eq(tag), line.more.eq(more)]
         with m.If(takes):
             m.d.sync += [
                 crossed.eq(crosses),
                 self.o.valid.eq(~crossed & (stop >= units) | run.flush & stop.any()),
                 address.eq(number + crossed),
                 tag.eq(run.tag),
+                more.eq(run.more - crossed),
             ]
         with m.Elif(self.o.ready):
             m.d.sync += self.o.valid.eq(0)

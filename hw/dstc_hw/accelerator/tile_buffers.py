@@ -5,13 +5,13 @@ On memory's side, sums move in *groups*: one row of a beat.
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.core.streams import beat_layout
-from dstc_hw.logic import below, named, select, select_block, transfer
+from dstc_hw.logic import delayed, named, select, select_block, transfer
 from dstc_hw.pipeline import Pipeline, new_stream, queued
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
@@ -117,7 +117,7 @@ class CBuffer(wiring.Component):
         ]
         with m.If(line.valid):
             m.d.sync += [step.eq(Mux(last, 0, step + 1)), start.eq(start + Mux(last, words, 0))]
-        return line.valid & last
+        return Value.cast(line.valid & last)
 
     def _offer(self, m: Module, read: Any, tiles: Any, complete: Value) -> Value:
         """Give the beats of the rows in use. Return how many words that frees."""
@@ -139,11 +139,18 @@ class CBuffer(wiring.Component):
         return Mux(transfer(self.c) & p.last, p.words, 0)
 
 
+def _held(m: Module, group: Value, written: Value, rectified: Value) -> Value:
+    """The sums that a group of the D buffer's RAM stands for."""
+    kept = (Mux(written & ~(rectified & sum_[-1]), sum_, 0) for sum_ in split(group, SUM_BITS))
+    return named(m, Cat(kept), "held")
+
+
 class DBuffer(wiring.Component):
     """Takes a tile's packet, and is then `full`, and can be `read`, until `release` or `hold`.
 
-    After `hold` it keeps so many `rows`, and the next packet replaces only smaller sums there. That
-    takes a cycle for each beat of those rows, even for one that the packet leaves out.
+    After `hold` it keeps so many `rows`, and the next packet replaces only smaller sums there. A
+    beat that the packet leaves out is all +0, so the sums held there are only marked: when they are
+    read, the negative ones become +0.
     """
 
     d: stream.Interface
@@ -167,48 +174,55 @@ class DBuffer(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
-        config, d = self._config, self.d
+        m, config, d = Module(), self._config, self.d
+        height = config.beat_shape[0]
         write, read = ram(m, "beats", len(d.p.sums.as_value()), config.beats)
-        written = Signal(config.beats)  # the other beats hold +0
-        ended = Signal()
-        pooling = Signal()
+        written = [Signal(height, name="written") for _ in range(config.beats)]  # else rows of +0
+        rectified = Signal(config.beats)
+        left_out = Signal(config.beats)  # by the latest packet, so far
         held_rows = Signal.like(self.rows)
-        index = Signal(range(config.beats))
+        open_ = Signal(init=1)
 
-        present = named(m, ~ended & (~pooling | (d.p.index == index)), "present")
-        advances = named(m, pooling & (ended | d.valid), "advances")
         beat, row = _locate(config, self.read.addr)
         m.d.comb += [
-            self.full.eq(ended & ~pooling),
-            d.ready.eq(present),
-            write.en.eq(transfer(d) | advances),
-            write.addr.eq(Mux(pooling, index, d.p.index)),
-            read.en.eq(self.read.en | self.hold | pooling),
-            read.addr.eq(Mux(self.read.en, beat, index + advances)),
+            d.ready.eq(open_),
+            read.en.eq(self.read.en | transfer(d) & held_rows.any()),
+            read.addr.eq(Mux(open_, d.p.index, beat)),
         ]
-        was_written = Signal()
-        read_row = Signal(len(row))
-        m.d.sync += [was_written.eq(written.bit_select(read.addr, 1)), read_row.eq(row)]
-        old = named(m, Mux(was_written, read.data, 0), "old")
-        new = named(m, Mux(present, d.p.sums.as_value(), 0), "new")
-        pooled = Mux(pooling, _rows_in(config, index, held_rows), 0)
-        m.d.comb += self.read.data.eq(select_block(old, len(self.read.data), read_row))
-        m.d.comb += write.data.eq(self._larger(named(m, pooled, "pooled"), old, new))
+        marks = named(m, rectified | left_out, "marks")
+        read_beat, read_row = (delayed(m, each, 1, name="read")[-1] for each in (beat, row))
+        group = select_block(read.data, len(self.read.data), read_row)
+        is_written = select(written, read_beat).bit_select(read_row, 1)
+        m.d.comb += self.read.data.eq(_held(m, group, is_written, marks.bit_select(read_beat, 1)))
 
-        with m.If(write.en):
-            m.d.sync += written.eq(written | 1 << write.addr)
+        arrived = Signal()
+        new: Any = Signal.like(d.p, reset_less=True)
+        pooled = Signal(height, reset_less=True)
+        was_written = Signal(height, reset_less=True)
+        was_rectified = Signal(reset_less=True)
+        rows_read = zip(split(read.data, len(group)), iter(was_written), strict=True)
+        old = Cat(_held(m, sums, there, was_rectified) for sums, there in rows_read)
+        m.d.sync += arrived.eq(transfer(d))
         with m.If(transfer(d)):
-            m.d.sync += ended.eq(d.p.last)
-        with m.If(advances):
-            m.d.sync += index.eq(index + 1)
-            with m.If(index + 1 == _beats_of(config, held_rows)):
-                m.d.sync += [index.eq(0), pooling.eq(0)]
+            m.d.sync += [new.eq(d.p), pooled.eq(_rows_in(config, d.p.index, held_rows))]
+            m.d.sync += [open_.eq(~d.p.last), was_written.eq(select(written, d.p.index))]
+            m.d.sync += was_rectified.eq(rectified.bit_select(d.p.index, 1))
+        m.d.comb += [write.en.eq(arrived), write.addr.eq(new.index)]
+        m.d.comb += write.data.eq(self._larger(pooled, old, new.sums.as_value()))
+
+        with m.If(arrived):
+            m.d.sync += self.full.eq(new.last)
+        for number, rows in enumerate(written):
+            with m.If(arrived & (new.index == number)):
+                m.d.sync += [rows.eq(-1), rectified[number].eq(0), left_out[number].eq(0)]
+            with m.If(self.hold):
+                m.d.sync += rows.eq(rows & _rows_in(config, Const(number, len(beat)), self.rows))
         with m.If(self.hold):
-            m.d.sync += written.eq(written & below(_beats_of(config, self.rows), config.beats))
-            m.d.sync += [ended.eq(0), pooling.eq(1), held_rows.eq(self.rows)]
+            m.d.sync += [rectified.eq(marks), left_out.eq(-1), held_rows.eq(self.rows)]
         with m.If(self.release):
-            m.d.sync += [written.eq(0), ended.eq(0)]
+            m.d.sync += [Cat(written).eq(0), held_rows.eq(0)]
+        with m.If(self.hold | self.release):
+            m.d.sync += [open_.eq(1), self.full.eq(0)]
         return m
 
     def _larger(self, rows: Value, old: Value, new: Value) -> Value:

@@ -6,6 +6,7 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.utils import exact_log2
 
+from dstc_hw.core.decoder import gap_digits
 from dstc_hw.logic import named, tree
 from dstc_model.config.operand_types import DType
 
@@ -20,7 +21,7 @@ def divided_up(value: Any, divisor: int) -> Value:
 
 def nonzeros(dtype: DType, operands: Any) -> Value:
     """A bit for each operand, or for the one in the low bits of each word. -0 is a zero."""
-    return Cat(each[: dtype.bits - dtype.floating].any() for each in operands)
+    return Value.cast(Cat(each[: dtype.bits - dtype.floating].any() for each in operands))
 
 
 def rank(sum_: Value, floating: bool) -> Value:
@@ -62,19 +63,10 @@ def turned(m: Module, word: Value, turns: Value, bits: int) -> Value:
 def packing_moves(m: Module, keep: Value) -> list[Value]:
     """How to push the kept elements together: in round r, those marked go down 2**r places.
 
-    An element's distance is the count of gaps beneath it, and round r looks at bit r of that.
+    An element's distance is the count of gaps beneath it, and round r looks at bit r of that. The
+    place that it has reached by then has the same bit r in its own count.
     """
-    width = len(keep)
-    moves: list[Value] = []
-    gaps: Value = named(m, (~keep << 1)[:width], "gaps")
-    for level in range(exact_log2(width)):
-        odd = gaps
-        for doubling in range(exact_log2(width)):
-            odd = named(m, (odd ^ odd << (1 << doubling))[:width], "odd")
-        moves.append(named(m, odd & keep, "moves"))
-        keep = named(m, keep & ~moves[-1] | moves[-1] >> (1 << level), "keep")
-        gaps = named(m, gaps & ~odd, "gaps")
-    return moves
+    return gap_digits(m, named(m, keep, "keep"))
 
 
 def packed(m: Module, elements: Value, keep: Value, moves: list[Value]) -> Value:

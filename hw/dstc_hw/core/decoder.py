@@ -39,7 +39,7 @@ class Decoder(StreamBlock):
         _pass_handshake(m, self, stage)
         m.d.comb += [stage.i.p.step.eq(self.i.p), self.o.p.eq(stage.o.p.step)]
         for side in "ab":
-            m.d.comb += stage.i.p[side].eq(Cat(_gaps(m, self.i.p[side].bitmap)))
+            m.d.comb += stage.i.p[side].eq(Cat(gap_digits(m, self.i.p[side].bitmap)))
             values = list(stage.o.p.step[side]["values"])
             for digit, moves in reversed(list(enumerate(stage.o.p[side]))):
                 distance = 1 << digit
@@ -83,7 +83,7 @@ class Locator(StreamBlock):
                 Cat(Const(p >> digit & 1, 1) for p in range(tile))
                 for digit in range(exact_log2(tile))
             ]
-            for digit, moves in enumerate(_gaps(m, used)):
+            for digit, moves in enumerate(gap_digits(m, used)):
                 arrives = named(m, (used & moves) >> (1 << digit), f"{side}_arrives")
                 used = named(m, used & ~moves | arrives, f"{side}_used")
                 planes = [
@@ -130,7 +130,7 @@ def sums_before(m: Module, terms: list[Value], width: int) -> list[Value]:
     return [Const(0, 1), *running_sums(terms)]
 
 
-def _gaps(m: Module, bitmap: Value) -> list[Value]:
+def gap_digits(m: Module, bitmap: Value) -> list[Value]:
     """Plane d holds, for every position, digit d of the number of zeros below it."""
     counts = sums_before(m, [~bit for bit in bitmap[:-1]], exact_log2(len(bitmap)))
     return [

@@ -89,7 +89,7 @@ def _uses(config: Config, work: Sequence[Work]) -> dict[int, list[Residency | No
     """For each product, by its place in the work, what it reads in each scratchpad."""
     rings = [Ring(config, pad) for pad in isa.Pad]
     return {
-        now: [slab and ring.use(slab, now) for ring, slab in zip(rings, item.slabs, strict=True)]
+        now: [rings[pad].use(slab, now) if slab else None for pad, slab in enumerate(item.slabs)]
         for now, item in enumerate(work)
         if isinstance(item, SlabProduct)
     }

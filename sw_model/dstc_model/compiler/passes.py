@@ -87,7 +87,7 @@ def _copies(
     number: int, planes: OperandBuffer, wanted: set[Form], settings: Settings
 ) -> Iterator[Pass]:
     """Products with an identity turn planes into pixels, or sort them into phases."""
-    config, (images, channels, *sides) = settings.config, planes.layout.shape
+    config, (images, channels, height, width) = settings.config, planes.layout.shape
     missing = {form for form in wanted if not planes.serves(form)}
     identity = Term(np.ones((channels, 1, 1, 1), config.dtype.weight), groups=channels)
     for period in sorted({form.period for form in missing}):
@@ -95,7 +95,7 @@ def _copies(
             identity._replace(geometry=Geometry(padding=(-y, -x, 0, 0)), first_filter=n * channels)
             for n, (y, x) in enumerate(np.ndindex(period))
         )
-        operation = Convolution(shape=(images, len(terms) * channels, *sides), terms=terms)
+        operation = Convolution(shape=(images, len(terms) * channels, height, width), terms=terms)
         sources = [Input(shape=planes.layout.shape)] * len(terms)
         copy = ConvolutionLowering(operation, sources, settings._replace(tuned=False))
         phases = SlabBuffer(config, Layout.of(planes.layout.shape, config.tile, period))

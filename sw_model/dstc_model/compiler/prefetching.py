@@ -66,7 +66,7 @@ def issue_places(
         following = sums[(first := bisect_left(sums, item)) : first + 1]
         return max([item, *(each for each in following if each - item <= PRODUCT_QUEUE)])
 
-    places, earliest = [], [0 for _ in Pad]
+    places, earliest = list[int](), [0 for _ in Pad]
     queued: deque[Residency] = deque(maxlen=LOAD_QUEUE - 1)  # one place is a LOADBIAS's
     for load, due in zip(loads, _due_times(config, times, loads), strict=True):
         limits = [earliest[load.pad], bisect_right(times, due) - 1]

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from .design import SUM_BITS
 from .operand_types import DType
 
+SKID = 2
+"""The items that a skid stage holds. It takes a cycle, as any stage does."""
+
 LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE = 16, 16, 16
 """Instructions that can be issued ahead without holding up those behind them."""
 
@@ -27,16 +30,14 @@ BURST_LINES = 8
 OPEN_BURSTS, OPEN_WRITES = 8, 32
 """Bursts that are read, and written. Each line of a slab is written by a burst of its own."""
 
-DISPATCH_STAGES = 3
-"""From a fetched instruction to its issue."""
-REQUEST_STAGES, ARRIVAL_STAGES = 1, 1
-"""In the loader, before a read goes to the bus, and after a line has come from it."""
-HEADER_STAGES, CONVERTER_STAGES = 2, 3
+DISPATCH_STAGES = 5
+"""From a fetched instruction to its issue. The first is a skid stage."""
+HEADER_STAGES, CONVERTER_STAGES = 2, 4
 """In the loader, to the blocks of a slab from its header, and from plain operands."""
-VERDICT_STAGES, RUN_STAGES = 2, 2
+VERDICT_STAGES, RUN_STAGES = 3, 3
 """In the load filter, from a slab's end to its check, and on from there to its last run."""
-WRITER_STAGES = 2
-"""From finished values to the line packer."""
+WRITER_STAGES = 3
+"""From finished values to the line packer. The last is a skid stage."""
 
 
 def writer_bits(cols: int) -> int:
@@ -45,12 +46,18 @@ def writer_bits(cols: int) -> int:
 
 
 def finish_stages(dtype: DType) -> int:
-    """From the D buffer to finished values. Integers are multiplied, and 8-bit values looked up."""
-    return 5 + (not dtype.floating) + (dtype.bits == 8)
+    """From the D buffer to finished values. Integers are multiplied, and 8-bit values looked up.
+
+    The last is a skid stage.
+    """
+    return 6 + (not dtype.floating) + (dtype.bits == 8)
 
 
 class WalkerStages(NamedTuple):
-    """The walker's pipeline, cut at each place where it drops or repeats an item."""
+    """The walker's pipeline, cut at each place where it drops or repeats an item.
+
+    `read_bitmaps`, `select` and `align` each end a block, with a skid stage.
+    """
 
     list_blocks: int
     """The last of these repeats a product for each of its blocks."""
@@ -67,5 +74,5 @@ class WalkerStages(NamedTuple):
 
 def walker_stages(pack: int) -> WalkerStages:
     if pack > 1:
-        return WalkerStages(2, 4, locate=1, choose=3, select=2, read_values=3, align=2)
-    return WalkerStages(2, 4, locate=0, choose=1, select=1, read_values=2, align=3)
+        return WalkerStages(2, 4, locate=1, choose=4, select=2, read_values=3, align=2)
+    return WalkerStages(2, 4, locate=0, choose=1, select=1, read_values=3, align=3)

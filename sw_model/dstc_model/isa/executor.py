@@ -84,8 +84,8 @@ class Faulted(DstcError):
 class Tile(NamedTuple):
     batch: Batch
     """What the core took."""
-    beats: Indices
-    """Those that it gave."""
+    beats: int
+    """How many it gave."""
 
 
 class Effect(NamedTuple):
@@ -333,7 +333,7 @@ class _Machine:
         bits = np.zeros((1, side, side), np.uint32) if self.c is None else self.c.copy()
         batch = self.end_tile()
         answers.accumulate(bits, batch, self.core)
-        tile = Tile(batch, np.flatnonzero(answers.drained(batch, self.core)))
+        tile = Tile(batch, int(np.count_nonzero(answers.drained(batch, self.core))))
         sums, held, self.pool = bits[0].view(config.dtype.sum), self.pool, None
         self.forget_reads(self.c_load)  # the tile has its C, so that load has finished
         if held is not None:

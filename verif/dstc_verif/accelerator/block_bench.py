@@ -32,21 +32,21 @@ async def queue_keeps_order_from_empty_to_full(dut: Any) -> None:
     given, depth = settings()[1], int(dut._name.rpartition("depth")[2])
     random, held = np.random.default_rng(given["seed"]), deque[int]()
     resets = [dut.rst, *([dut.signal] if hasattr(dut, "signal") else [])]
-    for each in dut.w_en, dut.r_en, *resets:
+    for each in dut.i_valid, dut.o_ready, *resets:
         each.value = 0
     start_clock(dut)
     await reset(dut)
 
     async def cycle(eagerness: float) -> None:
-        word, (push, pop) = _bits(random, len(dut.w_data)), random.random(2)
-        dut.w_data.value = word
-        dut.w_en.value, dut.r_en.value = int(push < eagerness), int(pop > eagerness)
+        word, (push, pop) = _bits(random, len(dut.i_payload)), random.random(2)
+        dut.i_payload.value = word
+        dut.i_valid.value, dut.o_ready.value = int(push < eagerness), int(pop > eagerness)
         await RisingEdge(dut.clk)
-        assert (dut.w_rdy.value, dut.r_rdy.value) == (len(held) < depth, len(held) > 0)
-        assert not held or dut.r_data.value == held[0]
-        if dut.w_en.value and dut.w_rdy.value:
+        assert (dut.i_ready.value, dut.o_valid.value) == (len(held) < depth, len(held) > 0)
+        assert not held or dut.o_payload.value == held[0]
+        if dut.i_valid.value and dut.i_ready.value:
             held.append(word)
-        if dut.r_en.value and dut.r_rdy.value:
+        if dut.o_ready.value and dut.o_valid.value:
             held.popleft()
 
     for cause in resets * given["jobs"]:

@@ -157,7 +157,7 @@ class _ProgramWriter:
     def _factor(self) -> int:
         """Mostly one that leaves sums in the operand type's range, and now and then any."""
         if self._config.dtype.floating:
-            reach = self._random.choice([8, 8, 1 << isa.EXPONENT_BITS - 1])
+            reach = 8 if self._below(3) else 1 << isa.EXPONENT_BITS - 1
             return (self._below(2 * reach) - reach) % (1 << isa.EXPONENT_BITS)
         shift = MULTIPLIER_BITS + self._below(10) if self._below(4) else self._below(64)
         return shift << MULTIPLIER_BITS | self._below(1 << MULTIPLIER_BITS)

@@ -38,7 +38,7 @@ BLOCKS = {
 }
 TOP_BENCHES = {Top.CORE: f"{__package__}.core", Top.ACCELERATOR: "dstc_verif.accelerator.bench"}
 MODULE_BENCH = "dstc_verif.accelerator.block_bench"
-MODULE_TESTS = {"sync fifo": "queue_", "registers": "registers_"}
+MODULE_TESTS = {"queue": "queue_", "registers": "registers_"}
 """Its tests for these blocks of the accelerator. They force signals, and so need Icarus."""
 
 

@@ -40,7 +40,9 @@ def locator_finds_positions(monitor: Monitor, config: Config) -> None:
 def dealer_fills_entries(monitor: Monitor, config: Config) -> None:
     """A group's n-th non-zero, by step and then by member, is its n-th entry."""
     dealer = monitor.add(Dealer(config))
-    taken, pack = _last_step(monitor, dealer)
+    moved_on = monitor.past(~dealer.o.valid | dealer.o.ready)
+    taken, pack = monitor.past(transfer(dealer.i), 2) & moved_on, monitor.past(dealer.i.p, 2)
+    monitor.require("a pack comes out after two cycles", dealer.o.valid, when=taken)
     assume_packs_fit(monitor, config, dealer.i.p)
     for side, groups in ("a", config.rows), ("b", config.cols):
         piece, dealt = pack[side], dealer.o.p[side]

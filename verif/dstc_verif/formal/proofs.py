@@ -45,7 +45,7 @@ def _blocks() -> Iterator[Proof]:
     yield Proof(title, locates, smallest(tile=16), Pipelined(1), "int8, tile 16")
     title = "The dealer gives each non-zero of a pack its entry"
     deals = decoder.dealer_fills_entries
-    yield Proof(title, deals, smallest(tile=8, pack=4), Pipelined(1), "int8, 2x2, tile 8, pack 4")
+    yield Proof(title, deals, smallest(tile=8, pack=4), Pipelined(2), "int8, 2x2, tile 8, pack 4")
     title = "The window never overflows or drops a step"
     windows = [smallest(engine, window=5) for engine in ENGINES if engine.window]
     for config in *windows, smallest(window=5, pack=4):

@@ -7,7 +7,7 @@ from amaranth.utils import ceil_log2
 
 from dstc_hw.accelerator.scratchpad import look_port, value_places
 from dstc_hw.accelerator.streams import product_layout
-from dstc_hw.accelerator.words import popcount
+from dstc_hw.accelerator.words import popcount, split, total
 from dstc_hw.logic import below, encode, named
 from dstc_hw.pipeline import Pipeline, StreamBlock
 from dstc_model.config import Config
@@ -16,6 +16,9 @@ from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import SLAB_BLOCKS
 
 from .shared import A0, A1, B, block_layout
+
+COUNTED_AT_ONCE = 16
+"""Bits whose population count fits in the cycle that masks them."""
 
 
 class BlockFinder(StreamBlock):
@@ -50,15 +53,18 @@ class BlockFinder(StreamBlock):
         numbers = [p.block, p.block, named(m, p.block + p.skip, "b_block")[: len(p.block)]]
         pairs = list(zip(p.blocks, numbers, strict=True))
         p.forget("blocks", "slots")
+        earlier = (own & below(number, SLAB_BLOCKS) for own, number in pairs)
         p.register(
-            earlier=[popcount(m, own & below(number, SLAB_BLOCKS)) for own, number in pairs],
+            earlier=[
+                [popcount(m, part) for part in split(each, COUNTED_AT_ONCE)] for each in earlier
+            ],
             stored=[p.found & own.bit_select(number, 1) for own, number in pairs],
         )
-        rows = p.read(self.rows, [p.first_rows[pad] + p.earlier[pad] for pad in Pad])
-        p.register(
+        rows = p.read(self.rows, [total([p.first_rows[pad], *p.earlier[pad]]) for pad in Pad])
+        p.skid_into(
+            self.o,
             bitmaps=[Mux(p.stored[pad], rows[pad].bitmaps, 0) for pad in Pad],
             value=[rows[pad].value[: ceil_log2(value_places(self._config, pad))] for pad in Pad],
         )
         p.check_stages(stages.read_bitmaps)
-        p.into(self.o)
         return m

@@ -66,11 +66,10 @@ class PackChooser(StreamBlock):
         p.check_stages(stages.choose)
         self._take_pack(m, p)
         p.check_stages(stages.select)
-        p.into(self.o)
         return m
 
     def _locate_runs(self, m: Module, p: Pipeline) -> None:
-        """Each step's bitmaps, and where its runs begin and end among the block's values."""
+        """Each step's bitmaps, and how many of the block's values its runs hold."""
         config, tile = self._config, self._config.tile
         a0, a1, b = (
             [bitmaps.word_select(step, tile) for step in range(block_steps(config))]
@@ -91,47 +90,65 @@ class PackChooser(StreamBlock):
             **gathering_moves(m, p),
         )
 
-        head, tail, b = (sums_before(m, own, block_bits(config).bit_length()) for own in p.counts)
-        p.let(
-            head_begins=[(e - n)[: len(e)] for e, n in zip(head[1:], p.head_counts, strict=True)],
-            head_ends=head[1:],
-            tail_begins=tail[:-1],
-            tail_ends=[begin + n for begin, n in zip(tail[:-1], p.tail_counts, strict=True)],
-            b_begins=b[:-1],
-            b_ends=b[1:],
-        )
-        p.forget("counts", "head_counts", "tail_counts")
-
     def _choose_packs(self, m: Module, p: Pipeline) -> None:
         """A pack starts at the first live step that the previous pack did not take."""
-        config = self._config
-        pairs = [(gathered(m, p, a), b) for a, b in zip(p.windows, p.b_bitmaps, strict=True)]
-        live = named(m, Cat(a.any() & b.any() for a, b in pairs), "live")
+        steps = zip(p.windows, p.b_bitmaps, strict=True)
+        live = named(m, Cat((a & p.mask).any() & b.any() for a, b in steps), "live")
         p.only_if(live.any() | p.final)
-        by_step = [list(self._loads(m, p, live[n], *pair)) for n, pair in enumerate(pairs)]
-        p.register(live=live, loads=[list(own) for own in zip(*by_step, strict=True)])
-
-        sides = config.rows, config.cols
-        members = [config.tile // groups for groups in sides for _ in range(groups)]
-        a_begins, a_ends = (
-            [named(m, head + tail, "both") for head, tail in zip(*runs, strict=True)]
-            for runs in ((p.head_begins, p.tail_begins), (p.head_ends, p.tail_ends))
-        )
-        limits = [(a_begins, a_ends, config.tile), (p.b_begins, p.b_ends, config.tile)]
-        for amounts, most in zip([list(p.live), *p.loads], [config.pack, *members], strict=True):
-            totals = sums_before(m, amounts, (2 * most).bit_length())
-            limits.append((totals[:-1], totals[1:], most))
-        p.forget("loads")
-        p.register(reaches=[_reach(m, first, limits) for first in range(len(pairs))])
+        self._find_limits(m, p, live)
+        limits = list(zip(p.begins, p.ends, self._most, strict=True))
+        p.forget("begins", "ends")
+        p.register(reaches=[_reach(m, first, limits) for first in range(len(live))])
 
         firsts: list[Value] = []
-        taken: Value = Const(0, len(pairs))
+        taken: Value = Const(0, len(live))
         for step, reach in enumerate(p.reaches):
             firsts.append(named(m, p.live[step] & ~taken[step], "begins_pack"))
             taken = named(m, taken | Mux(firsts[-1], reach, 0), "taken")
         first, last = p.for_each(Cat(firsts))
         p.let(members=named(m, p.live & _chosen(first, p.reaches), "members"), final=p.final & last)
         p.forget("reaches", "live")
+
+    @property
+    def _most(self) -> list[int]:
+        """That a pack may have: of A's values and B's, of steps, and of each group's non-zeros."""
+        config = self._config
+        members = [config.tile // n for n in (config.rows, config.cols) for _ in range(n)]
+        return [config.tile, config.tile, config.pack, *members]
+
+    def _find_limits(self, m: Module, p: Pipeline, live: Value) -> None:
+        """Add two stages. Then each step `begins` and `ends` at a running total for each limit."""
+        pairs = [(gathered(m, p, a), b) for a, b in zip(p.windows, p.b_bitmaps, strict=True)]
+        by_step = [list(self._loads(m, p, live[n], *pair)) for n, pair in enumerate(pairs)]
+        width = block_bits(self._config).bit_length()
+        p.register(
+            live=live,
+            loads=[list(own) for own in zip(*by_step, strict=True)],
+            counts=[sums_before(m, own, width) for own in p.counts],
+        )
+
+        head, tail, b = p.counts
+        head_begins = [(e - n)[: len(e)] for e, n in zip(head[1:], p.head_counts, strict=True)]
+        tail_ends = [begin + n for begin, n in zip(tail[:-1], p.tail_counts, strict=True)]
+        amounts = zip([list(p.live), *p.loads], self._most[2:], strict=True)
+        totals = [sums_before(m, own, (2 * most).bit_length()) for own, most in amounts]
+        p.forget("counts", "head_counts", "tail_counts", "loads")
+        p.register(
+            head_begins=head_begins,
+            head_ends=head[1:],
+            tail_begins=tail[:-1],
+            tail_ends=tail_ends,
+            b_begins=b[:-1],
+            b_ends=b[1:],
+            totals=totals,
+            a_begins=[x + y for x, y in zip(head_begins, tail[:-1], strict=True)],
+            a_ends=[x + y for x, y in zip(head[1:], tail_ends, strict=True)],
+        )
+        p.let(
+            begins=[p.a_begins, p.b_begins, *(each[:-1] for each in p.totals)],
+            ends=[p.a_ends, p.b_ends, *(each[1:] for each in p.totals)],
+        )
+        p.forget("totals", "a_begins", "a_ends")
 
     def _loads(self, m: Module, p: Pipeline, live: Value, a: Value, b: Value) -> Iterator[Value]:
         """The non-zeros that a step brings to each group of rows, then of columns."""
@@ -152,14 +169,14 @@ class PackChooser(StreamBlock):
         latest = (p.members[::-1] & ~after_lowest(m, p.members[::-1]))[::-1]
         p.register(steps=steps, latest=latest, found=p.members.any())
 
-        p.register(
+        p.let(
             head_end=_chosen(p.latest, p.head_ends),
             **{
                 name: [_chosen(step, getattr(p, name)) for step in p.steps]
                 for name in ("windows", "b_bitmaps", *_RUN_BOUNDS)
             },
         )
-        p.let(starts=[p.head_begins[0], p.tail_begins[0], p.b_begins[0]])
+        p.skid_into(self.o, starts=[p.head_begins[0], p.tail_begins[0], p.b_begins[0]])
 
 
 def _chosen(one_hot: Value, options: Sequence[Any]) -> Value:
@@ -200,9 +217,8 @@ class PackReader(StreamBlock):
         m, config, stages = Module(), self._config, walker_stages(self._config.pack)
         p, tile = Pipeline(m, self.i), config.tile
         self._find_places(m, p)
-        places = [p.value[pad] + Mux(p.first == pad, p.head_from, p.tail_from) for pad in (A0, A1)]
         moves = {"moves": packing_moves(m, p.keep), "b_moves": packing_moves(m, p.b_keep)}
-        p.read(self.values, [*places, p.value[B] + p.starts[2]], **moves, **gathering_moves(m, p))
+        p.read(self.values, p.addresses, **moves, **gathering_moves(m, p))
         p.check_stages(stages.read_values)
 
         p.let(a_bitmap=Cat(gathered(m, p, each) for each in p.windows), b_bitmap=Cat(p.b_bitmaps))
@@ -215,9 +231,8 @@ class PackReader(StreamBlock):
             m.d.comb += [selector.values.eq(both), selector.place.eq(place)]
             a.append(selector.value)
         p.forget("values")
-        offer(m, config, p, Cat(a), packed(m, b, p.b_keep, p.b_moves))
+        offer(m, config, p, self.o, Cat(a), packed(m, b, p.b_keep, p.b_moves))
         p.check_stages(stages.align)
-        p.into(self.o)
         return m
 
     def _find_places(self, m: Module, p: Pipeline) -> None:
@@ -258,4 +273,6 @@ class PackReader(StreamBlock):
             places.append((distance + n)[:width])
         kept = zip(p.windows, p.moves, p.targets[::2], strict=True)
         keep = union((packed(m, p.mask, own, moves) << at)[:tile] for own, moves, at in kept)
-        p.register(places=places, keep=keep)
+        of_a = (p.value[pad] + Mux(p.first == pad, p.head_from, p.tail_from) for pad in (A0, A1))
+        addresses = [each[: len(p.value[B])] for each in (*of_a, p.value[B] + p.starts[2])]
+        p.register(places=places, keep=keep, addresses=addresses)

@@ -66,8 +66,8 @@ def hold_values(
     return p.values[A0] & ~from_a1 | p.values[A1] & from_a1, p.values[B]
 
 
-def offer(m: Module, config: Config, p: Pipeline, a: Value, b: Value) -> None:
+def offer(m: Module, config: Config, p: Pipeline, core: Any, a: Value, b: Value) -> None:
     """Add the last stage: these values with their bitmaps, each on its side of the core."""
     a, b = for_either_side(m, config.dtype, a, b)
     sides: list[Value] = [named(m, Cat(p.a_bitmap, a), "a_piece"), Cat(p.b_bitmap, b)]
-    p.register(a=Mux(p.transpose, *sides[::-1]), b=Mux(p.transpose, *sides))
+    p.skid_into(core, a=Mux(p.transpose, *sides[::-1]), b=Mux(p.transpose, *sides))

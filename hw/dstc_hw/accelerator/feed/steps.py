@@ -66,9 +66,8 @@ class StepChooser(StreamBlock):
         chosen = [select(own, number) for own in p.pieces]
         passed = [total(Mux(number > n, c, 0) for n, c in enumerate(own)) for own in p.counts]
         p.forget("pieces", "counts")
-        p.register(piece=chosen, passed=passed, found=step.any(), final=p.final & last)
+        p.skid_into(self.o, piece=chosen, passed=passed, found=step.any(), final=p.final & last)
         p.check_stages(stages.select)
-        p.into(self.o)
         return m
 
 
@@ -92,17 +91,17 @@ class StepReader(StreamBlock):
         p, tile = Pipeline(m, self.i), config.tile
         first, start = p.shift[-1], p.shift[:-1]
         head = named(m, Mux(first, p.piece[A1], p.piece[A0]), "head")
-        tail = Mux(first, p.piece[A0], p.piece[A1])
+        tail, early = Mux(first, p.piece[A0], p.piece[A1]), named(m, below(start, tile), "early")
         p.register(
             first=first,
             window=(Cat(head, tail) >> start)[:tile],
-            before=popcount(m, head & below(start, tile)),
-            taken=popcount(m, head >> start),
+            before=popcount(m, head & early),
+            taken=popcount(m, head & ~early),
             value=[p.value[pad] + p.passed[pad] for pad in Pad],
         )
         places = [p.value[pad] + Mux(p.first == pad, p.before, -p.taken) for pad in (A0, A1)]
-        moves = packing_moves(m, p.window)
-        p.read(self.values, [*places, p.value[B]], moves=moves, **gathering_moves(m, p))
+        p.register(places=[each[: len(p.value[B])] for each in (*places, p.value[B])])
+        p.read(self.values, p.places, moves=packing_moves(m, p.window), **gathering_moves(m, p))
         p.check_stages(stages.read_values)
 
         p.let(a_bitmap=gathered(m, p, p.window), b_bitmap=p.piece[B])
@@ -110,7 +109,6 @@ class StepReader(StreamBlock):
         a, b = hold_values(m, config, p, self.values, p.taken, self.finished, keep=keep)
         p.forget("values")
         p.register(a=a, b=b, moves=packing_moves(m, p.keep))
-        offer(m, config, p, packed(m, p.a, p.keep, p.moves), p.b)
+        offer(m, config, p, self.o, packed(m, p.a, p.keep, p.moves), p.b)
         p.check_stages(stages.align)
-        p.into(self.o)
         return m

@@ -12,7 +12,7 @@ from dstc_hw.accelerator.scratchpad import fill_signature
 from dstc_hw.accelerator.streams import LINE_BITS, LINE_SHIFT, SLAB_FIELDS
 from dstc_hw.accelerator.words import nonzeros, packed, packing_moves, popcount, split, turned
 from dstc_hw.logic import encode, fill_in, named, select, select_block, transfer
-from dstc_hw.pipeline import Pipeline, new_stream
+from dstc_hw.pipeline import Pipeline, new_stream, queued
 from dstc_model.config import Config
 from dstc_model.config.queues import CONVERTER_STAGES
 from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps
@@ -51,19 +51,16 @@ class PlainConverter(wiring.Component):
         p = self._cut_into_words(m)
         operands, used = self._copy(m, p)
         occupied = [p.valid]
-        keep = named(m, nonzeros(dtype, operands) & used, "keep")
+        p.register(operands=Cat(operands), keep=nonzeros(dtype, operands) & used, used=used)
+        occupied.append(p.valid)
         p.register(
-            operands=Cat(operands),
-            keep=keep,
-            moves=packing_moves(m, keep),
-            kept=popcount(m, keep),
-            used=popcount(m, used),
+            moves=packing_moves(m, p.keep), kept=popcount(m, p.keep), used=popcount(m, p.used)
         )
         occupied.append(p.valid)
         self._gather(m, p)
         p.check_stages(CONVERTER_STAGES)
-        self._give(m, p)
-        m.d.comb += self.busy.eq(Cat(*occupied, p.valid, self.values.en).any())
+        occupied += p.valid, self._give(m, p)
+        m.d.comb += self.busy.eq(Cat(*occupied, self.values.en).any())
         return m
 
     def _cut_into_words(self, m: Module) -> Pipeline:
@@ -173,12 +170,14 @@ class PlainConverter(wiring.Component):
                     m.d.sync += bitmap.eq(0)
         p.let(block=block, count=count, bitmaps=Cat(bitmaps), marks=p.keep)
 
-    def _give(self, m: Module, p: Pipeline) -> None:
+    def _give(self, m: Module, p: Pipeline) -> Value:
+        """Return whether values wait for the line packer."""
         bits = self._config.dtype.bits
         m.submodules.packer = packer = LinePacker(len(p.operands), bits, len(p.address), len(p.pad))
-        run, block = packer.i, self.block
+        run, block = new_stream(packer.i.p.shape(), "run"), self.block
+        wiring.connect(m, queued(m, "skid", run), packer.i)
         placed = turned(m, p.operands, p.address[: exact_log2(self._lanes)], bits)
-        fill_in(m, run.p, p, bits=placed, length=p.kept, flush=p.last, tag=p.pad)
+        fill_in(m, run.p, p, bits=placed, length=p.kept, flush=p.last, tag=p.pad, more=0)
         fill_in(m, block.p, p, found=1, header_error=0, bitmap_error=0)
         free = block.ready | ~p.ends_block
         valid = p.end(free & run.ready)
@@ -190,3 +189,4 @@ class PlainConverter(wiring.Component):
             self.values.addr.eq(packer.o.p.address),
             self.values.data.eq(packer.o.p.data),
         ]
+        return packer.i.valid

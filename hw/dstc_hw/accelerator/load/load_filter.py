@@ -67,12 +67,13 @@ class LoadFilter(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         p = Pipeline(m, self.block)
+        p.register()
         self._take_bitmaps(m, p)
         self._judge(m, p, *self._write(m, p))
         p.check_stages(VERDICT_STAGES)
         p.only_if(p.section == Section.BITMAPS)
         self._find_values(p)
-        p.check_stages(RUN_STAGES)
+        p.check_stages(RUN_STAGES - 1)
         self._join_runs(m, p)
         return m
 
@@ -157,16 +158,16 @@ class LoadFilter(wiring.Component):
         )
 
     def _join_runs(self, m: Module, p: Pipeline) -> None:
-        """Blocks whose lines touch are read together, and no line is read twice."""
-        run = self.run
+        """Blocks whose lines touch are read together, and no line is read twice. It is a stage."""
+        run, valid = self.run, p.end(1)
         first = Signal.like(run.p.first)
         end = Signal.like(run.p.first)
-        gap = p.wanted & (p.start > end)
-        m.d.comb += [run.p.first.eq(first), run.p.lines.eq(end - first), run.p.last.eq(p.ends)]
-        with m.If(p.end(1)):
-            m.d.comb += run.valid.eq(p.ends | (run.p.lines >= LONG_RUN) | gap & (first != end))
-            m.d.comb += self.spared.eq(~run.valid)
-            m.d.sync += first.eq(Mux(gap, p.start, Mux(run.valid, end, first)))
+        lines, gap = (end - first)[: len(run.p.lines)], p.wanted & (p.start > end)
+        gives = named(m, p.ends | (lines >= LONG_RUN) | gap & (first != end), "gives")
+        m.d.sync += [run.valid.eq(valid & gives), self.spared.eq(valid & ~gives)]
+        with m.If(valid):
+            m.d.sync += [run.p.first.eq(first), run.p.lines.eq(lines), run.p.last.eq(p.ends)]
+            m.d.sync += first.eq(Mux(gap, p.start, Mux(gives, end, first)))
             m.d.sync += end.eq(Mux(p.wanted, p.stop, end))
             with m.If(p.ends):
                 m.d.sync += [first.eq(0), end.eq(0)]

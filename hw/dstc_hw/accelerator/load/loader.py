@@ -10,9 +10,9 @@ from dstc_hw.accelerator.scratchpad import fill_signature
 from dstc_hw.accelerator.streams import FAULT, LOAD, READ_PORT
 from dstc_hw.accelerator.tile_buffers import SUMS_PORT
 from dstc_hw.logic import transfer
-from dstc_hw.pipeline import queued, staged
+from dstc_hw.pipeline import queued
 from dstc_model.config import Config
-from dstc_model.config.queues import ARRIVAL_STAGES, ENDING_LOADS, OPEN_READS, SLABS_AHEAD
+from dstc_model.config.queues import ENDING_LOADS, OPEN_READS, SLABS_AHEAD
 from dstc_model.isa.instructions import ANY
 
 from .load_filter import LoadFilter
@@ -57,9 +57,7 @@ class Loader(wiring.Component):
         wiring.connect(m, requester.claim, flipped(self.sums.claim))
         wiring.connect(m, requester.span, flipped(self.memory.span))
         wiring.connect(m, queued(m, "purposes", requester.purpose, OPEN_READS), receiver.purpose)
-        wiring.connect(
-            m, staged(m, "arrival", flipped(self.memory.line), ARRIVAL_STAGES), receiver.line
-        )
+        wiring.connect(m, queued(m, "arrival", flipped(self.memory.line)), receiver.line)
         wiring.connect(m, receiver.header, requester.header)
         wiring.connect(m, queued(m, "known", requester.known, SLABS_AHEAD), receiver.known)
         wiring.connect(m, receiver.sums, flipped(self.sums.line))

@@ -18,9 +18,9 @@ from dstc_hw.accelerator.streams import (
 )
 from dstc_hw.accelerator.words import divided_up, popcount
 from dstc_hw.logic import fill_in, named, transfer
-from dstc_hw.pipeline import new_stream, queued, staged
+from dstc_hw.pipeline import new_stream, queued
 from dstc_model.config import Config
-from dstc_model.config.queues import HEADERS_AHEAD, REQUEST_STAGES, RUNS_AHEAD, SLABS_AHEAD
+from dstc_model.config.queues import HEADERS_AHEAD, RUNS_AHEAD, SLABS_AHEAD
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_bits
 
 from .load_filter import run_layout
@@ -156,7 +156,9 @@ class Requester(wiring.Component):
             with m.Case(Section.PLAIN):
                 self._ask_for_rows(m, targets, read)
             with m.Case(Section.SUMS):
-                m.d.comb += [read.valid.eq(self.claim.ready), self.claim.valid.eq(read.ready)]
+                claimed = Signal()
+                m.d.comb += [self.claim.valid.eq(~claimed), read.valid.eq(claimed)]
+                m.d.sync += claimed.eq(Mux(claimed, ~read.ready, self.claim.ready))
 
     def _ask_for_rows(self, m: Module, targets: Any, read: Any) -> None:
         load = targets.p
@@ -183,7 +185,7 @@ class Requester(wiring.Component):
             with (m.Elif if number else m.If)(read.valid):
                 m.d.comb += [request.valid.eq(1), request.p.eq(read.p)]
                 m.d.comb += read.ready.eq(request.ready)
-        chosen = staged(m, "request", request, REQUEST_STAGES)
+        chosen = queued(m, "request", request)
         needs_memory, has_place = chosen.p.span.lines.any(), self.purpose.ready | chosen.p.continues
         m.d.comb += [
             self.span.p.eq(chosen.p.span),

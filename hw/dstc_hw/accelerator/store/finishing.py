@@ -84,8 +84,8 @@ class SumFinisher(StreamBlock):
         self._round(m, p)
         if dtype.bits == 8:
             self._look_up(m, p)
+        p.skid_into(self.o)
         p.check_stages(finish_stages(dtype))
-        p.into(self.o)
         return m
 
     def _source(self, m: Module, row: Value) -> Value:
@@ -158,7 +158,8 @@ class SumFinisher(StreamBlock):
 
 def _small_ram(m: Module, name: str, width: int, depth: int) -> tuple[Any, Any]:
     """Too small for a macro, it is read within the cycle."""
-    m.submodules[name] = cells = memory.Memory(shape=width, depth=depth, init=[])
+    cells: memory.Memory = memory.Memory(shape=width, depth=depth, init=[])
+    m.submodules[name] = cells
     return cells.write_port(), cells.read_port(domain="comb")
 
 

@@ -36,8 +36,8 @@ from dstc_model.isa.memory import LINE_BYTES, block_bits, block_steps
 
 from .finishing import finished_layout, is_final
 
-_TAG = data.StructLayout({"slab": 1, "final_line": WRITTEN_LINE["more"].shape, "last": 1})
-"""A plain row's lines go up to one with these low bits. Of a slab's, none is known ahead."""
+_TAG = data.StructLayout({"slab": 1, "last": 1})
+_MORE_BITS = WRITTEN_LINE["more"].width
 
 
 class Writer(StreamBlock):
@@ -71,8 +71,8 @@ class Writer(StreamBlock):
         )
         p.let(is_values=turn[0], is_header=turn[1], word=encode(turn[2:]), last=is_final(p) & last)
         self._place(m, p, blocks)
-        p.check_stages(WRITER_STAGES)
         self._pack(m, p)
+        p.check_stages(WRITER_STAGES)
         return m
 
     def _stored_blocks(self, m: Module, p: Pipeline, keep: Value) -> Value:
@@ -113,7 +113,7 @@ class Writer(StreamBlock):
         length = named(m, Mux(p.is_values, self._bytes(p.kept), trailer), "length")
         address, final_line, joined = self._addresses(m, p, blocks, length, moves)
         ends_values = p.is_values & p.ends_row & (p.last_row | ~joined)
-        tag = Cat(store.slab, final_line, Mux(store.slab, p.last, p.last_row | joined))
+        tag = Cat(store.slab, Mux(store.slab, p.last, p.last_row | joined))
         last = p.last
         m.d.comb += moves.eq(
             p.register(
@@ -123,6 +123,7 @@ class Writer(StreamBlock):
                 flush=ends_values | p.is_header | p.last,
                 rounded=store.rounded,
                 tag=tag,
+                final_line=final_line,
             )
         )
         m.d.comb += self.done.eq(moves & last)
@@ -141,7 +142,7 @@ class Writer(StreamBlock):
         joined = Signal()
         address = Signal(ADDRESS_BITS, reset_less=True)
         next_row = Signal(ADDRESS_BITS, reset_less=True)
-        row_bytes = Signal(LINE_SHIFT + _TAG["final_line"].width, reset_less=True)
+        row_bytes = Signal(LINE_SHIFT + _MORE_BITS, reset_less=True)
         final_byte = Signal.like(row_bytes, reset_less=True)
         m.d.sync += [
             joined.eq(store.slab | (store.pitch == self._bytes(store.columns))),
@@ -168,16 +169,16 @@ class Writer(StreamBlock):
     def _pack(self, m: Module, p: Pipeline) -> None:
         """Turn each element to the lane of its address."""
         cols, bits = self._config.cols, self._config.dtype.bits
-        m.submodules.packer = packer = LinePacker(self._width, 8, ADDRESS_BITS, _TAG)
+        m.submodules.packer = packer = LinePacker(self._width, 8, ADDRESS_BITS, _TAG, _MORE_BITS)
         lane = Mux(p.rounded, *(p.address[exact_log2(size // 8) :] for size in (bits, SUM_BITS)))
         sums = turned(m, p.bits[: cols * SUM_BITS], lane[: exact_log2(cols)], SUM_BITS)
         operands = Cat(each[:bits] for each in split(sums, SUM_BITS))
         values = Mux(p.rounded, *(x.replicate(self._width // len(x)) for x in (operands, sums)))
-        fill_in(m, packer.i.p, p, bits=Mux(p.is_values, values, p.bits))
-        m.d.comb += packer.i.valid.eq(p.end(packer.i.ready))
+        more = p.final_line - p.address[LINE_SHIFT:]
+        p.skid_into(packer.i, bits=Mux(p.is_values, values, p.bits), more=more)
 
         line, tag = packer.o.p, packer.o.p.tag
-        more = Mux(tag.slab, 0, tag.final_line - line.address)
+        more = Mux(tag.slab, 0, line.more)  # a slab's length is not known ahead
         strobes = Mux(tag.slab, Const(-1), line.filled)
         fill_in(m, self.o.p, line, more=more, last=tag.last, strobes=strobes)
         m.d.comb += [self.o.valid.eq(packer.o.valid), packer.o.ready.eq(self.o.ready)]

@@ -33,8 +33,9 @@ class Decoupled(EngineBase):
             wiring.connect(m, router.banks[i][j], lane.sums)
             lanes.append(lane)
 
+        decoding = decoder.busy if isinstance(decoder, Dealer) else decoder.o.valid
         m.d.comb += [
-            self.busy.eq(decoder.o.valid | union(lane.busy for lane in lanes)),
+            self.busy.eq(decoding | union(lane.busy for lane in lanes)),
             self.active.eq(union(lane.active for lane in lanes)),
         ]
         return m

@@ -126,7 +126,7 @@ class OneRowLowering(Lowering[Convolution]):
         input that a ReLU has made sparse, long slabs, and more weights than could be loaded ahead.
         """
         config, source, w = self.config, self.sources[place], self.operation.terms[place].w
-        return (
+        return bool(
             source.bounds[0] == source.zero == 0
             and parts * config.tile * w.itemsize >= LINE_BYTES
             and dense_size(config, longest_steps(config, Pad.B)).lines >= LONG_SLAB

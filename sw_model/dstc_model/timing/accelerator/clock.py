@@ -82,7 +82,7 @@ def _open_loads(m: Machine) -> int:
 @inner
 def _cause(m: Machine) -> int:
     """Why the array is idle, as the hardware's counters tell it."""
-    if m.d_beats and m.core_free <= m.now and (m.now < m.d_free or m.d_stalls):
+    if m.d_beats and m.core_free <= m.now < m.d_free:
         return STORE
     if m.c_beats and not has_item(m, BIASES):
         return LOAD

@@ -42,7 +42,7 @@ class Scoreboard:
         self._config, self._engine = config, Timeline.of(config)
         self._state = at_start(config, launch, latency)
         self._tables = {name: self._state[name][0] for name in STATE.names or ()}
-        self._loads = self._products = self._stores = self._pooled_beats = 0
+        self._loads = self._products = self._stores = 0
         self._awaits_c = False
 
     def issue(self, effect: Effect) -> None:
@@ -61,8 +61,6 @@ class Scoreboard:
                 self._end_tile(effect, WRITE, row)
             case isa.Pool() | isa.PoolRows():
                 self._end_tile(effect, POOL)
-                rows = getattr(instruction, "rows", self._config.tile)
-                self._pooled_beats = self._config.beats_of(rows)
             case isa.Row():
                 self._run(1 << STORES, (0, SETTING, 1))
             case isa.Scales() | isa.Table():
@@ -104,23 +102,17 @@ class Scoreboard:
         self._run(1 << PRODUCTS, (row, 0, 0))
 
     def _end_tile(self, effect: Effect, kind: int, store_row: int = 0) -> None:
-        """An empty step goes through the walker, and ends the tile.
-
-        The D buffer spends a cycle on each beat that a pooling holds, even one that D leaves out.
-        """
+        """An empty step goes through the walker, and ends the tile."""
         assert effect.tile
-        tables, row, beats = self._tables, self._next_row(True), effect.tile.beats
-        held, self._pooled_beats = self._pooled_beats, 0
-        passed = min(held, int(beats[-1]) + 1)
-        tables["drained"][row] = len(beats), passed - beats.searchsorted(held), held - passed
+        tables, row = self._tables, self._next_row(True, drained=effect.tile.beats)
         tables["a"][row, 0] = tables["b"][row, 0] = 0
         tables["firsts"][row, 1] = tables["block_packs"][row, 1] = tables["blocks"][row] = 1
         self._run(1 << PRODUCTS | 1 << STORES, (row, kind, store_row))
 
-    def _next_row(self, has_steps: bool) -> int:
+    def _next_row(self, has_steps: bool, drained: int = 0) -> int:
         """C enters before a tile's first step."""
         row, self._products = self._products % RING, self._products + 1
-        self._tables["drained"][row] = 0
+        self._tables["drained"][row] = drained
         self._tables["with_c"][row] = self._awaits_c and has_steps
         self._awaits_c &= not has_steps
         return row

@@ -44,8 +44,8 @@ _FIFO = _LINE_REGISTER = 1
 def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int]]:
     walker = queues.walker_stages(config.pack)
 
-    def stages(count: int) -> tuple[int, int]:
-        return count, count
+    def stages(count: int, skids: int = 1) -> tuple[int, int]:
+        return count + skids * (queues.SKID - 1), count
 
     return {
         FETCHED: (queues.FETCH_QUEUE, _LINE_REGISTER + _FIFO),
@@ -55,16 +55,16 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
         HEADERS: (queues.HEADERS_AHEAD, _FIFO),
         TARGETS: (queues.SLABS_AHEAD, _FIFO),
         RUNS: (queues.RUNS_AHEAD, queues.VERDICT_STAGES + queues.RUN_STAGES + _FIFO),
-        REQUEST: stages(queues.REQUEST_STAGES),
+        REQUEST: stages(1),
         PURPOSES: (queues.OPEN_READS, _FIFO),
         LOADED: (queues.ENDING_LOADS, _FIFO),
         BIASES: (queues.BIASES_AHEAD, 2),  # a tile's C is counted, and then read
         BURSTS: (queues.OPEN_BURSTS, _FIFO + latency),
-        LINES: stages(_LINE_REGISTER + queues.ARRIVAL_STAGES),
+        LINES: stages(_LINE_REGISTER + 1),
         ANSWERS: (RING, latency),
         PRODUCTS: (queues.PRODUCT_QUEUE + walker.list_blocks, _FIFO + walker.list_blocks),
         BLOCKS: stages(walker.read_bitmaps + walker.locate),
-        LIVE_BLOCKS: stages(walker.choose),
+        LIVE_BLOCKS: stages(walker.choose, skids=0),
         LOCATED: stages(walker.select + walker.read_values),
         STEPS: stages(walker.align),
         STORES: (queues.STORE_QUEUE, _FIFO),
@@ -76,12 +76,12 @@ _REGISTERS = {
     "dispatcher": ("now", "open_products", "open_stores"),
     "fetcher": ("program_left", "fetch_room", "fetch_address", "fetch_lines"),
     "reads": ("span_address", "span_lines", "beats_read", "burst_ended"),
-    "requester": ("run_room", "measured", "unasked", "plain_row"),
+    "requester": ("run_room", "measured", "unasked", "plain_row", "claimed"),
     "receiver": ("begun", "lines_done", "line_cycle", "receiver_free", "converter_free", "judged"),
     "load filter": ("block", "run_first", "run_end"),
     "C buffer": ("c_room", "c_claims", "c_beats"),
     "walker": ("block_number", "pack"),
-    "core": ("core_free", "d_beats", "d_stalls", "d_trailing"),
+    "core": ("core_free", "d_beats"),
     "storer": ("storer_free", "d_free", "d_full", "line_taken"),
     "writes": ("write_bursts", "write_opened", "write_free"),
 }
@@ -97,7 +97,7 @@ _FOR_EACH_PRODUCT = {
     "block_packs": (SLAB_BLOCKS + 1,),
     "blocks": (),
     "with_c": (),
-    "drained": (3,),  # D's beats, and the cycles that a pooling adds among and after them
+    "drained": (),  # the beats of D, if it ends a tile
 }
 _FOR_EACH_STORE = {
     "pace": (3,),  # the cycles in which it reads the D buffer, those in all, and its lines

@@ -29,10 +29,8 @@ def run_core(m: Machine, engine: Timeline) -> None:
     row, pack, _ = take(m, STEPS)
     first, end = m.firsts[row, pack], m.firsts[row, pack + 1]
     m.core_free = enter(engine, m.now, m.a[row, first:end], m.b[row, first:end])
-    if m.drained[row, 0]:
-        drained = m.drained[row]
-        m.d_beats, m.d_stalls, m.d_trailing = drained[0], drained[1], drained[2]
-        m.core_free = idle_at(engine) + 1
+    if m.drained[row]:
+        m.d_beats, m.core_free = m.drained[row], idle_at(engine) + 1
 
 
 @inner
@@ -41,8 +39,9 @@ def control_tile(m: Machine) -> bool:
     if m.now < m.core_free:
         return False
     if m.d_beats:
-        if m.now >= m.d_free:
-            _drain(m)
+        m.d_beats -= m.now >= m.d_free
+        if not m.d_beats:
+            m.d_free, m.d_full = NEVER, m.now + 2  # the last beat is taken, and then written
         return False
     if not has_item(m, STEPS):
         return False
@@ -57,21 +56,11 @@ def control_tile(m: Machine) -> bool:
 
 
 @inner
-def _drain(m: Machine) -> None:
-    if m.d_stalls:
-        m.d_stalls -= 1
-    else:
-        m.d_beats -= 1
-        if not m.d_beats:
-            m.d_free, m.d_full = NEVER, m.now + 1 + m.d_trailing
-
-
-@inner
 def walk(m: Machine) -> None:
     """A product is its row in the machine's tables."""
     if has_item(m, LOCATED) and has_room(m, STEPS):
         row, pack, final = take(m, LOCATED)
-        m.open_products -= final & (m.drained[row, 0] == 0)
+        m.open_products -= final & (m.drained[row] == 0)
         if pack != NO_PACK:
             put(m, STEPS, (row, pack, final))
 

@@ -107,10 +107,10 @@ def _ask_for_values(m: Machine) -> None:
         if not m.plain_row:
             take(m, TARGETS)
             m.unasked -= 1
-    elif section != SUMS or (m.c_claims < BIASES_AHEAD and m.bias[row, 1] <= m.c_room):
+    elif section == SUMS and not m.claimed:
+        if m.c_claims < BIASES_AHEAD and m.bias[row, 1] <= m.c_room:
+            m.claimed, m.c_claims, m.c_room = 1, m.c_claims + 1, m.c_room - m.bias[row, 1]
+    else:
         request(m, section, row, address, m.first_lines[row])
         take(m, TARGETS)
-        if section == SUMS:
-            m.c_claims, m.c_room = m.c_claims + 1, m.c_room - m.bias[row, 1]
-        else:
-            m.unasked -= 1
+        m.claimed, m.unasked = 0, m.unasked - (section != SUMS)

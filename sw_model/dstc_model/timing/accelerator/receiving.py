@@ -90,7 +90,7 @@ def _plain_work(config: Config, load: isa.LoadPlain | isa.LoadVector, spans: Ind
         cycles = -(-(load.count << load.copies) // lanes) + (load.address % word_bytes > 0)
     else:
         starts = load.address + load.pitch * np.arange(load.rows)
-        cycles = load.rows * -(-load.columns // lanes) + np.count_nonzero(starts % word_bytes)
+        cycles = load.rows * -(-load.columns // lanes) + int(np.count_nonzero(starts % word_bytes))
     return np.diff(np.arange(lines + 1) * max(cycles, lines) // lines)
 
 
@@ -140,7 +140,7 @@ def _end(m: Machine, section: int) -> None:
     take(m, PURPOSES)
     m.begun = m.lines_done = 0
     if section == PLAIN:
-        m.converter_free = m.now + CONVERTER_STAGES + 1
+        m.converter_free = m.now + CONVERTER_STAGES + 2  # and its skid stage and packer
         m.judged = m.now + CONVERTER_STAGES + VERDICT_STAGES
     if section == BITMAPS:
         put(m, RUNS, (LAST_VALUES, m.run_first, m.run_end - m.run_first), m.block > 0)

@@ -36,7 +36,7 @@ def describe_store(
     assert values is not None
     compact = isinstance(store, isa.Store | isa.StoreClip) and bool(store.encode)
     slab = compact or isinstance(store, isa.StoreSlab)
-    kept = values != 0 if slab else np.ones(values.shape, np.bool_)
+    kept: Array = values != 0 if slab else np.ones(values.shape, np.bool_)
     groups = np.add.reduceat(kept, np.arange(0, kept.shape[1], config.cols), 1, np.int64)
     runs, starts = groups * values.itemsize, np.array([store.address])
     if isinstance(store, isa.StorePlain) and store.pitch > values[0].nbytes:

@@ -15,14 +15,14 @@ from dstc_model.jit import inner
 from dstc_model.workloads import Array, Indices
 
 LONG_AGO = -(1 << 30)
-ENTERED, LAST_ISSUE, TAKEN = range(3)
+ENTERED, LAST_ISSUE, TAKEN, COUNTED = range(4)
 
 
 class Timeline(NamedTuple):
     """When each part of an engine was last used."""
 
     clock: Indices
-    """Two times, and the count of packs, or of `condensed`'s rows of products."""
+    """Two times, the count of packs or of `condensed`'s rows, and when the dealer last had room."""
     active_at: Indices
     """A ring over time, longer than any lane can run ahead of the step that is entering."""
     slot_needed: Indices
@@ -46,7 +46,7 @@ class Timeline(NamedTuple):
         ring = 1 << (max(window, 1) * tile**2 * ADD_LATENCY + 8).bit_length()
         lanes = group_of(slots, config.rows) * config.cols, group_of(slots, config.cols)
         return cls(
-            np.array([0, LONG_AGO, 0]),
+            np.array([0, LONG_AGO, 0, 0]),
             np.full(ring, LONG_AGO),
             np.full(window, LONG_AGO),
             np.full(config.multipliers, LONG_AGO),
@@ -65,12 +65,15 @@ class Timeline(NamedTuple):
 @inner
 def enter(engine: Timeline, offered: int, a: Indices, b: Indices) -> Any:
     """Take one pack, given as its steps' bitmaps. Return when the next could be taken."""
-    engine.clock[ENTERED] = max(engine.clock[ENTERED], offered)
+    clock = engine.clock
+    if engine.packing:  # the dealer has one stage more than the decoder
+        offered = clock[COUNTED] = max(max(clock[COUNTED], offered) + 1, clock[ENTERED])
+    clock[ENTERED] = max(clock[ENTERED], offered)
     if len(engine.slot_needed):
         _decoupled(engine, a, b)
     else:
         _condensed(engine, a[0], b[0])
-    return engine.clock[ENTERED]
+    return clock[COUNTED if engine.packing else ENTERED]
 
 
 @inner

@@ -1,42 +1,98 @@
-"""The faults that show in an instruction alone."""
+"""What shows in an instruction alone, before its issue: its faults, and what it waits for."""
 
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+from amaranth.lib.wiring import In
 from amaranth.utils import exact_log2
 
-from dstc_hw.logic import named
-from dstc_hw.pipeline import Pipeline
+from dstc_hw.pipeline import Pipeline, StreamBlock, queued
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
+from dstc_model.config.queues import DISPATCH_STAGES
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_bits, block_steps, store_lines
 from dstc_model.isa.registers import Fault
 
-from .decoding import fields, is_any
-from .streams import ADDRESS_BITS, FAULT, LINE_BITS, LINE_SHIFT
-from .words import divided_up, popcount
+from .decoding import LOADS, POOLS, PRODUCTS, fields, is_any
+from .fetcher import FETCHED
+from .streams import ADDRESS_BITS, FAULT, LAUNCH, LINE_BITS, LINE_SHIFT
+from .words import divided_up, popcount, total
+
+UNITS = data.StructLayout({"load": 1, "product": 1, "store": 1})
+CHECKED = data.StructLayout(
+    {
+        "word": FETCHED["word"].shape,
+        "fault": FAULT,
+        "goes_to": UNITS,
+        "allowed": data.StructLayout(dict.fromkeys(UNITS.members, range(isa.ANY + 1))),
+    }
+)
+"""An instruction, the queues that it `goes_to`, and the unfinished work that it allows."""
 
 
-def check(m: Module, config: Config, p: Pipeline, launch: Any) -> None:
-    """Add two stages, which give each instruction's `word` its `fault`."""
-    to_last_row, last_row = _extent(m, config, p.word)
-    address = fields(isa.Store, p.word).address
-    p.register(
-        fault=_own_fault(m, config, p.word, p.error),
-        to_last_row=to_last_row,
-        first_row_end=address + last_row,
-    )
-    address, end = (
-        fields(isa.Store, p.word).address,
-        named(m, p.to_last_row + p.first_row_end, "end"),
-    )
-    outside = is_any(p.word, isa.AnyStore) & (
-        (address < launch.output_start) | (end > launch.output_end)
-    )
-    wraps = is_any(p.word, isa.LoadPlain) & (end > 1 << ADDRESS_BITS)
-    late = Mux(outside, Fault.OUTPUT, Mux(wraps, Fault.READ, Fault.NONE))
-    p.register(fault=Mux(p.fault.any(), p.fault, late))
+class Checker(StreamBlock):
+    """Takes an instruction a cycle, and finds any fault, and what its issue must wait for."""
+
+    launch: Any
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(FETCHED, CHECKED, launch=In(LAUNCH))
+
+    def elaborate(self, platform: object) -> Module:
+        m, config = Module(), self._config
+        p = Pipeline(m, queued(m, "skid", self.i))
+        gather = fields(isa.SpGather, p.word)
+        p.register(
+            fault=_own_fault(m, config, p.word, p.error),
+            counts=[popcount(m, each[: config.tile]) for each in (gather.mask, gather.rows)],
+            **_extent(m, config, p.word),
+        )
+
+        unpaired = is_any(p.word, isa.SpGather) & (p.counts[0] != p.counts[1])
+        address = fields(isa.Store, p.word).address
+        p.register(
+            fault=_first_of(p.fault, Mux(unpaired, Fault.INSTRUCTION, 0)),
+            terms=[address + p.rows[:2] * p.pitch, (p.rows[2:] * p.pitch).shift_left(2)],
+        )
+        p.register(beyond=total([*p.terms, p.row_bytes]))
+
+        fault = _first_of(p.fault, self._region_fault(p.word, p.beyond))
+        p.register(fault=fault, goes_to=_queues_of(p.word), allowed=_allowed_by(m, p.word))
+        p.check_stages(DISPATCH_STAGES - 1)
+        p.into(self.o)
+        return m
+
+    def _region_fault(self, word: Value, beyond: Value) -> Value:
+        """`beyond` is the address after the last that a store or a LOADPLAIN can touch."""
+        address = fields(isa.Store, word).address
+        outside = (address < self.launch.output_start) | (beyond > self.launch.output_end)
+        wraps = is_any(word, isa.LoadPlain) & (beyond > 1 << ADDRESS_BITS)
+        return Mux(is_any(word, isa.AnyStore) & outside, Fault.OUTPUT, Mux(wraps, Fault.READ, 0))
+
+
+def _first_of(fault: Value, other: Value) -> Value:
+    return Mux(fault.any(), fault, other)
+
+
+def _queues_of(word: Value) -> Value:
+    """What ends a tile goes to the storer, and as an empty step to the walker."""
+    ends_tile = isa.AnyStore | POOLS
+    kinds = LOADS, PRODUCTS | ends_tile, ends_tile | isa.Row | isa.Scales | isa.Table
+    return Value.cast(Cat(is_any(word, each) for each in kinds))
+
+
+def _allowed_by(m: Module, word: Value) -> Value:
+    allowed: Any = Signal(CHECKED["allowed"].shape, init=dict.fromkeys(UNITS.members, isa.ANY))
+    with m.If(is_any(word, isa.Wait)):
+        wait = fields(isa.Wait, word)
+        m.d.comb += [allowed.load.eq(wait.loads), allowed.product.eq(wait.products)]
+        m.d.comb += allowed.store.eq(Mux(wait.stores, 0, isa.ANY))
+    with m.If(is_any(word, isa.WaitStores)):
+        m.d.comb += allowed.store.eq(fields(isa.WaitStores, word).stores)
+    return Value.cast(allowed)
 
 
 def _row_bytes(config: Config, store: Any) -> Value:
@@ -45,8 +101,8 @@ def _row_bytes(config: Config, store: Any) -> Value:
     )
 
 
-def _extent(m: Module, config: Config, word: Value) -> tuple[Value, Value]:
-    """The bytes from a store's or a LOADPLAIN's address to its last row, and the most in a row."""
+def _extent(m: Module, config: Config, word: Value) -> dict[str, Value]:
+    """Of a store or a LOADPLAIN: the `rows` before its last, their `pitch`, and a row's bytes."""
     rows = Signal(range(config.tile))
     pitch = Signal(ADDRESS_BITS)
     row_bytes = Signal(range(LINE_BYTES * (store_lines(config, encode=False) + 3)))
@@ -68,7 +124,7 @@ def _extent(m: Module, config: Config, word: Value) -> tuple[Value, Value]:
             load = fields(isa.LoadPlain, word)
             m.d.comb += [rows.eq(load.rows - 1), pitch.eq(load.pitch)]
             m.d.comb += row_bytes.eq(load.columns * (config.dtype.bits // 8))
-    return rows * pitch, row_bytes
+    return {"rows": rows, "pitch": pitch, "row_bytes": row_bytes}
 
 
 def _own_fault(m: Module, config: Config, word: Value, read_error: Value) -> Signal:
@@ -89,7 +145,7 @@ def _own_fault(m: Module, config: Config, word: Value, read_error: Value) -> Sig
                     refuse(~is_target, Fault.TARGET)
                 if kind in (isa.Load, isa.LoadAll):
                     refuse(given.pad > max(isa.Pad), Fault.SCRATCHPAD)
-                refuse(Cat(_misfits(m, config, kind, given)).any(), Fault.INSTRUCTION)
+                refuse(Cat(_misfits(config, kind, given)).any(), Fault.INSTRUCTION)
                 refuse(_odd_bits(config, kind, given).any(), Fault.ALIGNMENT)
                 refuse((word & isa.RESERVED_BITS[kind]).any(), Fault.INSTRUCTION)
         with m.Default():
@@ -112,7 +168,7 @@ def _odd_bits(config: Config, kind: type[isa.Instruction], given: Any) -> Any:
     return given.address[:LINE_SHIFT] if issubclass(kind, isa.LineAddressed) else Const(0)
 
 
-def _misfits(m: Module, config: Config, kind: type[isa.Instruction], given: Any) -> list[Any]:
+def _misfits(config: Config, kind: type[isa.Instruction], given: Any) -> list[Any]:
     """Each way in which a field can be past its range."""
     tile, floating, steps = config.tile, config.dtype.floating, block_steps(config)
 
@@ -123,8 +179,7 @@ def _misfits(m: Module, config: Config, kind: type[isa.Instruction], given: Any)
         case isa.SpConv:
             return [given.shift >= 2 * tile, given.mask[tile:]]
         case isa.SpGather:
-            unpaired = popcount(m, given.mask[:tile]) != popcount(m, given.rows[:tile])
-            return [given.shift >= 2 * tile, given.mask[tile:], given.rows[tile:], unpaired]
+            return [given.shift >= 2 * tile, given.mask[tile:], given.rows[tile:]]
         case isa.Row:
             scaling = [given.shift, given.multiplier, given.zero] * floating
             return [given.row >= tile, given.source >= tile, *scaling]
