@@ -204,7 +204,7 @@ def test_a_product_may_not_use_what_a_loadif_passed_over():
     x = np.float16([[1, 0, 0, 1]])
     job = compiled(Gemm(x, integers(4, 64, density=1)), Arrangement(fold="rows", parts=8))
     lines = disassemble(job.program.code).splitlines()
-    assert [line.split()[0] for line in lines[1:3]] == ["LOADALL", "LOADIF"]
+    assert [line.split()[0] for line in lines[1:3]] == ["LOAD", "LOADIF"]
     code = assemble("\n".join([lines[0], lines[2], lines[1], *lines[3:]]))
     memory = job.image.copy()
     memory[job.launch.program :][: len(code)] = np.frombuffer(code, np.uint8)

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from dstc_model.config import Config
 from dstc_model.config.queues import LOAD_QUEUE, PRODUCT_QUEUE
-from dstc_model.isa.instructions import AnyStore, Bias, LoadBias, LoadIf, Pad
+from dstc_model.isa.instructions import AnyStore, Bias, Load, LoadBias, LoadIf, Pad
 from dstc_model.isa.memory import LINE_BYTES, block_steps
 
 from .residency import Residency
@@ -39,8 +39,8 @@ def clock(config: Config, work: Sequence[Work]) -> list[int]:
 
 
 def probable_end(load: Residency, issued: int, used: int) -> int:
-    """From when on waiting for it is probably free. Long slabs may be what holds the job up."""
-    if load.slab.size.within(SHORT_SLAB):
+    """From when on waiting for it is probably free. Slow loads may be what holds the job up."""
+    if load.slab.size.within(SHORT_SLAB) and not isinstance(load.slab.load, Load | LoadIf):
         return issued + max((used - issued) // 2, ROUND_TRIP)
     return used + 1
 

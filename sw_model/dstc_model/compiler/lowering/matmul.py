@@ -28,8 +28,8 @@ from .base import Lowering
 from .overlay import Overlay
 
 CHUNK_TILES = 1024
-FEW_VALUES = 0.25
-"""In each step of A. Below this, a LOADIF spends more time on round trips than on values."""
+FEW_LINES = 64
+"""A LOADIF that reads fewer spends more time on its round trips than on values."""
 MOST_FILTERED = 4
 """With more fibres than this on the narrow side, few of its steps are empty."""
 
@@ -111,7 +111,7 @@ class MatMulLowering(Lowering[MatMul]):
         a_density, b_density = map(density, target.gemm.operands[:: -1 if exchanged else 1])
         b_depth = slab_steps(config, Pad.B, density=b_density)
         a_depth = min(slab_steps(config, Pad.A0, width, a_density), b_depth)
-        few_values = a_density * target.gemm.mnk[exchanged] < FEW_VALUES
+        share_read = min(a_density * target.gemm.mnk[exchanged], 1)
         if filtered:
             longest = longest_steps(config, Pad.A0, width), longest_steps(config, Pad.B)
             a_depth = b_depth = min(longest)
@@ -134,7 +134,8 @@ class MatMulLowering(Lowering[MatMul]):
                 if b_slab and a_slab.blocks & b_slab.blocks >> skip:
                     odd = is_odd[a_slab]
                     if filtered:  # a copy is another slab, so that both are loaded for this product
-                        a_slab = a_slab.in_three_trips() if few_values else replace(a_slab)
+                        brief = b_slab.size.lines * share_read < FEW_LINES
+                        a_slab = a_slab.in_three_trips() if brief else replace(a_slab)
                         b_slab = b_slab.filtered()
                     met[b_number].append(Weights(b_slab, skip).times(a_slab, odd, transpose))
             parts = parts_of(b_strip, tiles) if tiles > 1 else [list(met)]
