@@ -9,9 +9,9 @@ from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
 from dstc.running.options import PruneOption, sample_request
 from dstc.running.progress import progress_bar
-from dstc.studies.grid import Grid, cross, values
+from dstc.studies.grid import Grid, cross, values, with_own_dtype
 from dstc.studies.result import Study
-from dstc.studies.sources import sources, with_own_dtype
+from dstc.studies.sources import sources
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 from dstc_synth.area.liberty import Liberty
@@ -80,7 +80,9 @@ def compare(
 
 def _designs(engines: str | Sequence[str] | None, hardware: dict[str, Any]) -> list[Config]:
     if engines is None:
-        wrapped = Config.of(top=hardware.get("top")).top is Top.ACCELERATOR
+        wrapped = (
+            Config.of(preset=hardware.get("preset"), top=hardware.get("top")).top is not Top.CORE
+        )
         engines = [each for each in ENGINES if each.sparse or not wrapped]
     configs, _ = cross({"engine": values(engines)} | {k: [v] for k, v in hardware.items()})
     return [

@@ -88,7 +88,10 @@ def _output(meaning: str, metavar: str, required: bool = False) -> Option:
 _USUAL = Config.of()
 HARDWARE = _group(
     "hardware",
-    preset=Option("paper is condensed at 8x16; fpga fits an ECP5", choices=PRESETS),
+    preset=Option(
+        "paper is condensed at 8x16; fpga fits an ECP5; tiny is a small 8-bit accelerator",
+        choices=PRESETS,
+    ),
     engine=Option("the core's dataflow", choices=ENGINES, default=_USUAL.engine),
     dtype=Option("operand type", choices=DTYPES, default=_USUAL.dtype),
     array=Option("rows and columns of multipliers", "RxC", default=_USUAL.array),

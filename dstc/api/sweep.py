@@ -7,10 +7,10 @@ from dstc.files.energy import read_energy_table
 from dstc.files.output import StrPath
 from dstc.reports.destinations import Destinations
 from dstc.running.options import sample_request
-from dstc.studies.grid import Grid, cross
+from dstc.studies.grid import Grid, cross, with_own_dtype
 from dstc.studies.result import Study
 from dstc.studies.resume import finish
-from dstc.studies.sources import sources, with_own_dtype
+from dstc.studies.sources import sources
 from dstc.studies.tasks import Simulation
 from dstc_model.errors import InputError
 from dstc_synth.area.liberty import Liberty

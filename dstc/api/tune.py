@@ -15,7 +15,7 @@ from dstc.networks.kinds import LAYER, kind_of
 from dstc.running.arguments import PerAxis, WorkloadReader
 from dstc.running.latency import checked_latency
 from dstc.running.scheduling import Tuning, rank
-from dstc_model.config import Config, HardwareOptions
+from dstc_model.config import Config, HardwareOptions, chosen_dtype
 from dstc_model.errors import InputError
 from dstc_model.pruning import FilterLanes, parse_pruning
 from dstc_model.pruning import prune as pruned
@@ -70,7 +70,7 @@ def tune(
             )
         if convolving or pattern or c is not None:
             raise InputError(f"{a}: a layer file holds all its settings; leave the others out")
-        if not hardware.get("dtype"):
+        if not chosen_dtype(hardware):
             config = replace(config, dtype=read_labels(a).dtype)
         name, workload = Path(a).stem, read_layer(a, config.dtype)
     elif convolving or (read_array(a).values.ndim if is_file else _axes(a)) == 4:

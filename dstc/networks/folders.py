@@ -8,6 +8,7 @@ from dstc.files.prunings import read_pruner
 from dstc.running.options import RunOptions
 from dstc.running.progress import progress_bar
 from dstc.running.runner import Runner
+from dstc_model.config import chosen_dtype
 from dstc_model.errors import DstcWarning
 from dstc_model.workloads import Workload
 
@@ -17,7 +18,7 @@ from .result import NetworkRun
 
 def run_folder(folder: Path, options: RunOptions) -> NetworkRun:
     files, given = layer_files(folder), options.get("prune")
-    options = {**options, "dtype": options.get("dtype") or own_dtype(files), "prune": None}
+    options = {**options, "dtype": chosen_dtype(options) or own_dtype(files), "prune": None}
     runner = Runner(**options)
     dtype, name, ledger = runner.config.dtype, folder.resolve().name, Ledger()
     for file in files:  # now, rather than hours into the run

@@ -12,6 +12,7 @@ from dstc.running.options import RunOptions, SampleRequest
 from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc.running.saving import run_and_save
+from dstc_model.config import chosen_dtype
 from dstc_model.errors import InputError
 from dstc_model.operands import from_torch
 
@@ -78,7 +79,7 @@ def run_file(
         if request:
             return run_compiled_samples(path, request, output, options)
         return run_compiled(path, without_tensors(input), output, options)
-    options = {**options, "dtype": options.get("dtype") or own_dtype([path])}
+    options = {**options, "dtype": chosen_dtype(options) or own_dtype([path])}
     runner = Runner(**options)
     return run_and_save(runner, read_layer(path, runner.config.dtype), path.stem, output)
 

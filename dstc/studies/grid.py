@@ -6,10 +6,12 @@ from math import prod
 from numbers import Real
 from typing import Any, cast
 
+from dstc.files.layers import own_dtype
 from dstc.files.prunings import read_pruner
+from dstc.networks.kinds import FOLDER, LAYER
 from dstc.networks.topologies import parse_density
 from dstc.running.latency import checked_latency
-from dstc_model.config import Config, HardwareOptions, Top
+from dstc_model.config import Config, HardwareOptions, Top, chosen_dtype
 from dstc_model.errors import InputError
 from dstc_synth.area.liberty import Liberty, library_paths, load_library
 from dstc_synth.area.ram import check_ram_area, ram_note
@@ -17,7 +19,7 @@ from dstc_synth.energy.table import EnergyTable
 
 from .result import Cost, Failure, Setting, Study
 from .single import counting_backend, describe
-from .sources import sources
+from .sources import Source, sources
 from .tasks import LayerPrunings, Record, Simulation, Synthesis, Task
 
 MAX_POINTS = 100_000
@@ -57,6 +59,14 @@ def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
                 raise InputError(obstacles.get(key, unused))
     reasons = dict.fromkeys(obstacle.split(";")[0] for obstacle in obstacles.values())
     return list(configs), [f"left out: {reason}" for reason in reasons]
+
+
+def with_own_dtype(hardware: dict[str, Any], found: list[Source]) -> dict[str, Any]:
+    """Unless the options name an operand type, it is that of the layer files."""
+    if any(chosen_dtype(hardware | {"preset": each}) for each in values(hardware.get("preset"))):
+        return hardware
+    layers = [file for each in found if each.kind in (LAYER, FOLDER) for file in each.data]
+    return hardware | {"dtype": own_dtype(layers)}
 
 
 def _applicable(options: Any) -> HardwareOptions:

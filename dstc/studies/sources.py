@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from dstc.files.inputs import files_behind, is_path
-from dstc.files.layers import own_dtype
 from dstc.files.safetensors import tensor_name
 from dstc.frontends.topology import TopologyRow
 from dstc.networks.kinds import COMPILED, FOLDER, LAYER, MODEL, TOPOLOGY, kind_of, run_file
@@ -111,14 +110,6 @@ def sources(
         replace(source, name=f"{source.name} #{place}") if names.count(source.name) > 1 else source
         for place, source in enumerate(found, 1)
     ]
-
-
-def with_own_dtype(hardware: dict[str, Any], found: list[Source]) -> dict[str, Any]:
-    """Unless the options name an operand type, it is that of the layer files."""
-    if hardware.get("dtype") is not None:
-        return hardware
-    layers = [file for each in found if each.kind in (LAYER, FOLDER) for file in each.data]
-    return hardware | {"dtype": own_dtype(layers)}
 
 
 def _kind(given: Any) -> str:

@@ -134,3 +134,14 @@ def test_emit_into_a_file_is_refused_before_the_run(cli, a):
         assert cli("gemm", a, a, "--top", "accelerator", "--emit", file / "job").refused(
             file, cause
         )
+
+
+def test_the_tiny_preset_keeps_its_type_whatever_the_file(tmp_path):
+    layer = tmp_path / "layer.npz"
+    np.savez(layer, a=np.full((4, 9), 200, np.float16), b=np.ones((9, 4), np.float16))
+    run = dstc.run(layer, preset="tiny", backend="model")
+    assert (run.config.dtype, run.config.top, run.config.bus) == ("uint8", "accelerator", 64)
+    assert (run.output == 1800).all()
+    study = dstc.sweep(layer, preset=["tiny", "fpga"], backend="model", area=False)
+    assert [each.config.dtype for each in study.designs] == ["uint8", "fp16"]
+    assert Config.of(preset="tiny", top="core") == Config.of(dtype="uint8", window=6)

@@ -9,15 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dstc_model.compiler import Layer, blocked_mapping, compile_chain, compile_workload
+from dstc_model.compiler.residency import loaded
+from dstc_model.compiler.work import Slab
 from dstc_model.config import Config
 from dstc_model.config.operand_types import FP16, INT8
 from dstc_model.errors import InputError
 from dstc_model.isa import activation
 from dstc_model.isa.assembly import assemble, disassemble
 from dstc_model.isa.executor import Undefined, effects, execute
-from dstc_model.isa.instructions import FIELDS, KINDS, decode, encode
+from dstc_model.isa.instructions import FIELDS, KINDS, LoadAll, Pad, decode, encode
 from dstc_model.isa.manual import refreshed
-from dstc_model.isa.memory import pack_slab
+from dstc_model.isa.memory import Size, capacity, pack_slab
 from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch
 from dstc_model.isa.trace import trace
 from dstc_model.schedule.plan import Arrangement, Plan
@@ -243,3 +245,25 @@ def test_the_manual_is_up_to_date(name):
             exec(snippet, {})
         elif language == "asm":
             assert assemble(snippet)
+
+
+@pytest.mark.parametrize("kind", ["product", "convolution"])
+def test_a_layer_whose_weights_do_not_fit_still_reads_them_once(kind):
+    config = Config.of(top="accelerator", array="2x2", tile=8, scratchpad=8)
+    x, w = integers(1, 600, 4, 6, density=0.05), integers(8, 600, 1, 1, density=1)
+    a, b = x.reshape(600, -1).T, w.reshape(8, -1).T
+    workload = Gemm(a, b) if kind == "product" else Conv(x, w)
+    job = compiled(workload, blocked_mapping(workload, config), config)
+    loads = re.findall(r"LOADALL pad=2 .*address=(\w+)", disassemble(job.program.code))
+    assert len(loads) == len(set(loads)) > 4
+    product = a.astype(np.float32) @ b.astype(np.float32)
+    assert np.array_equal(
+        result(job), product if kind == "product" else product.T.reshape(1, 8, 4, 6)
+    )
+
+
+def test_a_load_does_not_replace_the_slab_that_was_used_last():
+    room = capacity(SMALL, Pad.B)
+    first, second, third = (Slab(LoadAll(), 1, Size(1, room.lines // 2)) for _ in range(3))
+    uses = [(Pad.B, slab) for slab in (first, second, first, third, first)]
+    assert list(loaded(SMALL, uses)) == [first, second, third]

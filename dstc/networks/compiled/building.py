@@ -24,7 +24,7 @@ from dstc.networks.watch import RangeWatch
 from dstc.running.notes import Notes
 from dstc.running.options import PruneOption
 from dstc_model.compiler import compile_graph
-from dstc_model.config import Config, HardwareOptions, Top
+from dstc_model.config import Config, HardwareOptions, Top, chosen_dtype
 from dstc_model.config.operand_types import BF16, FP16, UINT8
 from dstc_model.errors import InputError
 from dstc_model.golden.graph import REAL_NUMBERS, Evaluated
@@ -82,7 +82,7 @@ def checked_drift(
 def design_for(graph: OnnxGraph, hardware: HardwareOptions) -> Config:
     """An accelerator, by default of the operand type that suits the model."""
     floats = FP16 if all(w.dtype != BF16.operand for w in graph.weights.values()) else BF16
-    dtype = hardware.get("dtype") or (UINT8 if _is_quantised(graph) else floats)
+    dtype = chosen_dtype(hardware) or (UINT8 if _is_quantised(graph) else floats)
     options = hardware.copy()
     options.update({"dtype": dtype, "top": hardware.get("top") or Top.ACCELERATOR})
     if (config := Config.of(**options)).top is not Top.ACCELERATOR:

@@ -11,6 +11,7 @@ from dstc.networks.watch import RangeWatch, Suffered
 from dstc.running.options import RunOptions
 from dstc.running.result import Run
 from dstc.running.runner import Runner
+from dstc_model.config import chosen_dtype
 from dstc_model.config.operand_types import DTYPES, DType
 from dstc_model.errors import Unsuitable
 from dstc_model.golden.limits import Breach
@@ -40,7 +41,7 @@ class Cores:
         self.flushed = Counter[DType]()
         """How many values rounded to zero."""
         self.watch = RangeWatch()
-        self._types = [self.asked.config.dtype] if options.get("dtype") else DTYPES
+        self._types = [self.asked.config.dtype] if chosen_dtype(options) else DTYPES
         self._options = options
         self._ledger = ledger
         self._runners: dict[DType, Runner] = {}

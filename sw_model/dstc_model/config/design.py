@@ -1,6 +1,7 @@
 """One buildable design."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from numbers import Integral
@@ -59,7 +60,14 @@ class HardwareOptions(TypedDict, total=False):
 PRESETS: dict[str, HardwareOptions] = {
     "paper": {"engine": "condensed", "array": (8, 16)},
     "fpga": {"array": (2, 4), "tile": 16, "window": 8},
+    "tiny": {"top": "accelerator", "dtype": "uint8", "window": 6, "bus": 64, "scratchpad": 16},
 }
+
+
+def chosen_dtype(options: Mapping[str, Any]) -> str | None:
+    """The operand type that the options or their preset name. Without one, a file's own is used."""
+    preset = PRESETS.get(options.get("preset") or "", {})
+    return options.get("dtype") or preset.get("dtype")
 
 
 @dataclass(frozen=True)
@@ -87,9 +95,12 @@ class Config:
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         if unknown := sorted(options.keys() - HardwareOptions.__annotations__.keys()):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        preset: Mapping[str, Any]
         preset = PRESETS[choose(PRESETS, given["preset"], "preset")] if "preset" in given else {}
         engine = choose(ENGINES, given.get("engine", preset.get("engine") or DECOUPLED), "engine")
         window = given.get("window", engine.window and preset.get("window", engine.window))
+        if given.get("top") == Top.CORE:
+            preset = {k: v for k, v in preset.items() if k not in ("bus", "scratchpad")}
         given = {**preset, **given}
         rows, cols = _array(given.get("array", (8, 8)))
         return cls(
