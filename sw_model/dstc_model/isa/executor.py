@@ -7,7 +7,7 @@ names no slab, the program has no defined result, and the executor says so.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from dstc_model.workloads import Array, Indices
 
 from . import activation
 from .checks import static_fault
+from .effect import Effect, Tile
 from .finisher import Finisher
 from .instructions import (
     INSTRUCTION_BYTES,
@@ -67,7 +68,7 @@ from .memory import (
 from .registers import FAULTS, Fault, Launch, Undefined
 from .slabs import Loaded, Packed, Walk, gathered
 
-__all__ = ["Effect", "Faulted", "Memory", "Undefined", "effects", "execute"]
+__all__ = ["Faulted", "Memory", "Undefined", "effects", "execute"]
 
 Memory = NDArray[np.uint8]
 """Everything from BASE upwards. The bus answers any other address with an error."""
@@ -79,33 +80,6 @@ class Faulted(DstcError):
     def __init__(self, fault: Fault) -> None:
         super().__init__(f"the job ended with fault {fault.name}: {FAULTS[fault]}")
         self.fault = fault
-
-
-class Tile(NamedTuple):
-    batch: Batch
-    """What the core took."""
-    beats: int
-    """How many it gave."""
-
-
-class Effect(NamedTuple):
-    """What one instruction did."""
-
-    instruction: Instruction
-    lines: int = 0
-    """Read or written."""
-    steps: tuple[Array, NDArray[np.uint64], NDArray[np.uint64]] | None = None
-    """A product's non-empty steps: their place in A's slab, and the core's two bitmaps."""
-    tile: Tile | None = None
-    """The one that this instruction ends."""
-    spans: Indices | None = None
-    """A slab's `needed_lines`, or the lines of each row of a plain matrix."""
-    walk: Walk | None = None
-    stored: Array | None = None
-    """The matrix that a store writes."""
-    written: int = 0
-    """Bytes."""
-    clipped: int = 0
 
 
 def execute(config: Config, memory: Memory, launch: Launch) -> None:

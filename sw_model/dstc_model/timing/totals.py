@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.isa.executor import Effect
+from dstc_model.isa.effect import Effect
 from dstc_model.isa.instructions import INSTRUCTION_BYTES
 from dstc_model.isa.memory import LINE_BYTES, lines_for
 from dstc_model.isa.registers import CAUSES, Launch

@@ -7,7 +7,7 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.encoding.packing import packs_within
 from dstc_model.isa import instructions as isa
-from dstc_model.isa.executor import Effect
+from dstc_model.isa.effect import Effect
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_steps
 from dstc_model.isa.registers import CAUSES, Launch
 from dstc_model.isa.slabs import Walk

@@ -9,7 +9,7 @@ from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import CONVERTER_STAGES, HEADER_STAGES, LONG_RUN, VERDICT_STAGES
 from dstc_model.isa import instructions as isa
-from dstc_model.isa.executor import Effect
+from dstc_model.isa.effect import Effect
 from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, bitmap_lines, block_bits, block_steps
 from dstc_model.jit import inner
 from dstc_model.workloads import Array, Indices

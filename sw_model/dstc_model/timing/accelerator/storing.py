@@ -7,7 +7,7 @@ import numpy as np
 from dstc_model.config import Config
 from dstc_model.config.queues import BURST_LINES, WRITER_STAGES, writer_bits
 from dstc_model.isa import instructions as isa
-from dstc_model.isa.executor import Effect
+from dstc_model.isa.effect import Effect
 from dstc_model.isa.memory import HEADER, LINE_BYTES, bitmap_lines, block_bits, block_steps
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
