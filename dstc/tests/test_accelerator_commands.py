@@ -68,7 +68,7 @@ def test_the_model_stands_in_for_the_rtl_and_says_so(cli, a):
         assert all(model[key] == rtl[key] for key in ("useful_macs", "dropped_steps", "traffic"))
         assert model["cycles"] == pytest.approx(rtl["cycles"], rel=0.01)
         cycles.append(rtl["cycles"])
-    assert cycles[1] > cycles[0] + 5 * 190  # the program, header, bitmaps, values and a write
+    assert cycles[1] >= cycles[0] + 3 * 190  # the program, the slabs and a write
     text = cli(*command, "--backend", "model").out
     assert f"about {model['cycles']:,}" in text and "are estimates" in text
 
@@ -76,7 +76,7 @@ def test_the_model_stands_in_for_the_rtl_and_says_so(cli, a):
 def test_the_tuner_ranks_at_the_latency_that_is_given(a):
     options = {"top": "accelerator", "array": "2x2", "tile": 8, "latency": 300}
     tuning, run = dstc.tune(a, a, **options), dstc.gemm(a, a, backend="model", tune=True, **options)
-    assert tuning.cycles == run.cycles > 5 * 300 and not tuning.exact
+    assert tuning.cycles == run.cycles > 3 * 300 and not tuning.exact
 
 
 def test_a_sweep_of_the_model_over_bus_scratchpad_and_latency(tmp_path, monkeypatch):

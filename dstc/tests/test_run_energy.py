@@ -206,7 +206,7 @@ def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(tmp_p
     (library := tmp_path / "cells.lib").write_text(generic_liberty().replace("(generic) {", units))
     config = Config.of(array="2x2", tile=4, window=2, dtype="int8")
     work = jobs.fitted(config)
-    energy = derive.on_gates(config, library, work)
+    energy = derive.on_gates(config, [library], work)
     events = [jobs.run_of(job, config).events for job in work]
     blocks = derive.fit(events, energy)
     fitted = derive.EnergyTable("", {config: blocks}, {})

@@ -151,17 +151,18 @@ def test_a_store_rounds_to_fp8_on_and_beside_every_tie(dtype):
     sums = np.concatenate([tops - 1, tops, tops + 1])
     sums = sums[np.isin(sums >> 23 & 255, [0, 1, *range(105, 146), 254, 255])]
     m, sum_, got = Module(), Signal(32), []
-    narrowed = circuits_of(dtype).narrow(m, sum_, Signal(5))
+    narrowed, overflowed = circuits_of(dtype).narrow(m, sum_)
 
     async def bench(ctx):
         for each in sums.tolist():
             ctx.set(sum_, each)
-            got.append(ctx.get(narrowed))
+            got.append((ctx.get(narrowed), ctx.get(overflowed)))
 
     simulator = Simulator(m)
     simulator.add_testbench(bench)
     simulator.run()
     with np.errstate(all="ignore"):
         wanted = sums.view(np.float32).astype(dtype.operand)
-    wanted[np.isnan(wanted)], wanted[wanted == 0] = np.nan, 0
-    assert got == wanted.view(np.uint8).tolist()
+    overflows = np.isfinite(sums.view(np.float32)) & ~np.isfinite(wanted)
+    wanted[np.isnan(wanted)] = np.nan
+    assert got == list(zip(wanted.view(np.uint8).tolist(), overflows.tolist(), strict=True))

@@ -40,7 +40,7 @@ PROOFS = {
     "handshake": (handshake.streams_keep_the_handshake, smallest(), Pipelined(ADD_LATENCY + 1)),
     "window": (window.window_keeps_its_steps, smallest(), Unbounded()),
     "decoupled": (ISSUE, smallest(), Bounded(14)),
-    "packing": (ISSUE, smallest(pack=2), Bounded(12)),
+    "packing": (ISSUE, smallest(pack=2), Bounded(13)),
     "condensed": (ISSUE, smallest(CONDENSED, banks=2), Bounded(12)),
     "queues": (products.collector_keeps_the_order, smallest(CONDENSED, banks=2), Bounded(8)),
     "buffer": (sums.merger_reads_fresh_sums, smallest(CONDENSED, banks=2), Bounded(12)),

@@ -192,7 +192,8 @@ def _misfits(config: Config, kind: type[isa.Instruction], given: Any) -> list[An
             return [beyond(given.lines, isa.MAX_LOAD_LINES), given.diagonal > tile.bit_length()]
         case isa.LoadVector:
             pieces = given.count << given.copies
-            return [given.copies > exact_log2(steps), beyond(pieces, SLAB_BLOCKS * steps)]
+            too_many = given.copies.matches(*range(steps.bit_length(), 1 << len(given.copies)))
+            return [too_many, beyond(pieces, SLAB_BLOCKS * steps)]
         case isa.PoolRows:
             return [beyond(given.rows)]
         case isa.LoadBias:

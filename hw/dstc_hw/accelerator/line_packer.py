@@ -43,7 +43,7 @@ class LinePacker(StreamBlock):
         room = named(m, ~self.o.valid | self.o.ready, "room")
         takes = named(m, self.i.valid & room, "takes")
         m.d.comb += self.i.ready.eq(room & ~crosses)
-        address, tag, more = (Signal.like(line[name]) for name in ("address", "tag", "more"))
+        address, tag, more = (Signal.like(line[n], name=n) for n in ("address", "tag", "more"))
         m.d.comb += [line.address.eq(address), line.tag.eq(tag), line.more.eq(more)]
         with m.If(takes):
             m.d.sync += [

@@ -96,7 +96,7 @@ class Constants:
             unit = min(max(block, 1 << (len(matrix) - 1).bit_length()), config.tile)
             if len(matrix) % unit:
                 matrix = np.pad(matrix, ((0, -len(matrix) % unit), (0, 0)))
-            counts = np.count_nonzero(matrix.reshape(-1, block * config.tile), axis=1)
+            counts = (matrix != 0).reshape(-1, block * config.tile).sum(axis=1)
             if not counts.any():
                 continue
             need = np.array([len(matrix), np.count_nonzero(counts), counts.sum()])

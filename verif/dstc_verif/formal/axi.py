@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Signal, Value
+from amaranth import Cat, Mux, Signal, Value
 
 from dstc_hw.accelerator.bus.axi import Master
 from dstc_hw.accelerator.bus.registers import Registers
@@ -72,17 +72,17 @@ def master_writes_whole_bursts(monitor: Monitor, config: Config) -> None:
 
     # The lengths of the bursts whose data is still owed: at most two, the older first.
     owed, older, newer = Signal(2), Signal.like(beats), Signal.like(beats)
-    left = named(m, owed - ends, "left")
-    m.d.sync += owed.eq(left + new)
+    m.d.sync += owed.eq(owed + new - ends)
     with m.If(ends):
         m.d.sync += older.eq(newer)
     with m.If(new):
         m.d.sync += newer.eq(aw.fields["len"])
-        with m.If(left == 0):
+        with m.If((owed == 0) | (owed == 1) & ends):
             m.d.sync += older.eq(aw.fields["len"])
     monitor.require("addresses run at most one burst ahead", owed <= 2)
-    monitor.require("no data comes without an address", owed != 0, when=w.valid)
-    monitor.require("WLAST is on beat AWLEN", w.fields["last"] == (beats == older), when=w.valid)
+    monitor.require("no data comes without an address", (owed != 0) | new, when=w.valid)
+    length = named(m, Mux(owed == 0, aw.fields["len"], older), "length")
+    monitor.require("WLAST is on beat AWLEN", w.fields["last"] == (beats == length), when=w.valid)
     monitor.cover("a burst of several beats", ends & (beats > 1))
     monitor.cover("two open bursts", owed == 2)
     monitor.cover("a burst finished in a flush", ends & master.flush & (w.fields["strb"] == 0))

@@ -68,7 +68,7 @@ def _sparse_engines() -> Iterator[Proof]:
     laned, banked = smallest(DECOUPLED), smallest(CONDENSED, banks=2)
     methods: dict[Config, tuple[Unbounded | Bounded, Bounded]] = {
         laned: (Unbounded(), Bounded(14)),
-        SMALLEST_PACKING: (Bounded(12), Bounded(12)),
+        SMALLEST_PACKING: (Bounded(13), Bounded(13)),
         banked: (Unbounded(), Bounded(12)),
     }
     for config, (one_sum, every_sum) in methods.items():
@@ -85,8 +85,9 @@ def _sparse_engines() -> Iterator[Proof]:
     full = Config.of(engine=DECOUPLED)  # a lane's merger is small enough to prove at full size
     yield Proof(title, fresh, full, Unbounded(), f"one lane: fp16, {bank_depth(full)} sums")
     yield Proof(title, fresh, banked, Bounded(20))
-    for config in laned, SMALLEST_PACKING:
-        yield Proof("D is C plus the products, in k order", sums.core_adds_up, config, Bounded(22))
+    title = "D is C plus the products, in k order"
+    for config, cycles in (laned, 22), (SMALLEST_PACKING, 23):  # the dealer takes one more
+        yield Proof(title, sums.core_adds_up, config, Bounded(cycles))
 
 
 def _axi(config: Config) -> Iterator[Proof]:
