@@ -52,10 +52,10 @@ class Checker(StreamBlock):
         )
 
         unpaired = is_any(p.word, isa.SpGather) & (p.counts[0] != p.counts[1])
-        address = fields(isa.Store, p.word).address
+        address, half = fields(isa.Store, p.word).address, len(p.rows) // 2
         p.register(
             fault=_first_of(p.fault, Mux(unpaired, Fault.INSTRUCTION, 0)),
-            terms=[address + p.rows[:2] * p.pitch, (p.rows[2:] * p.pitch).shift_left(2)],
+            terms=[address + p.rows[:half] * p.pitch, (p.rows[half:] * p.pitch).shift_left(half)],
         )
         p.register(beyond=total([*p.terms, p.row_bytes]))
 

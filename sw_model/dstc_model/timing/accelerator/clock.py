@@ -63,6 +63,7 @@ def _dispatch(m: Machine, queues: int, item: Item) -> bool:
         if queues >> queue & 1:
             put(m, queue, item)
     take(m, DECODED)
+    m.last_issue = m.now
     m.open_products += queues == 1 << PRODUCTS
     m.open_stores += queues >> STORES & (item[1] == WRITE)
     return True

@@ -73,7 +73,7 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
 
 _SIZES = "latency", "line_beats", "finish_stages"
 _REGISTERS = {
-    "dispatcher": ("now", "open_products", "open_stores"),
+    "dispatcher": ("now", "last_issue", "open_products", "open_stores"),
     "fetcher": ("program_left", "fetch_room", "fetch_address", "fetch_lines"),
     "reads": ("span_address", "span_lines", "beats_read", "burst_ended"),
     "requester": ("run_room", "measured", "unasked", "plain_row", "claimed"),

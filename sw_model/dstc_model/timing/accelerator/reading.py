@@ -26,6 +26,7 @@ from .machine import (
     has_item,
     has_room,
     head,
+    length,
     put,
     take,
 )
@@ -54,7 +55,8 @@ def _fetch(m: Machine) -> None:
         m.fetch_lines = min(m.program_left, FETCH_LINES)
         m.program_left -= m.fetch_lines
         m.fetch_room -= m.fetch_lines
-    if has_item(m, FETCHED) and has_room(m, DECODED):
+    held = length(m, DECODED) + (m.last_issue == m.now)  # a skid stage sees room a cycle late
+    if has_item(m, FETCHED) and held < m.depth[DECODED]:
         put(m, DECODED, NOTHING)
         if m.entered[DECODED] % PER_LINE == 0:
             take(m, FETCHED)
