@@ -62,11 +62,18 @@ def cross(axes: Mapping[str, Any]) -> tuple[list[Config], list[str]]:
 
 
 def with_own_dtype(hardware: dict[str, Any], found: list[Source]) -> dict[str, Any]:
-    """Unless the options name an operand type, it is that of the layer files."""
+    """Unless the options name an operand type, it is that of the layer files.
+
+    Without any, accelerators get the type in which `run` compiles the models, if all agree.
+    """
     if any(chosen_dtype(hardware | {"preset": each}) for each in values(hardware.get("preset"))):
         return hardware
     layers = [file for each in found if each.kind in (LAYER, FOLDER) for file in each.data]
-    return hardware | {"dtype": own_dtype(layers)}
+    dtype, tops = own_dtype(layers), values(hardware.get("top"))
+    if dtype is None and all(top == Top.ACCELERATOR for top in tops):
+        dtype, *others = {each.compiled_dtype() for each in found}
+        dtype = None if others else dtype
+    return hardware | {"dtype": dtype}
 
 
 def _applicable(options: Any) -> HardwareOptions:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dstc.extras import require
 from dstc.files.inputs import files_behind, is_path
 from dstc.files.safetensors import tensor_name
 from dstc.frontends.topology import TopologyRow
@@ -19,6 +20,7 @@ from dstc.running.options import RunOptions, SampleRequest
 from dstc.running.result import Run
 from dstc.running.runner import Runner
 from dstc.running.saving import run_and_save
+from dstc_model.config.operand_types import DType
 from dstc_model.errors import InputError
 
 from .single import describe
@@ -51,6 +53,16 @@ class Source:
         return [
             each for part in named for each in (files_behind(part) if is_path(part) else [part])
         ]
+
+    def compiled_dtype(self) -> DType | None:
+        """For a model, the operand type that suits it."""
+        if self.kind != MODEL:
+            return None
+        require("onnx", f"{self.parts[0]}: {MODEL}")
+        from dstc.frontends.models import load_model
+        from dstc.networks.compiled.building import design_for
+
+        return design_for(load_model(self.parts[0]), {}).dtype
 
     def run(self, density: tuple[float, float] | None, options: RunOptions) -> Run | NetworkRun:
         if self.kind not in (SIZES, MATRICES):

@@ -3,6 +3,7 @@
 import csv
 import json
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -117,3 +118,12 @@ def test_what_needs_each_layers_input_runs_layer_by_layer(option, model, cli, mo
     monkeypatch.chdir(model.parent)
     said = cli("run", model, "--input", "x.npy", *FLAGS, *option).out
     assert "layer by layer" in said and "\nleft  " in said and "\npool  " not in said
+
+
+def test_a_study_compiles_a_quantised_model_in_the_type_that_a_run_does():
+    case = Path(__file__).parent / "faults" / "compiled" / "quantised_avgpool_edges"
+    given = {"input": case / "x.npy", "top": "accelerator", "backend": "model"}
+    direct = dstc.run(case / "model.onnx", **given)
+    for study in dstc.sweep, dstc.compare:
+        run = study(case / "model.onnx", area=False, **given).points[0].run
+        assert (run.config.dtype, run.cycles) == ("uint8", direct.cycles)
