@@ -12,12 +12,19 @@ from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import DISPATCH_STAGES
 from dstc_model.isa import instructions as isa
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_bits, block_steps, store_lines
+from dstc_model.isa.memory import (
+    LINE_BITS,
+    LINE_BYTES,
+    SLAB_BLOCKS,
+    block_bits,
+    block_steps,
+    store_lines,
+)
 from dstc_model.isa.registers import Fault
 
 from .decoding import LOADS, POOLS, PRODUCTS, fields, is_any
 from .fetcher import FETCHED
-from .streams import ADDRESS_BITS, FAULT, LAUNCH, LINE_BITS, LINE_SHIFT
+from .streams import ADDRESS_BITS, FAULT, LAUNCH, LINE_SHIFT
 from .words import divided_up, popcount, total
 
 UNITS = data.StructLayout({"load": 1, "product": 1, "store": 1})

@@ -12,9 +12,9 @@ from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.activation import unbounded
-from dstc_model.isa.memory import lines_for, store_lines
+from dstc_model.isa.memory import LINE_BITS, lines_for, store_lines
 
-from .streams import LINE_BITS, Section, StoreKind, word_layout
+from .streams import Section, StoreKind, word_layout
 from .words import divided_up
 
 LOADS_OF_C = isa.LoadC | isa.LoadBias

@@ -8,8 +8,7 @@ from amaranth.utils import exact_log2
 
 from dstc_hw.logic import below, named, transfer
 from dstc_hw.pipeline import StreamBlock
-
-from .streams import LINE_BITS
+from dstc_model.isa.memory import LINE_BITS
 
 
 class LinePacker(StreamBlock):

@@ -10,9 +10,8 @@ from amaranth.utils import exact_log2
 from dstc_hw.logic import below, named, select
 from dstc_model.config import Config
 from dstc_model.isa.instructions import SLOT_BITS, Pad
-from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, capacity
+from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_bits, capacity
 
-from .streams import LINE_BITS
 from .words import spread, turned
 
 

@@ -10,11 +10,10 @@ from amaranth.utils import exact_log2
 from dstc_model.config import Config
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.instructions import MAX_LOAD_LINES, SLOT_BITS, Field
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS
+from dstc_model.isa.memory import LINE_BITS, LINE_BYTES, SLAB_BLOCKS
 from dstc_model.isa.registers import Fault, Launch
 
 ADDRESS_BITS = 32
-LINE_BITS = 8 * LINE_BYTES
 LINE_SHIFT = exact_log2(LINE_BYTES)
 LINE_ADDRESS_BITS = ADDRESS_BITS - LINE_SHIFT
 

@@ -17,9 +17,10 @@ from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import BIASES_AHEAD
 from dstc_model.isa.instructions import Bias
+from dstc_model.isa.memory import LINE_BITS
 
 from .scratchpad import ram, ram_port
-from .streams import BIAS, LINE_BITS
+from .streams import BIAS
 from .words import divided_up, rank, split, spread
 
 SUMS_PORT = wiring.Signature(

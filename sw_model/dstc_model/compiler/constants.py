@@ -10,6 +10,7 @@ from dstc_model.encoding.pieces import Operand
 from dstc_model.isa.instructions import LoadAll, Pad
 from dstc_model.isa.memory import (
     HEADER,
+    LINE_BITS,
     LINE_BYTES,
     SLAB_BLOCKS,
     Size,
@@ -88,7 +89,7 @@ class Constants:
         """As many together as have room, by what they really hold."""
         config, block = self.config, block_steps(self.config)
         rows, lines = slab_room(config, Pad.B)
-        room = np.array([SLAB_BLOCKS * block, rows, 8 * LINE_BYTES * lines // config.dtype.bits])
+        room = np.array([SLAB_BLOCKS * block, rows, LINE_BITS * lines // config.dtype.bits])
         group: list[tuple[_Key, Array]] = []
         left = room
         for key, matrix in matrices:

@@ -12,7 +12,7 @@ from itertools import accumulate
 from dstc_model.config import Config
 from dstc_model.config.queues import LOAD_QUEUE, PRODUCT_QUEUE
 from dstc_model.isa.instructions import AnyStore, Bias, Load, LoadBias, LoadIf, Pad
-from dstc_model.isa.memory import LINE_BYTES, block_steps
+from dstc_model.isa.memory import LINE_BITS, block_steps
 
 from .residency import Residency
 from .work import SHORT_SLAB, SlabProduct, Work
@@ -57,14 +57,16 @@ def issue_places(
 
     def shared(item: int, load: Residency) -> int:
         """Put off a short load with time to spare to a round time, so that loads share a wait."""
-        spare = max(times[load.first_use] - times[item], 0) * load.slab.size.within(SHORT_SLAB)
+        short = load.slab.size.within(SHORT_SLAB)
+        spare = max(times[load.first_use] - times[item], 0) if short else 0
         step = 1 << (spare // 4).bit_length()
         return bisect_left(times, times[item] + -times[item] % step, item)
 
     def behind_sums(item: int) -> int:
         """A tile's own sums can be asked for only at its start, so no slab goes just before."""
-        following = sums[(first := bisect_left(sums, item)) : first + 1]
-        return max([item, *(each for each in following if each - item <= PRODUCT_QUEUE)])
+        following = bisect_left(sums, item)
+        is_near = following < len(sums) and sums[following] - item <= PRODUCT_QUEUE
+        return sums[following] if is_near else item
 
     places, earliest = list[int](), [0 for _ in Pad]
     queued: deque[Residency] = deque(maxlen=LOAD_QUEUE - 1)  # one place is a LOADBIAS's
@@ -94,7 +96,7 @@ def _due_times(config: Config, times: list[int], loads: Sequence[Residency]) -> 
     """When each must start, for it and all later ones to cross the bus in time."""
     due, starts = times[-1], []
     for load in reversed(loads):
-        transfer = load.slab.lines * 8 * LINE_BYTES // config.bus
+        transfer = load.slab.lines * LINE_BITS // config.bus
         due = min(due, times[load.first_use] - LEAD) - transfer
         starts.append(due)
     return starts[::-1]

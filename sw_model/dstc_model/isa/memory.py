@@ -21,6 +21,7 @@ from dstc_model.workloads import Array, Indices
 from .instructions import Pad
 
 LINE_BYTES = 64
+LINE_BITS = 8 * LINE_BYTES
 SLAB_BLOCKS = 64
 HEADER = struct.Struct("<QI")
 """A bit for each block that is stored, and the count of values."""
@@ -53,7 +54,7 @@ def block_bits(config: Config) -> int:
 
 
 def lines_for(bits: int) -> int:
-    return -(-bits // (8 * LINE_BYTES))
+    return -(-bits // LINE_BITS)
 
 
 def dense_size(config: Config, steps: int, width: int | None = None) -> Size:

@@ -10,7 +10,7 @@ from dstc_model.encoding.bits import popcount
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
 
-from .memory import LINE_BYTES, SLAB_BLOCKS, block_steps, condense, dense_size
+from .memory import LINE_BITS, SLAB_BLOCKS, block_steps, condense, dense_size
 
 
 class Loaded(NamedTuple):
@@ -50,7 +50,7 @@ class Loaded(NamedTuple):
 
         They are those from its first wanted step to its last, less what an earlier block has read.
         """
-        per_line = 8 * LINE_BYTES // config.dtype.bits
+        per_line = LINE_BITS // config.dtype.bits
         return _needed_lines(np.uint64(self.blocks), self.offsets, wanted, per_line)
 
     def from_block(self, block: int) -> "Loaded":

@@ -7,17 +7,11 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.accelerator.streams import (
-    ADDRESS_BITS,
-    LINE_BITS,
-    LINE_SHIFT,
-    READ_PORT,
-    SPAN,
-    WRITE_PORT,
-)
+from dstc_hw.accelerator.streams import ADDRESS_BITS, LINE_SHIFT, READ_PORT, SPAN, WRITE_PORT
 from dstc_hw.logic import named, transfer
 from dstc_hw.pipeline import StreamBlock, new_stream, queued
 from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS, OPEN_WRITES
+from dstc_model.isa.memory import LINE_BITS
 
 INCREMENT = 0b01
 NOT_BUFFERABLE = 0b0010

@@ -9,13 +9,13 @@ from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.line_packer import LinePacker
 from dstc_hw.accelerator.scratchpad import fill_signature
-from dstc_hw.accelerator.streams import LINE_BITS, LINE_SHIFT, SLAB_FIELDS
+from dstc_hw.accelerator.streams import LINE_SHIFT, SLAB_FIELDS
 from dstc_hw.accelerator.words import nonzeros, packed, packing_moves, popcount, split, turned
 from dstc_hw.logic import encode, fill_in, named, select, select_block, transfer
 from dstc_hw.pipeline import Pipeline, new_stream, queued
 from dstc_model.config import Config
 from dstc_model.config.queues import CONVERTER_STAGES
-from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps
+from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_bits, block_steps
 
 from .load_filter import loaded_block_layout
 from .requester import PURPOSE

@@ -8,14 +8,21 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.scratchpad import fill_signature, value_places
-from dstc_hw.accelerator.streams import FAULT, HEADER, LINE_BITS, SLAB_FIELDS, Section
+from dstc_hw.accelerator.streams import FAULT, HEADER, SLAB_FIELDS, Section
 from dstc_hw.accelerator.words import divided_up, popcount, split, total
 from dstc_hw.logic import below, named, select
 from dstc_hw.pipeline import Pipeline
 from dstc_model.config import Config
 from dstc_model.config.queues import LONG_RUN, RUN_STAGES, VERDICT_STAGES
 from dstc_model.isa.instructions import Pad
-from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps, capacity, dense_size
+from dstc_model.isa.memory import (
+    LINE_BITS,
+    SLAB_BLOCKS,
+    block_bits,
+    block_steps,
+    capacity,
+    dense_size,
+)
 from dstc_model.isa.registers import Fault
 
 

@@ -8,13 +8,13 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.scratchpad import fill_signature
-from dstc_hw.accelerator.streams import FAULT, HEADER, LINE_BITS, READ_LINE, Section
+from dstc_hw.accelerator.streams import FAULT, HEADER, READ_LINE, Section
 from dstc_hw.accelerator.tile_buffers import SUMS_PORT
 from dstc_hw.logic import encode, fill_in, named, select_block, transfer
 from dstc_hw.pipeline import Pipeline, new_stream
 from dstc_model.config import Config
 from dstc_model.config.queues import HEADER_STAGES
-from dstc_model.isa.memory import SLAB_BLOCKS, block_bits, block_steps
+from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_bits, block_steps
 from dstc_model.isa.registers import Fault
 
 from .converter import PlainConverter

@@ -6,22 +6,13 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.accelerator.streams import (
-    ADDRESS_BITS,
-    BIAS,
-    HEADER,
-    LINE_BITS,
-    LINE_SHIFT,
-    LOAD,
-    SPAN,
-    Section,
-)
+from dstc_hw.accelerator.streams import ADDRESS_BITS, BIAS, HEADER, LINE_SHIFT, LOAD, SPAN, Section
 from dstc_hw.accelerator.words import divided_up, popcount
 from dstc_hw.logic import fill_in, named, transfer
 from dstc_hw.pipeline import new_stream, queued
 from dstc_model.config import Config
 from dstc_model.config.queues import HEADERS_AHEAD, RUNS_AHEAD, SLABS_AHEAD
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, block_bits
+from dstc_model.isa.memory import LINE_BITS, LINE_BYTES, SLAB_BLOCKS, block_bits
 
 from .load_filter import run_layout
 

@@ -8,14 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.line_packer import LinePacker
-from dstc_hw.accelerator.streams import (
-    ADDRESS_BITS,
-    HEADER,
-    LINE_BITS,
-    LINE_SHIFT,
-    WRITE,
-    WRITTEN_LINE,
-)
+from dstc_hw.accelerator.streams import ADDRESS_BITS, HEADER, LINE_SHIFT, WRITE, WRITTEN_LINE
 from dstc_hw.accelerator.words import (
     divided_up,
     nonzeros,
@@ -32,7 +25,7 @@ from dstc_hw.pipeline import Pipeline, StreamBlock
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import WRITER_STAGES, writer_bits
-from dstc_model.isa.memory import LINE_BYTES, block_bits, block_steps
+from dstc_model.isa.memory import LINE_BITS, LINE_BYTES, block_bits, block_steps
 
 from .finishing import finished_layout, is_final
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dstc_model.config import Config, queues
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, MAX_LOAD_LINES
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, lines_for
+from dstc_model.isa.memory import LINE_BITS, LINE_BYTES, SLAB_BLOCKS, lines_for
 from dstc_model.isa.registers import CAUSES, Launch
 from dstc_model.jit import inner
 from dstc_model.workloads import Array
@@ -120,10 +120,10 @@ STATE = np.dtype(
 
 def at_start(config: Config, launch: Launch, latency: int) -> Array:
     """An array of one `Machine`."""
-    state, line_bits = np.zeros(1, STATE), 8 * LINE_BYTES
+    state = np.zeros(1, STATE)
     for name, value in {
         "latency": latency,
-        "line_beats": line_bits // config.bus,
+        "line_beats": LINE_BITS // config.bus,
         "finish_stages": queues.finish_stages(config.dtype),
         "c_room": config.beats,
         "now": 1,  # the first cycle only starts the fetcher

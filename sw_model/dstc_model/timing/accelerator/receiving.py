@@ -10,7 +10,7 @@ from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import CONVERTER_STAGES, HEADER_STAGES, LONG_RUN, VERDICT_STAGES
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.effect import Effect
-from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, bitmap_lines, block_bits, block_steps
+from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, bitmap_lines, block_bits, block_steps
 from dstc_model.jit import inner
 from dstc_model.workloads import Array, Indices
 
@@ -36,8 +36,6 @@ from .machine import (
     put,
     take,
 )
-
-LINE_BITS = 8 * LINE_BYTES
 
 
 def describe_load(config: Config, tables: Mapping[str, Array], row: int, effect: Effect) -> int:
