@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The sky130 library behind the published areas; docs/evidence/area.md says where to get it.
 LIBERTY ?= sky130hd_tt.lib.gz
 
-.PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 fashion-mnist soc test-install test-oldest lock
+.PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 fashion-mnist soc ulx3s test-install test-oldest lock
 
 demo: setup
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
@@ -83,8 +83,13 @@ build/soc/gcc:
 	mv $@.debs $@
 
 # MNIST=FOLDER takes the ONNX Model Zoo's mnist-8 in place of the example's own model.
+SOC = PATH="$$PATH:$(CURDIR)/build/soc/gcc/usr/bin" $(BIN)/python examples/soc/run.py build/soc $(MNIST)
+
 soc: setup build/soc/cpu build/soc/gcc
-	PATH="$$PATH:$(CURDIR)/build/soc/gcc/usr/bin" $(BIN)/python examples/soc/run.py build/soc $(MNIST)
+	$(SOC)
+
+ulx3s: setup build/soc/cpu build/soc/gcc
+	$(SOC) --ulx3s
 
 test-install: setup
 	$(BIN)/pytest --quiet -m install

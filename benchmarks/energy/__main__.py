@@ -1,36 +1,38 @@
 """`make energy`: write the default energy table, and its check into docs/evidence/energy.md."""
 
 import argparse
-import json
+from collections import defaultdict
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
-from tabulate import tabulate
 
 from dstc.files.energy import table_text
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
-from dstc_model.workloads import Array, Gemm
-from dstc_synth.area.cells import measure
+from dstc_synth.area.cells import BUFFERS
 from dstc_synth.energy.events import EVENTS
-from dstc_synth.energy.gates import COPIES, Gates
 from dstc_synth.energy.table import DEFAULT_TABLE, Blocks, EnergyTable
-from dstc_synth.export.flavour import Flavour
-from dstc_synth.export.verilog import module_name, top_verilog
-from dstc_synth.tools.cache import cached, source_files
+from dstc_synth.energy.table import MEMORIES as MEMORY_BLOCKS
 from dstc_verif.signoff.__main__ import write_section
 
-from . import jobs
-from .driving import run_jobs
+from . import driving, hosting, jobs, programs
+from .fitting import Errors, fit, on_gates
 
+PAGE = Path(__file__).parents[2] / "docs/evidence/energy.md"
 IN_TABLE = [
     *(Config.of(engine=engine) for engine in ENGINES),
     *(Config.of(engine=engine, dtype="int8") for engine in ("decoupled", "dense")),
 ]
-SCALED = Config.of(preset="fpga")
+SCALED = Config.of(preset="fpga", dtype="fp16")
 """Measured too, to show how far the rule for other designs is off."""
+ACCELERATORS = {
+    "default": Config.of(top="accelerator"),
+    "fpga, scaled": Config.of(top="accelerator", preset="fpga"),
+}
+"""The table gets the first."""
 MEMORIES = {
     # M. Horowitz, ISSCC 2014: 64 bits take 20 pJ from a 32 KB SRAM at 45 nm and 0.9 V...
     "scratchpad_byte": round(20 / 8 * (130 / 45) * (1.8 / 0.9) ** 2, 1),
@@ -38,39 +40,57 @@ MEMORIES = {
 }
 
 
-def on_gates(config: Config, liberty: list[Path], work: list[Gemm]) -> dict[str, Array]:
-    """Each block's picojoules in each job."""
-    verilog = top_verilog(config, flavour=Flavour.GATED)
-
-    def simulate(folder: Path) -> None:
-        area = measure(verilog, module_name(config), liberty)
-        energy: dict[str, list[float]] = {}
-        for first in range(0, len(work), COPIES):
-            gates, batch = Gates(area), work[first : first + COPIES]
-            run_jobs(gates, config, batch)
-            for block, pj in gates.energy().items():
-                energy.setdefault(block, []).extend(pj[: len(batch)].tolist())
-        (folder / "energy.json").write_text(json.dumps(energy))
-
-    arrays = (
-        np.asarray(each) for job in work for each in (job.a, job.b, job.c) if each is not None
-    )
-    operands = b"".join(repr(each.shape).encode() + each.tobytes() for each in arrays).hex()
-    code = [each for each in source_files("dstc_synth") if each.name in ("gates.py", "cells.py")]
-    folder = cached("energy", [verilog, *liberty, operands, *code], simulate)
-    return {k: np.array(pj) for k, pj in json.loads((folder / "energy.json").read_text()).items()}
+def price_cores(table: EnergyTable, liberty: list[Path]) -> tuple[EnergyTable, Errors]:
+    cores: dict[Config, Blocks] = {}
+    table, errors = replace(table, cores=cores), Errors()
+    for config in *IN_TABLE, SCALED:
+        fitted, others = jobs.fitted(config), jobs.held_out(config)
+        work, cut = [*fitted, *chain(*others.values())], len(fitted)
+        arrays = [each for job in work for each in (job.a, job.b, job.c) if each is not None]
+        energy = on_gates(config, liberty, driving.run_jobs, work, arrays)
+        events = [jobs.run_of(job, config).events for job in work]
+        if config in IN_TABLE:
+            cores[config] = fit(EVENTS, events[:cut], energy)
+        label = "fpga, scaled" if config == SCALED else f"`{config.engine}` {config.dtype}"
+        estimates = [sum(table.energy(config, each).values()) for each in events]
+        off = (estimates / sum(energy.values()) - 1)[cut:]
+        errors.add(label, [name for name, own in others.items() for _ in own], off)
+    return table, errors
 
 
-def fit(events: list[dict[str, int]], energy: dict[str, Array]) -> Blocks:
-    """By least squares, with no price below zero. Each job counts alike, whatever its energy."""
-    total = np.sum(list(energy.values()), axis=0)
-    counts = np.array([[each[event] for event in EVENTS] for each in events])
-    blocks = {}
-    for block in sorted(energy, key=lambda name: -energy[name].sum()):
-        prices = nnls(counts / total[:, None], energy[block] / total)[0]
-        costs = zip(EVENTS, prices, strict=True)
-        blocks[block] = {event: float(f"{pj:.4g}") for event, pj in costs if pj > 1e-6}
-    return blocks
+def price_accelerators(table: EnergyTable, liberty: list[Path]) -> tuple[EnergyTable, Errors]:
+    """The table must have the cores. Buffers are the accelerator's where they exceed its core's."""
+    accelerators: dict[Config, Blocks] = {}
+    bare, errors = replace(table, accelerators={}), Errors()
+    table = replace(table, accelerators=accelerators)
+    for label, config in ACCELERATORS.items():
+        fitted, others = programs.fitted(config), programs.held_out(config)
+        work, cut = [*fitted, *others.values()], len(fitted)
+        images = [each.job.image for each in work]
+        energy = on_gates(config, liberty, hosting.run_jobs, [each.job for each in work], images)
+        events = [each.events for each in work]
+        cores = [bare.energy(config, each) for each in events]
+        own = defaultdict[str, Any](float)
+        for block, pj in energy.items():
+            kind = block.partition("__")[0].replace("scratchpad", "scratchpad_logic")
+            own[kind] += pj * (kind not in cores[0] or kind == BUFFERS)
+        own[BUFFERS] = np.maximum(own[BUFFERS] - [each[BUFFERS] for each in cores], 0)
+        if not accelerators:
+            used = {block: pj for block, pj in own.items() if pj.any()}
+            accelerators[config] = fit(programs.EVENTS, events[:cut], used)
+        of_core, of_all = (
+            np.array([_logic(prices.energy(config, each)) for each in events])
+            for prices in (bare, table)
+        )
+        around, whole = sum(own.values()), sum(energy.values())
+        errors.add(f"{label}: own logic", others, ((of_all - of_core) / around - 1)[cut:])
+        errors.add(f"{label}: with the core", others, (of_all / whole - 1)[cut:])
+        errors.add(f"{label}: own share", others, (around / whole)[cut:], ".0%")
+    return table, errors
+
+
+def _logic(energy: dict[str, float]) -> float:
+    return sum(pj for block, pj in energy.items() if block not in MEMORY_BLOCKS)
 
 
 def main() -> None:
@@ -80,29 +100,13 @@ def main() -> None:
     )
     parser.add_argument("--output", type=Path, help="write only a table, to this file")
     options = parser.parse_args()
-    cores: dict[Config, Blocks] = {}
     library = " with ".join(path.name for path in options.liberty)
-    table = EnergyTable(f"clock-gated cores in {library}", cores, MEMORIES)
-    errors: dict[str, dict[str, str]] = {}
-    for config in *IN_TABLE, SCALED:
-        fitted, others = jobs.fitted(config), jobs.held_out(config)
-        names = [name for name, own in others.items() for _ in own]
-        work, cut = [*fitted, *chain(*others.values())], len(fitted)
-        energy = on_gates(config, options.liberty, work)
-        events = [jobs.run_of(job, config).events for job in work]
-        if config in IN_TABLE:
-            cores[config] = fit(events[:cut], {block: pj[:cut] for block, pj in energy.items()})
-        label = "fpga, scaled" if config == SCALED else f"`{config.engine}` {config.dtype}"
-        estimates = [sum(table.energy(config, each).values()) for each in events]
-        off = (estimates / np.sum(list(energy.values()), axis=0) - 1)[cut:]
-        for name in others:
-            worst = max(off[np.array(names) == name], key=abs)
-            errors.setdefault(name, {"workload": name})[label] = f"{worst:+.1%}"
-        print(label, *(row[label] for row in errors.values()), flush=True)
+    table = EnergyTable(f"clock-gated logic in {library}", {}, MEMORIES)
+    for section, price in ("errors", price_cores), ("accelerator", price_accelerators):
+        table, errors = price(table, options.liberty)
+        if not options.output:
+            write_section(PAGE, section, str(errors))
     (options.output or DEFAULT_TABLE).write_text(table_text(table))
-    if not options.output:
-        text = tabulate(errors.values(), "keys", "github", disable_numparse=True)
-        write_section(Path(__file__).parents[2] / "docs/evidence/energy.md", "errors", text)
 
 
 if __name__ == "__main__":

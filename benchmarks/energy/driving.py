@@ -22,7 +22,7 @@ class _Source:
         self._next = self._end - counts
         every = [payload for own in payloads for payload in own]
         self._fields = {
-            f"{name}_{key}": _bits((each[key] for each in every), gates.width(f"{name}_{key}"))
+            f"{name}_{key}": bits_of((each[key] for each in every), gates.width(f"{name}_{key}"))
             for key in next(iter(every), ())
         }
 
@@ -60,7 +60,7 @@ def run_jobs(gates: Gates, config: Config, jobs: Sequence[Gemm]) -> None:
         if len(giving := np.flatnonzero(gates.get("d_valid"))):
             beats = {key: gates.get(f"d_{key}") for key in ("index", "sums", "last")}
             for copy in giving:
-                beat = {key: _number(bits[copy]) for key, bits in beats.items()}
+                beat = {key: number_of(bits[copy]) for key, bits in beats.items()}
                 on_time = (len(owed[copy]) == 1) == (cycle == cycles[copy] - 1)
                 if not (owed[copy] and beat == owed[copy].pop(0) and on_time):
                     raise VerificationError(f"the gates of {config} went wrong in job {copy}")
@@ -69,10 +69,10 @@ def run_jobs(gates: Gates, config: Config, jobs: Sequence[Gemm]) -> None:
         raise VerificationError(f"the gates of {config} left results out")
 
 
-def _bits(numbers: Iterable[int], width: int) -> Array:
+def bits_of(numbers: Iterable[int], width: int) -> Array:
     rows = [np.frombuffer(each.to_bytes(-(-width // 8), "little"), np.uint8) for each in numbers]
     return np.unpackbits(np.array(rows), axis=1, count=width, bitorder="little")
 
 
-def _number(bits: Array) -> int:
+def number_of(bits: Array) -> int:
     return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")

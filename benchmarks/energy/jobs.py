@@ -22,8 +22,8 @@ VALUES: tuple[Callable[[Array], Array], ...] = (
     lambda values: 0.3 * (values != 0),
     lambda values: 1.0 * (values != 0),
     np.sign,
-    lambda values: _levels(np.abs(values), 12),
-    lambda values: 0.37 * _levels(values, 7),
+    lambda values: levels(np.abs(values), 12),
+    lambda values: 0.37 * levels(values, 7),
 )
 """Each keeps an operand's zeros. All but the first give its non-zeros one value or a few."""
 
@@ -32,15 +32,15 @@ def fitted(config: Config) -> list[Gemm]:
     """Zeros at random: deep tiles, runs of shallow ones, and deep ones of alike values."""
     random, tile = np.random.default_rng(1), config.tile
     jobs = [
-        _deep(config, *_operands(random, (tile, tile, DEPTH), pair, relu=number % 4 > 0))
+        _deep(config, *operands(random, (tile, tile, DEPTH), pair, relu=number % 4 > 0))
         for number, pair in enumerate(product(DENSITIES, DENSITIES))
     ]
     for number, (depth, density) in enumerate(product((4, 16), (0.1, 0.4, 1))):
-        a, b = _operands(random, (2 * tile, tile, depth), (density, density), relu=True)
-        jobs.append(_gemm(config, a, b, with_c=number % 2 > 0))
+        a, b = operands(random, (2 * tile, tile, depth), (density, density), relu=True)
+        jobs.append(gemm_of(config, a, b, with_c=number % 2 > 0))
     for of_a, of_b in product(VALUES, repeat=2):
         pair = tuple(random.choice(DENSITIES[1:], 2))
-        a, b = _operands(random, (tile, tile, DEPTH), pair, relu=False)
+        a, b = operands(random, (tile, tile, DEPTH), pair, relu=False)
         jobs.append(_deep(config, of_a(a), of_b(b)))
     return jobs
 
@@ -53,7 +53,7 @@ def held_out(config: Config) -> dict[str, list[Gemm]]:
     }
 
     def made_up(densities: tuple[float, float], change: Callable[[Array], Array]) -> list[Gemm]:
-        a, b = _operands(random, (tile, tile, DEPTH), densities, relu=False)
+        a, b = operands(random, (tile, tile, DEPTH), densities, relu=False)
         return [_deep(config, change(a), b)]
 
     def graph(density: float) -> list[Gemm]:
@@ -70,7 +70,7 @@ def held_out(config: Config) -> dict[str, list[Gemm]]:
         "A of ones": made_up((0.5, 0.5), lambda a: 1.0 * (a != 0)),
         "a graph: both of ones": graph(0.2),
         "ternary A": made_up((0.6, 0.8), lambda a: 0.043 * np.sign(a)),
-        "A of 4-bit integers": made_up((0.8, 0.4), lambda a: _levels(a, 7)),
+        "A of 4-bit integers": made_up((0.8, 0.4), lambda a: levels(a, 7)),
         "no zeros, signed": made_up((1, 1), np.asarray),
         "no zeros, whole numbers": [_deep(config, *whole)],
     }
@@ -80,7 +80,7 @@ def run_of(job: Gemm, config: Config) -> dstc.Run:
     return dstc.gemm(job.a, job.b, job.c, backend="model", fold=False, **config.options())
 
 
-def _operands(
+def operands(
     random: np.random.Generator, mnk: tuple[int, ...], densities: tuple[float, ...], relu: bool
 ) -> tuple[Array, Array]:
     m, n, k = mnk
@@ -91,24 +91,24 @@ def _operands(
     return np.abs(a) if relu else a, b / 16
 
 
-def _levels(values: Array, most: int) -> Array:
+def levels(values: Array, most: int) -> Array:
     """Whole numbers up to `most` in size. No non-zero becomes zero."""
     whole: Array = np.sign(values) * np.ceil(np.abs(values) / (np.abs(values).max() or 1) * most)
     return whole
 
 
-def _gemm(config: Config, a: Array, b: Array, with_c: bool = False) -> Gemm:
+def gemm_of(config: Config, a: Array, b: Array, with_c: bool = False) -> Gemm:
     if not config.dtype.floating:
-        a, b = _levels(a, 126), _levels(b, 126)
+        a, b = levels(a, 126), levels(b, 126)
     c = (a @ b)[::-1].astype(config.dtype.sum) if with_c else None
     return Gemm(a.astype(config.dtype.operand), b.astype(config.dtype.weight), c)
 
 
 def _deep(config: Config, a: Array, b: Array) -> Gemm:
     """As much of K as takes about MOST_CYCLES."""
-    share = min(MOST_CYCLES / run_of(_gemm(config, a, b), config).cycles, 1)
+    share = min(MOST_CYCLES / run_of(gemm_of(config, a, b), config).cycles, 1)
     depth = int(share * len(b))
-    return _gemm(config, a[:, :depth], b[:depth])
+    return gemm_of(config, a[:, :depth], b[:depth])
 
 
 def _two_tiles(layer: Workload, tile: int) -> list[tuple[Array, Array]]:

@@ -9,6 +9,7 @@ from dstc import DstcError
 from dstc.files.output import write_folder
 from dstc.running.options import BackendName
 from dstc_synth.area.liberty import load_library
+from dstc_synth.export.flavour import Flavour
 
 from .engines import synthesise
 from .page import make
@@ -23,7 +24,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, help="processes (default: one a core)")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[2] / "docs/evidence")
     options = parser.parse_args()
-    load_library(options.liberty).check(clock_gating=True)
+    load_library(options.liberty).check(Flavour.GATED)
     costs, versions = synthesise(options.liberty, options.jobs)
     text, pictures = make(costs, options.liberty.name, versions, options.backend, options.jobs)
     write_folder(options.output / "img", {**pictures})

@@ -11,6 +11,7 @@ from dstc.studies.resume import finish
 from dstc.studies.tasks import Synthesis
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
+from dstc_synth.export.flavour import Flavour
 
 CONFIGS = {str(engine): Config.of(engine=engine) for engine in ENGINES}
 SPARSE = [str(engine) for engine in ENGINES if engine.sparse]
@@ -34,9 +35,10 @@ class Costs:
 
 def synthesise(liberty: Path, jobs: int | None) -> tuple[dict[str, Costs], list[str]]:
     """Each engine's costs, and the tools' versions."""
+    flavours = Flavour.ASIC, Flavour.GATED
     tasks = {
-        (engine, gating): Synthesis(config, (liberty.absolute(),), gating)
-        for gating in (False, True)  # outermost, or two workers would wait for one export
+        (engine, flavour): Synthesis(config, (liberty.absolute(),), flavour)
+        for flavour in flavours  # outermost, or two workers would wait for one export
         for engine, config in CONFIGS.items()
     }
     records, _ = finish(list(tasks.values()), jobs, progress=True)
@@ -44,7 +46,7 @@ def synthesise(liberty: Path, jobs: int | None) -> tuple[dict[str, Costs], list[
         if "error" in record:
             raise dstc.ToolError(f"{task}: {record['error']}")
     costs = {
-        engine: Costs(*(Cost(**records[tasks[engine, on]]["cost"]) for on in (False, True)))
+        engine: Costs(*(Cost(**records[tasks[engine, each]]["cost"]) for each in flavours))
         for engine in CONFIGS
     }
     return costs | {TWO_FOUR: costs["inner24"]}, next(iter(records.values()))["versions"]

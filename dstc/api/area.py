@@ -13,6 +13,7 @@ from dstc_synth.area import fpga, routing
 from dstc_synth.area.liberty import Liberty, library_paths
 from dstc_synth.area.ram import check_ram_area
 from dstc_synth.area.saving import LIBRARY
+from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import module_name, top_verilog
 
 from .options import AREA, documented
@@ -23,6 +24,7 @@ def area(
     liberty: Liberty = None,
     *,
     clock_gating: bool = False,
+    latches: bool = False,
     ram_area: float | None = None,
     opensta: bool = True,
     netlist: StrPath | None = None,
@@ -38,12 +40,12 @@ def area(
     `gate_equivalents`. With a `target`, xilinx or ecp5, there are FPGA resources instead.
     `total_um2` and `total_gate_equivalents` count the RAM too.
     """
-    config = Config.of(**hardware)
+    config, flavour = Config.of(**hardware), Flavour.of(True, clock_gating, latches)
     family = None if target is None else choose(fpga.FpgaFamily, target, "target")
     if place_and_route and family is not fpga.FpgaFamily.ECP5:
         raise InputError("only an ECP5 can be placed and routed; add the target ecp5")
-    if family and clock_gating:
-        raise InputError("an FPGA has clock enables, not clock gates; leave clock gating out")
+    if family and flavour.gated:
+        raise InputError("an FPGA has clock enables, not gates; leave clock gating and latches out")
     if family and liberty is not None:
         raise InputError("an FPGA takes no cell library; give either a target or a Liberty file")
     if family and netlist is not None:
@@ -64,7 +66,7 @@ def area(
     if family:
         figures = _on_fpga(config, family, minutes if place_and_route else None, progress)
     else:
-        figures = in_cells(config, library_paths(liberty), clock_gating, opensta, netlist, ram_area)
+        figures = in_cells(config, library_paths(liberty), flavour, opensta, netlist, ram_area)
     return {"hardware": config.options(), **figures}
 
 

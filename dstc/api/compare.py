@@ -15,6 +15,7 @@ from dstc.studies.sources import sources
 from dstc_model.config import Config, Top
 from dstc_model.config.engines import ENGINES
 from dstc_synth.area.liberty import Liberty
+from dstc_synth.export.flavour import Flavour
 
 from .options import COMPARE, documented
 
@@ -36,6 +37,7 @@ def compare(
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
+    latches: bool = False,
     ram_area: float | None = None,
     report: StrPath | None = None,
     csv: StrPath | None = None,
@@ -63,7 +65,7 @@ def compare(
         backend,
         area,
         liberty,
-        clock_gating,
+        Flavour.of(True, clock_gating, latches),
         [latency],
         ram_area,
     )

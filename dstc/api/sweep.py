@@ -14,6 +14,7 @@ from dstc.studies.sources import sources
 from dstc.studies.tasks import Simulation
 from dstc_model.errors import InputError
 from dstc_synth.area.liberty import Liberty
+from dstc_synth.export.flavour import Flavour
 
 from .options import SWEEP, documented
 
@@ -34,6 +35,7 @@ def sweep(
     area: bool = True,
     liberty: Liberty = None,
     clock_gating: bool = False,
+    latches: bool = False,
     ram_area: float | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -69,7 +71,7 @@ def sweep(
         backend,
         area,
         liberty,
-        clock_gating,
+        Flavour.of(True, clock_gating, latches),
         latency,
         ram_area,
     )

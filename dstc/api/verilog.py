@@ -27,6 +27,7 @@ def verilog(
     *,
     asic: bool = False,
     clock_gating: bool = False,
+    latches: bool = False,
     **hardware: Unpack[HardwareOptions],
 ) -> list[Path]:
     """Write a design into a folder, with all that goes with it, and return the files' paths.
@@ -37,8 +38,7 @@ def verilog(
     config = Config.of(**hardware)
     top = module_name(config, name)
     check_folder(output)
-    flavour = Flavour.GATED if clock_gating else Flavour.ASIC if asic else Flavour.PLAIN
-    design = top_verilog(config, name, flavour)
+    design = top_verilog(config, name, Flavour.of(asic, clock_gating, latches))
     ports = ports_of(design, top)
     page = f"# Ports of `{top}`\n\n{config}\n\n{_table(ports, 'port', 'direction', 'width')}"
     if rams := rams_of(design, top):

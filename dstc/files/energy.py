@@ -1,23 +1,23 @@
 """Energy tables, in JSON."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dstc_model.config import Config, HardwareOptions
+from dstc_model.config import Config, HardwareOptions, Top
 from dstc_model.errors import InputError
-from dstc_synth.energy.events import EVENTS
+from dstc_synth.energy.events import EVENTS, TRAFFIC
 from dstc_synth.energy.table import DEFAULT_TABLE, MEMORIES, Blocks, EnergyTable
 
 from .output import StrPath
 from .reading import naming, read_json
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 24
 MAX_PJ = 1e12
-_KEYS = "version", "source", *MEMORIES.values(), "cores"
+_KEYS = "version", "source", *MEMORIES.values(), "cores", "accelerators"
 
 
 def read_energy_table(path: StrPath | None = None) -> EnergyTable:
@@ -31,8 +31,11 @@ def _default() -> EnergyTable:
 
 
 def table_text(table: EnergyTable) -> str:
-    cores = [{"config": core.options(), "blocks": blocks} for core, blocks in table.cores.items()]
-    stored = {"version": VERSION, "source": table.source, **table.memories, "cores": cores}
+    def listed(designs: Mapping[Config, Blocks]) -> list[dict[str, Any]]:
+        return [{"config": each.options(), "blocks": blocks} for each, blocks in designs.items()]
+
+    stored = {"version": VERSION, "source": table.source, **table.memories}
+    stored |= {"cores": listed(table.cores), "accelerators": listed(table.accelerators)}
     return json.dumps(stored, indent=1) + "\n"
 
 
@@ -46,24 +49,37 @@ def _table(stored: Any, name: str) -> EnergyTable:
     _object(stored, "the table", _KEYS)
     if not (isinstance(stored.get("cores"), list) and stored["cores"]):
         raise InputError('has no "cores"; give a list, each with its "config" and its "blocks"')
-    cores: dict[Config, Blocks] = {}
-    for core in stored["cores"]:
-        options = _object(core, "a core", ("config", "blocks")).get("config")
-        config = Config.of(**_object(options, '"config"', HardwareOptions.__annotations__)).core
-        if config in cores:
+    if not isinstance(around := stored.get("accelerators", []), list):
+        raise InputError('its "accelerators" are no list; give them as its "cores" are')
+    cores, accelerators = _designs(stored["cores"], Top.CORE), _designs(around, Top.ACCELERATOR)
+    memories = {event: _picojoules(stored.get(event), event) for event in MEMORIES.values()}
+    return EnergyTable(str(stored.get("source") or name), cores, memories, accelerators)
+
+
+def _designs(stored: list[Any], top: Top) -> dict[Config, Blocks]:
+    designs: dict[Config, Blocks] = {}
+    kind, events = (
+        ("a core", EVENTS) if top is Top.CORE else ("an accelerator", (*EVENTS, *TRAFFIC))
+    )
+    for design in stored:
+        given = _object(design, kind, ("config", "blocks")).get("config")
+        options = _object(given, '"config"', HardwareOptions.__annotations__)
+        config = (
+            Config.of(**options).core if top is Top.CORE else Config.of(**options | {"top": top})
+        )
+        if config in designs:
             raise InputError(f"has {config} twice; keep one")
-        blocks = _object(core.get("blocks"), '"blocks"')
+        blocks = _object(design.get("blocks"), '"blocks"')
         if not blocks or blocks.keys() & MEMORIES.keys():
             raise InputError(
                 f"{config} has no block, or one called scratchpad or memory; name some"
             )
-        cores[config] = {block: _costs(costs, block) for block, costs in blocks.items()}
-    memories = {event: _picojoules(stored.get(event), event) for event in MEMORIES.values()}
-    return EnergyTable(str(stored.get("source") or name), cores, memories)
+        designs[config] = {block: _costs(costs, block, events) for block, costs in blocks.items()}
+    return designs
 
 
-def _costs(stored: Any, block: str) -> dict[str, float]:
-    costs = _object(stored, f"the block {block[:40]!r}", EVENTS)
+def _costs(stored: Any, block: str, events: Collection[str]) -> dict[str, float]:
+    costs = _object(stored, f"the block {block[:40]!r}", events)
     return {event: _picojoules(pj, event) for event, pj in costs.items()}
 
 

@@ -17,6 +17,7 @@ _COLUMNS = {
     "luts": ("LUTs", ","),
     "lut_sites": ("LUT sites", ","),
     "flip_flops": ("flip-flops", ","),
+    "latches": ("latches", ","),
     "scratchpad_bits": ("RAM bits", ","),
     "dsps": ("DSPs", ","),
     "distributed_rams": ("distributed RAMs", ","),
@@ -27,7 +28,8 @@ _OF_RAM = "ram_um2", "total_um2", "total_gate_equivalents", "scratchpad_bits"
 
 
 def area_table(result: dict[str, Any]) -> str:
-    unused = () if result.get("scratchpad_bits") else _OF_RAM
+    unused = [] if result.get("scratchpad_bits") else list(_OF_RAM)
+    unused += [] if result.get("latches") else ["latches"]
     columns = {key: column for key, column in _COLUMNS.items() if key not in unused}
     rows = [
         {"block": name}

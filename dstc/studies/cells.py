@@ -15,15 +15,15 @@ from dstc_synth.export.verilog import module_name, top_verilog
 def in_cells(
     config: Config,
     liberty: Liberty,
-    clock_gating: bool,
+    flavour: Flavour,
     opensta: bool,
     netlist: StrPath | None = None,
     ram_area: float | None = None,
 ) -> dict[str, Any]:
     """Synthesise what `dstc verilog --asic` writes. Save the gates in the folder `netlist`."""
     library = load_library(liberty)
-    library.check(clock_gating)  # before the slow export
-    verilog = top_verilog(config, flavour=Flavour.GATED if clock_gating else Flavour.ASIC)
+    library.check(flavour)  # before the slow export
+    verilog = top_verilog(config, flavour=flavour)
     result = measure(verilog, module_name(config), liberty, opensta)
     if netlist is not None:
         files = result.netlist().items()
@@ -43,6 +43,7 @@ def in_cells(
             "gate_equivalents": round(size / result.nand2_area),
             "total_gate_equivalents": round((size + ram) / result.nand2_area),
             "flip_flops": sum(block.flip_flops for block in blocks),
+            "latches": sum(block.latches for block in blocks),
             "scratchpad_bits": bits,
             **(timed if liberty else {}),
         }
@@ -50,7 +51,7 @@ def in_cells(
     loaded = result.wire_load_ns and round(result.wire_load_ns, 3)
     other_delays = {"wire_load_ns": loaded, "opensta_ns": result.opensta_ns}
     return {
-        "clock_gating": clock_gating,
+        "clock_gating": flavour.gated,
         **figures(list(result.blocks.values()), result.delay_ns),
         **(other_delays if liberty else {}),
         "notes": [ram_note(ram_area)] * any(b.scratchpad_bits for b in result.blocks.values()),

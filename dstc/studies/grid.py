@@ -16,6 +16,7 @@ from dstc_model.errors import InputError
 from dstc_synth.area.liberty import Liberty, library_paths, load_library
 from dstc_synth.area.ram import check_ram_area, ram_note
 from dstc_synth.energy.table import EnergyTable
+from dstc_synth.export.flavour import Flavour
 
 from .result import Cost, Failure, Setting, Study
 from .single import counting_backend, describe
@@ -98,7 +99,7 @@ class Grid:
         backend: str | None,
         area: bool,
         liberty: Liberty,
-        clock_gating: bool,
+        flavour: Flavour,
         latency: Any = None,
         ram_area: float | None = None,
     ) -> None:
@@ -109,7 +110,7 @@ class Grid:
         designs = _with_latencies(configs, latency)
         if any(densities) and not any(source.made_up for source in found):
             raise InputError("only a topology or MxNxK takes --density; try --prune instead")
-        if not area and (liberty or clock_gating):
+        if not area and (liberty or flavour.gated):
             raise InputError("--no-area needs no library or clock gating; leave one of them out")
         check_ram_area(ram_area, liberty)
         for file in library_paths(liberty):
@@ -132,9 +133,7 @@ class Grid:
             )
             for (source, setting), (cycles, config) in product(cases, designs)
         ]
-        self.tasks += [
-            Synthesis(config, library, clock_gating, ram_area) for config in configs if area
-        ]
+        self.tasks += [Synthesis(config, library, flavour, ram_area) for config in configs if area]
         self._remarks = ["the clock and GMAC/s/mm2 need --liberty"] if area and not liberty else []
         if area:
             self._remarks += dict.fromkeys(filter(None, (c.engine.area_caveat for c in configs)))
@@ -143,14 +142,15 @@ class Grid:
         self._arguments = {
             "files": ", ".join(files),
             "library": ", ".join(map(describe, library_paths(liberty))),
-            "clock gating": "on" if clock_gating else "",
+            "clock gating": "on" if flavour.gated else "",
+            "latches": "on" if flavour is Flavour.LATCHED else "",
             "ram area": "" if ram_area is None else f"{ram_area:g}",
         }
 
     def check_library(self) -> None:
         """Refuse a bad library, or the lack of Yosys, now rather than after the simulations."""
         if isinstance(last := self.tasks[-1], Synthesis):
-            load_library(last.liberty).check(last.clock_gating)
+            load_library(last.liberty).check(last.flavour)
 
     def study(
         self,

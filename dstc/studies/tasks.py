@@ -14,6 +14,7 @@ from dstc.running.result import Run
 from dstc_model.config import Config
 from dstc_model.errors import DstcWarning, InputError
 from dstc_synth.energy.table import EnergyTable
+from dstc_synth.export.flavour import Flavour
 
 from .result import Cost, Failure, Point, Setting
 from .sources import Source
@@ -97,7 +98,7 @@ class Simulation:
 class Synthesis:
     config: Config
     liberty: tuple[Path, ...]
-    clock_gating: bool
+    flavour: Flavour
     ram_area: float | None = None
 
     def __str__(self) -> str:
@@ -111,7 +112,7 @@ class Synthesis:
         from .cells import in_cells  # a study of the models alone loads no hardware
 
         figures = in_cells(
-            self.config, self.liberty, self.clock_gating, opensta=False, ram_area=self.ram_area
+            self.config, self.liberty, self.flavour, opensta=False, ram_area=self.ram_area
         )
         cost = {each.name: figures.get(each.name) for each in fields(Cost)}
         return {"cost": cost, "versions": versions("yosys")}

@@ -26,7 +26,8 @@ def drawn(digit: int, font: str, size: int = 24, shift: tuple[int, int] = (0, 0)
     return np.asarray(picture, np.float32)[None, None] / 255
 
 
-def write_model(path: Path) -> None:
+def write_model(path: Path) -> np.ndarray:
+    """Return the pictures that it was fitted to."""
     random = np.random.default_rng(0)
     labels = np.arange(2000) % 10
     pictures = np.concatenate(
@@ -56,3 +57,4 @@ def write_model(path: Path) -> None:
     weights = [numpy_helper.from_array(filters, "filters"), numpy_helper.from_array(last, "last")]
     graph = helper.make_graph(nodes, "digits", given, made, weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    return pictures

@@ -1,4 +1,7 @@
-"""Compile a model, build firmware around it, and run that on the simulated SoC: `make soc`."""
+"""Compile a model, build firmware around it, and run that on the simulated SoC: `make soc`.
+
+With `--ulx3s`, then make a bitstream of the same SoC for that board: `make ulx3s`.
+"""
 
 import argparse
 import ctypes
@@ -10,8 +13,11 @@ from pathlib import Path
 import digits
 import numpy as np
 import onnx
+import ulx3s
 from amaranth.back import rtlil
-from soc import SoC
+from amaranth.lib import wiring
+from ram import RAM_BYTES
+from soc import BIT_CYCLES, SoC
 
 import dstc
 from dstc_model.config import Config
@@ -20,20 +26,25 @@ from dstc_synth.export.verilog import top_verilog
 from dstc_verif.sim.verilate import build_library
 
 HERE = Path(__file__).parent
-HARDWARE = {"preset": "fpga", "top": "accelerator", "scratchpad": 32, "bus": 64}
+HARDWARE = {"preset": "fpga", "top": "accelerator"}
 TOOLS = "riscv64-unknown-elf-"
 FLAGS = (
     *("-march=rv32im", "-mabi=ilp32", "-std=c99", "-O2", "-ffreestanding", "-nostdlib"),
-    *("-Wall", "-Wextra", "-Werror", "-T", HERE / "firmware.ld"),
+    *("-Wall", "-Wextra", "-Werror"),
+    *(f"-Wl,--defsym=RAM_BYTES={RAM_BYTES}", "-T", HERE / "firmware.ld"),
 )
-RAM_BYTES, MOST_CYCLES = 1 << 20, 50_000_000
+MOST_CYCLES = 50_000_000
+Examples = list[tuple[int, np.ndarray]]
 
 
-def model_and_digits(build: Path, mnist: Path | None) -> tuple[Path, list[tuple[int, np.ndarray]]]:
-    """A folder of the ONNX Model Zoo has a model, and inputs with their expected outputs."""
+def model_and_digits(build: Path, mnist: Path | None) -> tuple[Path, np.ndarray, Examples]:
+    """The model, pictures to calibrate it on, and the digits to classify.
+
+    A folder of the ONNX Model Zoo has a model, and inputs with their expected outputs.
+    """
     if mnist is None:
-        digits.write_model(model := build / "digits.onnx")
-        return model, [(label, digits.drawn(label, digits.UNSEEN)) for label in (2, 0, 9)]
+        pictures = digits.write_model(model := build / "digits.onnx")
+        return model, pictures, [(label, digits.drawn(label, digits.UNSEEN)) for label in (2, 0, 9)]
     sets = [
         [
             onnx.numpy_helper.to_array(onnx.load_tensor(each / f"{n}_0.pb"))
@@ -43,10 +54,11 @@ def model_and_digits(build: Path, mnist: Path | None) -> tuple[Path, list[tuple[
     ]
     if not sets:
         sys.exit(f"{mnist}: has no test_data_set_0; give the unpacked mnist-8.tar.gz")
-    return mnist / "model.onnx", [(int(scores.argmax()), pixels) for scores, pixels in sets]
+    examples = [(int(scores.argmax()), pixels) for scores, pixels in sets]
+    return mnist / "model.onnx", np.concatenate([pixels for _, pixels in sets]), examples
 
 
-def digits_header(folder: Path, examples: list[tuple[int, np.ndarray]]) -> str:
+def digits_header(folder: Path, examples: Examples) -> str:
     def literal(values: np.ndarray) -> str:
         return "{" + ", ".join(f"{each.hex()}f" for each in values.ravel().tolist()) + "}"
 
@@ -72,10 +84,10 @@ def firmware(build: Path, folder: Path) -> bytes:
     return binary.read_bytes()
 
 
-def soc_verilog(build: Path, accelerator: str) -> str:
-    (build / "soc.il").write_text(rtlil.convert(SoC(accelerator), "soc", emit_src=False))
-    tools.run("yosys", ["-q", "-p", "read_rtlil soc.il; proc; write_verilog soc.v"], build)
-    return (build / "soc.v").read_text()
+def verilog_of(design: wiring.Component, top: str, build: Path) -> str:
+    (build / f"{top}.il").write_text(rtlil.convert(design, top, emit_src=False))
+    tools.run("yosys", ["-q", "-p", f"read_rtlil {top}.il; proc; write_verilog {top}.v"], build)
+    return (build / f"{top}.v").read_text()
 
 
 def main() -> None:
@@ -84,21 +96,23 @@ def main() -> None:
     parser.add_argument(
         "mnist", type=Path, nargs="?", help="the ONNX Model Zoo's mnist-8, unpacked"
     )
-    build, mnist = vars(parser.parse_args()).values()
+    parser.add_argument("--ulx3s", action="store_true", help="also write build/ulx3s.bit")
+    build, mnist, for_the_board = vars(parser.parse_args()).values()
 
-    model, examples = model_and_digits(build, mnist)
-    dstc.compile(model, folder := build / "model", **HARDWARE)
+    model, pictures, examples = model_and_digits(build, mnist)
+    dstc.compile(model, folder := build / "model", samples=pictures, **HARDWARE)
     (build / "digits.h").write_text(digits_header(folder, examples))
-    ram = ctypes.create_string_buffer(firmware(build, folder), RAM_BYTES)
-
-    config = Config.of(**HARDWARE)
+    code, accelerator = firmware(build, folder), top_verilog(Config.of(**HARDWARE))
     cpu = (build / "cpu" / "pythondata_cpu_picorv32" / "verilog" / "picorv32.v").read_text()
-    accelerator = top_verilog(config)
-    verilog = cpu + accelerator + soc_verilog(build, accelerator)
-    defines, flags = {"BUS_BYTES": config.bus // 8}, ["-Wno-fatal"]
-    board = build_library(verilog, "soc", HERE / "board.cpp", defines, flags)
-    if status := board.run(ram, RAM_BYTES, ctypes.c_int64(MOST_CYCLES)):
+
+    verilog = cpu + accelerator + verilog_of(SoC(accelerator, code), "soc", build)
+    defines = {"BIT_CYCLES": BIT_CYCLES}
+    board = build_library(verilog, "soc", HERE / "board.cpp", defines, ["-Wno-fatal"])
+    if status := board.run(ctypes.c_int64(MOST_CYCLES)):
         sys.exit(f"the firmware ended with status {status}")
+    if for_the_board:
+        top = verilog_of(ulx3s.ULX3S(SoC(accelerator, code)), ulx3s.TOP, build)
+        ulx3s.write_bitstream(cpu + accelerator + top, build / "ulx3s.bit")
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ def below(position: Value, width: int) -> Value:
 
 def after_lowest(m: Module, bits: Value) -> Value:
     """A mask of every position above the lowest set bit."""
+    if len(bits) > 32:  # a borrow takes fewer gates, and an FPGA's carry chain
+        return named(m, ~(bits ^ (bits - 1))[: len(bits)], "above")
     mask = named(m, (bits << 1)[: len(bits)], "above")
     for level in range(ceil_log2(max(len(bits) - 1, 1))):
         mask = named(m, (mask | mask << (1 << level))[: len(bits)], "above")

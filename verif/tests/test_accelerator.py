@@ -32,7 +32,7 @@ from dstc_verif.accelerator import coverage_programs, directed, jobs
 from dstc_verif.accelerator.checks import compare, run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.accelerator.faulty_programs import faulty
-from dstc_verif.accelerator.random_programs import mixed_program
+from dstc_verif.accelerator.random_programs import mixed_program, waiting_settings
 from dstc_verif.accelerator.trials import trials
 from dstc_verif.benches.launch import launch as launch_bench
 from dstc_verif.benches.suite import MODULE_BENCH, MODULE_TESTS, run_top
@@ -216,6 +216,12 @@ def test_the_instructions_for_networks_with_any_fields(accelerator):
         assert outcome.fault is Fault.NONE, seed
         clipped += report.counters["clipped"]
     assert clipped
+
+
+def test_settings_still_wait_when_the_next_tile_is_full(accelerator):
+    for seed in range(6):
+        job = waiting_settings(np.random.default_rng(seed), accelerator.config)
+        assert run_checked(accelerator, *job, latency=1)[0].fault is Fault.NONE
 
 
 @pytest.mark.parametrize("accelerator", ["small"], indirect=True)  # 2 KiB cannot hold them

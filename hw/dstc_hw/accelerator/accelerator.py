@@ -32,7 +32,7 @@ class Accelerator(wiring.Component):
         m, config = Module(), self._config
         stopped = Signal(init=1)
         m.submodules.registers = registers = Registers(config)
-        m.submodules.master = master = Master(config.bus)
+        m.submodules.master = master = Master(config)
         m.submodules.datapath = datapath = ResetInserter(stopped)(Datapath(config))
         wiring.connect(m, wiring.flipped(self.s_axil), registers.axi)
         wiring.connect(m, master.axi, wiring.flipped(self.m_axi))

@@ -19,7 +19,7 @@ from .fetcher import Fetcher
 from .load.loader import Loader
 from .scratchpad import Scratchpad
 from .store.storer import Storer
-from .streams import FAULT, LAUNCH, READ_PORT, WRITE_PORT
+from .streams import FAULT, LAUNCH, read_port, write_port
 from .tile_buffers import CBuffer
 
 
@@ -40,9 +40,9 @@ class Datapath(wiring.Component):
         super().__init__(
             {
                 "launch": In(LAUNCH),
-                "fetch": Out(READ_PORT),
-                "load": Out(READ_PORT),
-                "store": Out(WRITE_PORT),
+                "fetch": Out(read_port(config)),
+                "load": Out(read_port(config)),
+                "store": Out(write_port(config)),
                 "position": Out(LAUNCH["length"].shape),
                 "done": Out(1),
                 "fault": Out(FAULT),
@@ -52,7 +52,7 @@ class Datapath(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, config = Module(), self._config
-        m.submodules.fetcher = fetcher = Fetcher()
+        m.submodules.fetcher = fetcher = Fetcher(config)
         m.submodules.dispatcher = dispatcher = Dispatcher(config)
         m.submodules.loader = loader = Loader(config)
         m.submodules.c_buffer = c_buffer = CBuffer(config)
@@ -75,7 +75,7 @@ class Datapath(wiring.Component):
         wiring.connect(m, loader.sums, c_buffer.sums)
         wiring.connect(m, c_buffer.c, core.c)
         wiring.connect(m, core.d, storer.d)
-        wiring.connect(m, storer.line, wiring.flipped(self.store.line))
+        wiring.connect(m, storer.segment, wiring.flipped(self.store.segment))
 
         m.d.comb += [
             fetcher.launch.eq(self.launch),

@@ -83,6 +83,9 @@ def decode_load(m: Module, config: Config, word: Value, load: Any) -> None:
             lines = (divided_up(given.rows * n, LINE_BITS // SUM_BITS) for n in (1, tile))
             length = select([next(lines), lines_for(tile * SUM_BITS), next(lines)], given.form)
             m.d.comb += assignments(load, section=Section.SUMS, length=length)
+    # Every load has these in the same place, or reserved zeros there, so they need no multiplexer.
+    shared = fields(isa.LoadPlain, word)
+    m.d.comb += [load[name].eq(shared[name]) for name in ("address", "row", "line", "pitch")]
 
 
 def decode_product(m: Module, config: Config, word: Value, product: Any) -> None:

@@ -9,14 +9,21 @@ from dstc_hw.core.core import Core
 from dstc_hw.logic import delayed, transfer
 from dstc_model.config import Config
 from dstc_model.isa.registers import CAUSES
+from dstc_model.isa.widths import store_lanes
 
 from .words import popcount, total
 
 
 def events_layout(config: Config) -> data.StructLayout:
     work = {"steps": config.pack.bit_length(), "products": (config.tile**2).bit_length()}
-    clipped = {"clipped": config.cols.bit_length()}
+    clipped = {"clipped": store_lanes(config).bit_length()}
     return data.StructLayout({f"{cause}_cycles": 1 for cause in CAUSES} | work | clipped)
+
+
+def counted_layout(config: Config) -> data.StructLayout:
+    """The datapath's events, and those that the top level adds: one for each counter."""
+    traffic = dict.fromkeys(("bytes_read", "bytes_written"), range(config.bus // 8 + 1))
+    return data.StructLayout({"cycles": 1, **traffic, **events_layout(config).members})
 
 
 def count_events(m: Module, config: Config, core: Core, busy: Any, events: Any) -> None:

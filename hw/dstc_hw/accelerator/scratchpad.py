@@ -11,6 +11,7 @@ from dstc_hw.logic import below, named, select
 from dstc_model.config import Config
 from dstc_model.isa.instructions import SLOT_BITS, Pad
 from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_bits, capacity
+from dstc_model.isa.widths import line_segments, segment_bits
 
 from .words import spread, turned
 
@@ -38,7 +39,7 @@ def _shapes(config: Config) -> dict[str, tuple[Any, Any]]:
     return {
         "slot": (SLOT_BITS, data.StructLayout({"blocks": SLAB_BLOCKS, "row": range(rows)})),
         "row": (range(rows), data.StructLayout({"bitmaps": block_bits(config), "value": values})),
-        "line": (range(lines), LINE_BITS),
+        "segment": (range(lines * line_segments(config)), segment_bits(config)),
         "value": (values, config.tile * config.dtype.bits),
     }
 
@@ -47,7 +48,7 @@ def fill_signature(config: Config) -> wiring.Signature:
     """`en` has a bit for each scratchpad."""
     shapes = _shapes(config)
     return wiring.Signature(
-        {name: Out(ram_port(len(Pad), *shapes[name], Out)) for name in ("slot", "row", "line")}
+        {name: Out(ram_port(len(Pad), *shapes[name], Out)) for name in ("slot", "row", "segment")}
     )
 
 
@@ -87,39 +88,40 @@ class Scratchpad(wiring.Component):
             m.d.comb += [read.en.eq(look.en), read.addr.eq(look.addr)]
 
         # A piece may straddle two words, so even and odd words are in RAMs of their own. A word is
-        # half a line if that holds a piece, as less then has to be chosen from.
-        fill, look, tile = self.fill.line, self.look.value, self._config.tile
-        width = max(tile * bits, LINE_BITS // 2)
-        place_bits, per_line = exact_log2(width // bits), LINE_BITS // width
+        # half a segment if that holds a piece, as less then has to be chosen from.
+        fill, look, tile = self.fill.segment, self.look.value, self._config.tile
+        width = max(tile * bits, len(fill.data) // 2)
+        place_bits, per_segment = exact_log2(width // bits), len(fill.data) // width
         word, halves = look.addr[place_bits:], []
         for parity, name in enumerate(("even_words", "odd_words")):
-            write, read = ram(m, name, width, lines * per_line // 2)
-            written = Cat(Const(parity, per_line - 1), fill.addr)
+            write, read = ram(m, name, width, lines * LINE_BITS // width // 2)
+            written = Cat(Const(parity, per_segment - 1), fill.addr)
             m.d.comb += [
                 write.en.eq(fill.en[self._pad] & (written[0] == parity)),
                 write.addr.eq(written >> 1),
-                write.data.eq(fill.data.word_select(parity % per_line, width)),
+                write.data.eq(fill.data.word_select(parity % per_segment, width)),
                 read.en.eq(look.en),
                 read.addr.eq((word + 1 - parity) >> 1),
             ]
             halves.append(read.data)
-        start = Signal(place_bits + 1, reset_less=True)
-        with m.If(look.en):
-            m.d.sync += start.eq(look.addr)
-        m.d.comb += look.data.eq(_piece(m, Cat(halves), start, tile, bits))
+        m.d.comb += look.data.eq(_piece(m, Cat(halves), look, tile, bits))
         return m
 
 
-def _piece(m: Module, ring: Value, start: Value, tile: int, bits: int) -> Value:
-    """`tile` values from `start` on, going round.
+def _piece(m: Module, ring: Value, look: Any, tile: int, bits: int) -> Value:
+    """`tile` values from the last cycle's address on, going round.
 
     They lie in two neighbouring blocks of `tile`, each at a place of its own. So a multiplexer for
     each place and a rotation do, which is far less than a shift of the whole ring.
     """
-    offset, block = start[: exact_log2(tile)], start[exact_log2(tile) :]
+    start, turns = Signal(exact_log2(len(ring) // bits), reset_less=True), exact_log2(tile)
+    from_odd = Signal(tile, reset_less=True)
+    with m.If(look.en):
+        m.d.sync += start.eq(look.addr)
+        m.d.sync += from_odd.eq(below(look.addr[:turns], tile) ^ look.addr[turns].replicate(tile))
+    offset, block = start[:turns], start[turns:]
     blocks = [ring[n : n + tile * bits] for n in range(0, len(ring), tile * bits)]
     even = named(m, select(blocks[0::2], named(m, block + 1, "next_block")[1:]), "even_block")
     odd = named(m, select(blocks[1::2], block[1:]), "odd_block")
-    from_odd = named(m, below(offset, tile) ^ block[0].replicate(tile), "from_odd")
     mask = named(m, spread(from_odd, bits), "mask")
     return turned(m, even & ~mask | odd & mask, offset, -bits)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Any
 
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -10,26 +11,17 @@ from amaranth.utils import exact_log2
 from dstc_model.config import Config
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.instructions import MAX_LOAD_LINES, SLOT_BITS, Field
-from dstc_model.isa.memory import LINE_BITS, LINE_BYTES, SLAB_BLOCKS
+from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS
 from dstc_model.isa.registers import Fault, Launch
+from dstc_model.isa.widths import line_segments, segment_bits
 
 ADDRESS_BITS = 32
 LINE_SHIFT = exact_log2(LINE_BYTES)
-LINE_ADDRESS_BITS = ADDRESS_BITS - LINE_SHIFT
+STORE_BYTES_BITS = 13
+"""Enough to count the bytes of any store."""
 
-SPAN = data.StructLayout({"address": LINE_ADDRESS_BITS, "lines": range(MAX_LOAD_LINES + 1)})
+SPAN = data.StructLayout({"address": ADDRESS_BITS - LINE_SHIFT, "lines": range(MAX_LOAD_LINES + 1)})
 """Consecutive lines of memory, at least one. On the way to the bus, addresses count lines."""
-READ_LINE = data.StructLayout({"data": LINE_BITS, "error": 1})
-READ_PORT = wiring.Signature(
-    {"span": Out(stream.Signature(SPAN)), "line": In(stream.Signature(READ_LINE))}
-)
-WRITTEN_LINE = data.StructLayout(
-    {"address": LINE_ADDRESS_BITS, "more": 7, "last": 1, "data": LINE_BITS, "strobes": LINE_BYTES}
-)
-"""So many `more` lines are sure to follow at the next addresses. With `last`, they end a store."""
-WRITE_PORT = wiring.Signature({"line": Out(stream.Signature(WRITTEN_LINE)), "acknowledged": In(1)})
-"""`acknowledged` pulses when memory has answered the last write of a store."""
-
 HEADER = data.StructLayout({"blocks": SLAB_BLOCKS, "count": 32})
 LAUNCH = data.StructLayout(dict.fromkeys(Launch._fields, ADDRESS_BITS))
 FAULT = range(len(Fault))
@@ -104,6 +96,45 @@ STORE = data.StructLayout(
         "detail": data.UnionLayout({"write": WRITE, "setting": SETTING}),
     }
 )
+
+
+def segment_shift(config: Config) -> int:
+    """The bits of an address that count the bytes within a segment."""
+    return exact_log2(segment_bits(config) // 8)
+
+
+def read_port(config: Config) -> wiring.Signature:
+    """Each span is answered by all the segments of its lines, in order."""
+    segment = data.StructLayout({"data": segment_bits(config), "error": 1})
+    return wiring.Signature(
+        {"span": Out(stream.Signature(SPAN)), "segment": In(stream.Signature(segment))}
+    )
+
+
+def segments_port(config: Config, **fields: Any) -> wiring.Signature:
+    """From the loader to a user of what it has read. `number` counts the segments of a line.
+
+    If a segment is taken with `rest_is_padding`, the next one is the first of the next line.
+    """
+    own = {"data": segment_bits(config), "error": 1, "number": range(line_segments(config))}
+    segments = stream.Signature(data.StructLayout(own | fields))
+    return wiring.Signature({"segment": Out(segments), "rest_is_padding": In(1)})
+
+
+def written_layout(config: Config) -> data.StructLayout:
+    """A segment, after which so many `more` are sure to follow at the next addresses.
+
+    Addresses count segments. `last` marks the last one of a store.
+    """
+    bits, shift = segment_bits(config), segment_shift(config)
+    place = {"address": ADDRESS_BITS - shift, "more": STORE_BYTES_BITS - shift, "last": 1}
+    return data.StructLayout({**place, "data": bits, "strobes": bits // 8})
+
+
+def write_port(config: Config) -> wiring.Signature:
+    """`acknowledged` pulses when memory has answered the last write of a store."""
+    segments = stream.Signature(written_layout(config))
+    return wiring.Signature({"segment": Out(segments), "acknowledged": In(1)})
 
 
 def word_layout(width: int, fields: Iterable[Field]) -> data.FlexibleLayout:

@@ -1,50 +1,48 @@
 """Buffers of one tile, between the core's beats and memory's row-by-row order.
 
-On memory's side, sums move in *groups*: one row of a beat.
+C comes from memory a row of a beat at a time. D leaves in *groups*: a sum for each lane of a store.
 """
 
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.core.streams import beat_layout
-from dstc_hw.logic import delayed, named, select, select_block, transfer
+from dstc_hw.logic import named, select, select_block, transfer
 from dstc_hw.pipeline import Pipeline, new_stream, queued
 from dstc_model.config import Config
 from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import BIASES_AHEAD
 from dstc_model.isa.instructions import Bias
-from dstc_model.isa.memory import LINE_BITS
+from dstc_model.isa.widths import store_lanes
 
 from .scratchpad import ram, ram_port
-from .streams import BIAS
+from .streams import BIAS, segments_port
 from .words import divided_up, rank, split, spread
 
-SUMS_PORT = wiring.Signature(
-    {
-        "claim": Out(stream.Signature(BIAS)),
-        "line": Out(stream.Signature(data.StructLayout({"data": LINE_BITS, **BIAS.members}))),
-    }
-)
-"""A tile's C first claims its room in the C buffer. Its lines then come as they lie in memory."""
+
+def sums_port(config: Config) -> wiring.Signature:
+    """A tile's C first claims its room in the C buffer. It then comes as it lies in memory."""
+    fill = segments_port(config, **BIAS.members)
+    return wiring.Signature({"claim": Out(stream.Signature(BIAS)), "fill": Out(fill)})
 
 
 def groups(config: Config) -> int:
-    return config.tile**2 // config.cols
+    return config.tile**2 // store_lanes(config)
 
 
 def group_port(config: Config) -> wiring.Signature:
     """Reads the D buffer as a RAM of groups."""
-    return ram_port(1, range(groups(config)), config.cols * SUM_BITS, In)
+    return ram_port(1, range(groups(config)), store_lanes(config) * SUM_BITS, In)
 
 
-def _locate(config: Config, group: Value) -> tuple[Value, Value]:
-    """The beat that holds a group, and its row there."""
+def _locate(config: Config, beat_row: Value) -> tuple[Value, Value]:
+    """For a row of a beat, counted along the tile's rows: the beat, and its row there."""
     across, height = exact_log2(config.beat_grid[1]), exact_log2(config.beat_shape[0])
-    return Cat(group[:across], group[across + height :]), group[across : across + height]
+    return Cat(beat_row[:across], beat_row[across + height :]), beat_row[across : across + height]
 
 
 def _beats_of(config: Config, rows: Value) -> Value:
@@ -61,7 +59,8 @@ def _rows_in(config: Config, beat: Value, rows: Value) -> Value:
 class CBuffer(wiring.Component):
     """A ring of beats, in which a bias keeps only those that differ. So it holds several tiles'.
 
-    It takes a beat of a bias, or a group of whole rows, a cycle. It offers a tile once all is in.
+    It takes a beat of a bias, or a beat's row of whole rows, a cycle. It offers a tile once all is
+    in.
     """
 
     sums: Any
@@ -69,7 +68,9 @@ class CBuffer(wiring.Component):
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        super().__init__({"sums": In(SUMS_PORT), "c": Out(stream.Signature(beat_layout(config)))})
+        super().__init__(
+            {"sums": In(sums_port(config)), "c": Out(stream.Signature(beat_layout(config)))}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m, config, claim = Module(), self._config, self.sums.claim
@@ -98,27 +99,30 @@ class CBuffer(wiring.Component):
 
     def _fill(self, m: Module, write: Any) -> Value:
         """Return whether a tile's last sums are written."""
-        config, line, height = self._config, self.sums.line, self._config.beat_shape[0]
+        config, segment, height = self._config, self.sums.fill.segment, self._config.beat_shape[0]
         start = Signal(range(config.beats))
-        step = Signal(range(groups(config)))
-        by_row, whole = (line.p.form == form for form in (Bias.BY_ROW, Bias.WHOLE_ROWS))
-        words, (beat, row) = self._words(m, line.p), _locate(config, step)
-        last = named(m, step + 1 == Mux(whole, line.p.rows * config.beat_grid[1], words), "last")
-        of_rows, group = (
-            named(m, select_block(line.p.data, count * SUM_BITS, step), "part")
+        step = Signal(range(config.beats * height))
+        given, across = segment.p, config.beat_grid[1]
+        by_row, whole = (given.form == form for form in (Bias.BY_ROW, Bias.WHOLE_ROWS))
+        words, (beat, row) = self._words(m, given), _locate(config, step)
+        last = named(m, step + 1 == Mux(whole, given.rows * across, words), "last")
+        of_rows, of_columns = (
+            named(m, select_block(given.data, count * SUM_BITS, step), "part")
             for count in (height, config.cols)
         )
         biases = Cat(each.replicate(config.cols) for each in split(of_rows, SUM_BITS))
-        line_ends = (step[: exact_log2(LINE_BITS // len(each))].all() for each in (of_rows, group))
+        parts = (len(given.data) // len(each) for each in (of_rows, of_columns))
+        used_up = Mux(by_row, *(step[: exact_log2(count)].all() for count in parts))
         m.d.comb += [
-            line.ready.eq(last | Mux(by_row, *line_ends)),
-            write.en.eq(Mux(line.valid, Mux(whole, 1 << row, (1 << height) - 1), 0)),
+            segment.ready.eq(last | used_up),
+            self.sums.fill.rest_is_padding.eq(last),
+            write.en.eq(Mux(segment.valid, Mux(whole, 1 << row, (1 << height) - 1), 0)),
             write.addr.eq(start + Mux(whole, beat, step)),
-            write.data.eq(Mux(by_row, biases, group.replicate(height))),
+            write.data.eq(Mux(by_row, biases, of_columns.replicate(height))),
         ]
-        with m.If(line.valid):
+        with m.If(segment.valid):
             m.d.sync += [step.eq(Mux(last, 0, step + 1)), start.eq(start + Mux(last, words, 0))]
-        return Value.cast(line.valid & last)
+        return Value.cast(segment.valid & last)
 
     def _offer(self, m: Module, read: Any, tiles: Any, complete: Value) -> Value:
         """Give the beats of the rows in use. Return how many words that frees."""
@@ -135,15 +139,10 @@ class CBuffer(wiring.Component):
         word = start + select([index[across:], index[:across], index], tile.form)
         used = _rows_in(config, index, tile.rows)
         (sums,) = p.read([read], [word], index=index, last=last, used=used, words=words)
-        p.let(sums=split(named(m, sums & spread(p.used, config.cols * SUM_BITS), "sums"), SUM_BITS))
+        mask = spread(Cat(1, p.used[1:]), config.cols * SUM_BITS)  # its first row is always in use
+        p.let(sums=split(named(m, sums & mask, "sums"), SUM_BITS))
         p.into(self.c)
         return Mux(transfer(self.c) & p.last, p.words, 0)
-
-
-def _held(m: Module, group: Value, written: Value, rectified: Value) -> Value:
-    """The sums that a group of the D buffer's RAM stands for."""
-    kept = (Mux(written & ~(rectified & sum_[-1]), sum_, 0) for sum_ in split(group, SUM_BITS))
-    return named(m, Cat(kept), "held")
 
 
 class DBuffer(wiring.Component):
@@ -184,32 +183,37 @@ class DBuffer(wiring.Component):
         held_rows = Signal.like(self.rows)
         open_ = Signal(init=1)
 
-        beat, row = _locate(config, self.read.addr)
+        in_row = exact_log2(config.cols // store_lanes(config))
+        beat, row = _locate(config, self.read.addr[in_row:])
         m.d.comb += [
             d.ready.eq(open_),
             read.en.eq(self.read.en | transfer(d) & held_rows.any()),
             read.addr.eq(Mux(open_, d.p.index, beat)),
         ]
-        marks = named(m, rectified | left_out, "marks")
-        read_beat, read_row = (delayed(m, each, 1, name="read")[-1] for each in (beat, row))
-        group = select_block(read.data, len(self.read.data), read_row)
-        is_written = select(written, read_beat).bit_select(read_row, 1)
-        m.d.comb += self.read.data.eq(_held(m, group, is_written, marks.bit_select(read_beat, 1)))
+        was_written = Signal(height, reset_less=True)
+        was_rectified = Signal(reset_less=True)
+        part = Signal(in_row + len(row), reset_less=True)
+        with m.If(read.en):
+            is_left_out = ~open_ & left_out.bit_select(read.addr, 1)
+            m.d.sync += was_rectified.eq(rectified.bit_select(read.addr, 1) | is_left_out)
+            m.d.sync += was_written.eq(select(written, read.addr))
+            m.d.sync += part.eq(Cat(self.read.addr[:in_row], row))
+        old = split(read.data, SUM_BITS)
+        kept = (was_written[n // config.cols] & ~(was_rectified & x[-1]) for n, x in enumerate(old))
+        in_use = named(m, Cat(kept), "in_use")  # the other words stand for +0
+        group = select_block(read.data, len(self.read.data), part)
+        mask = spread(select_block(in_use, store_lanes(config), part), SUM_BITS)
+        m.d.comb += self.read.data.eq(group & mask)
 
         arrived = Signal()
         new: Any = Signal.like(d.p, reset_less=True)
         pooled = Signal(height, reset_less=True)
-        was_written = Signal(height, reset_less=True)
-        was_rectified = Signal(reset_less=True)
-        rows_read = zip(split(read.data, len(group)), iter(was_written), strict=True)
-        old = Cat(_held(m, sums, there, was_rectified) for sums, there in rows_read)
         m.d.sync += arrived.eq(transfer(d))
         with m.If(transfer(d)):
             m.d.sync += [new.eq(d.p), pooled.eq(_rows_in(config, d.p.index, held_rows))]
-            m.d.sync += [open_.eq(~d.p.last), was_written.eq(select(written, d.p.index))]
-            m.d.sync += was_rectified.eq(rectified.bit_select(d.p.index, 1))
+            m.d.sync += open_.eq(~d.p.last)
         m.d.comb += [write.en.eq(arrived), write.addr.eq(new.index)]
-        m.d.comb += write.data.eq(self._larger(pooled, old, new.sums.as_value()))
+        m.d.comb += write.data.eq(self._larger(m, pooled, old, in_use, list(new.sums)))
 
         with m.If(arrived):
             m.d.sync += self.full.eq(new.last)
@@ -219,17 +223,19 @@ class DBuffer(wiring.Component):
             with m.If(self.hold):
                 m.d.sync += rows.eq(rows & _rows_in(config, Const(number, len(beat)), self.rows))
         with m.If(self.hold):
-            m.d.sync += [rectified.eq(marks), left_out.eq(-1), held_rows.eq(self.rows)]
+            m.d.sync += [rectified.eq(rectified | left_out), left_out.eq(-1)]
+            m.d.sync += held_rows.eq(self.rows)
         with m.If(self.release):
             m.d.sync += [Cat(written).eq(0), held_rows.eq(0)]
         with m.If(self.hold | self.release):
             m.d.sync += [open_.eq(1), self.full.eq(0)]
         return m
 
-    def _larger(self, rows: Value, old: Value, new: Value) -> Value:
+    def _larger(self, m: Module, rows: Value, old: Any, in_use: Value, new: Any) -> Value:
         """Of each two sums in these rows of a beat. The other rows are the new ones."""
         floating, sums = self._config.dtype.floating, []
-        for n, pair in enumerate(zip(split(old, SUM_BITS), split(new, SUM_BITS), strict=True)):
-            stays = rank(pair[0], floating) > rank(pair[1], floating)
-            sums.append(Mux(rows[n // self._config.cols] & stays, *pair))
+        for n, (held, given) in enumerate(zip(old, new, strict=True)):
+            larger = Mux(in_use[n], rank(held, floating) > rank(given, floating), given[-1])
+            stays = named(m, rows[n // self._config.cols] & larger, "stays")
+            sums.append(Mux(stays, Mux(in_use[n], held, 0), given))
         return Cat(sums)

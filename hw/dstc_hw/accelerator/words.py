@@ -70,17 +70,29 @@ def packing_moves(m: Module, keep: Value) -> list[Value]:
 
 
 def packed(m: Module, elements: Value, keep: Value, moves: list[Value]) -> Value:
-    """The kept elements from place 0 upwards, then zeros."""
+    """The kept elements from place 0 upwards. The places after them hold anything."""
     width = len(elements) // len(keep)
-    elements = named(m, elements & spread(keep, width), "packed")
     for level, move in enumerate(moves):
-        moving = named(m, elements & spread(move, width), "moving")
-        elements = named(m, elements ^ moving | moving.shift_right(width << level), "packed")
+        arrives = named(m, (keep & move).shift_right(1 << level), "arrives")
+        keep = named(m, keep & ~move | arrives, "kept")
+        taken = named(m, spread(arrives, width), "taken")
+        stays = ~Cat(taken, Const(0, len(elements) - len(taken)))
+        elements = named(
+            m, elements & stays | elements.shift_right(width << level) & taken, "packed"
+        )
     return elements
 
 
+def packed_bits(m: Module, bits: Value, keep: Value, moves: list[Value]) -> Value:
+    """The kept bits from place 0 upwards, then zeros."""
+    bits = named(m, bits & keep, "packed")
+    for level, move in enumerate(moves):
+        bits = named(m, bits & ~move | (bits & move).shift_right(1 << level), "packed")
+    return bits
+
+
 def unpacked(m: Module, bits: Value, places: Value, moves: list[Value]) -> Value:
-    """The reverse of `packed`: the n-th bit goes to the n-th of the `places`."""
+    """The reverse of `packed_bits`: the n-th bit goes to the n-th of the `places`."""
     for level, move in reversed(list(enumerate(moves))):
         bits = named(m, bits & ~move | bits.shift_left(1 << level)[: len(bits)] & move, "unpacked")
     return bits & places

@@ -65,7 +65,8 @@ class FloatFormat:
         drop = named(m, Mux(normal, dropped, subnormal_drop)[:5], "drop")
         # The leading one, and any carry out of the rounding, add themselves to the exponent.
         scale = Mux(normal, (exponent - smallest_normal)[: self.exponent_bits], 0)
-        rounded = (scale << self.fraction_bits) + shift_to_nearest_even(m, significand, drop)
+        floor, up = shift_to_nearest_even(m, significand, drop)
+        rounded = (scale << self.fraction_bits) + named(m, floor + up, "rounded")
         finite, overflow = rounded[: self.magnitude_bits], exponent >= too_large
         if not self.infinities:
             return self.stored(m, sum_, finite, nan=overflow | (rounded >= self._nan))

@@ -26,8 +26,9 @@ def shift_right_sticky(word: Value, places: Value) -> Value:
     return Cat((word & ~kept).any(), word >> places)
 
 
-def shift_to_nearest_even(m: Module, value: Value, shift: Value) -> Value:
+def shift_to_nearest_even(m: Module, value: Value, shift: Value) -> tuple[Value, Value]:
+    """`value >> shift`, and the 0 or 1 to add to that."""
     doubled = named(m, value << Const(1), "doubled")
     kept = named(m, doubled >> shift, "kept")
     sticky = (doubled & below(shift, len(doubled))).any()
-    return named(m, (kept >> 1) + (kept[0] & (sticky | kept[1])), "rounded")
+    return kept.shift_right(1), named(m, kept[0] & (sticky | kept[1]), "rounds_up")

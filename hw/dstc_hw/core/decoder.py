@@ -121,7 +121,7 @@ def sums_before(m: Module, terms: list[Value], width: int) -> list[Value]:
     """The totals of none of the terms, of the first, and so on up to all, cut to `width` bits."""
 
     def running_sums(some: list[Value]) -> list[Value]:
-        if len(some) == 1:
+        if len(some) <= 1:
             return some
         low, high = running_sums(some[: len(some) // 2]), running_sums(some[len(some) // 2 :])
         bits = min(width, sum((1 << len(term)) - 1 for term in some).bit_length())

@@ -59,7 +59,14 @@ class HardwareOptions(TypedDict, total=False):
 
 PRESETS: dict[str, HardwareOptions] = {
     "paper": {"engine": "condensed", "array": (8, 16)},
-    "fpga": {"array": (2, 4), "tile": 16, "window": 8},
+    "fpga": {
+        "dtype": "uint8",
+        "array": (2, 4),
+        "tile": 16,
+        "window": 8,
+        "bus": 64,
+        "scratchpad": 32,
+    },
     "tiny": {"top": "accelerator", "dtype": "uint8", "window": 6, "bus": 64, "scratchpad": 16},
 }
 
@@ -99,7 +106,7 @@ class Config:
         preset = PRESETS[choose(PRESETS, given["preset"], "preset")] if "preset" in given else {}
         engine = choose(ENGINES, given.get("engine", preset.get("engine") or DECOUPLED), "engine")
         window = given.get("window", engine.window and preset.get("window", engine.window))
-        if given.get("top") == Top.CORE:
+        if given.get("top", preset.get("top", Top.CORE)) == Top.CORE:
             preset = {k: v for k, v in preset.items() if k not in ("bus", "scratchpad")}
         given = {**preset, **given}
         rows, cols = _array(given.get("array", (8, 8)))

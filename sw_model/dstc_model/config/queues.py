@@ -6,7 +6,6 @@ a count differs from the one here.
 
 from typing import NamedTuple
 
-from .design import SUM_BITS
 from .operand_types import DType
 
 SKID = 2
@@ -14,9 +13,6 @@ SKID = 2
 
 LOAD_QUEUE, PRODUCT_QUEUE, STORE_QUEUE = 16, 16, 16
 """Instructions that can be issued ahead without holding up those behind them."""
-
-FETCH_QUEUE, FETCH_LINES = 8, 4
-"""Lines of the program that may wait for their issue, and that are asked for at once."""
 
 HEADERS_AHEAD, SLABS_AHEAD, RUNS_AHEAD, OPEN_READS, ENDING_LOADS = 3, 3, 96, 10, 4
 """The loader's queues. There must be more runs than a slab has blocks."""
@@ -37,12 +33,7 @@ HEADER_STAGES, CONVERTER_STAGES = 2, 4
 VERDICT_STAGES, RUN_STAGES = 3, 3
 """In the load filter, from a slab's end to its check, and on from there to its last run."""
 WRITER_STAGES = 3
-"""From finished values to the line packer. The last is a skid stage."""
-
-
-def writer_bits(cols: int) -> int:
-    """That the storer can write in a cycle: a row of a beat, or at least a slab's header."""
-    return max(cols * SUM_BITS, 128)
+"""From finished values to the segment packer. The last is a skid stage."""
 
 
 def finish_stages(dtype: DType) -> int:
@@ -50,7 +41,7 @@ def finish_stages(dtype: DType) -> int:
 
     The last is a skid stage.
     """
-    return 6 + (not dtype.floating) + (dtype.bits == 8)
+    return 6 + 2 * (not dtype.floating) + (dtype.bits == 8)
 
 
 class WalkerStages(NamedTuple):

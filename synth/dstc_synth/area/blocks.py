@@ -41,7 +41,7 @@ class Block:
     input_ports: list[str]
     children: list[tuple[str, dict[str, list[int]]]] = field(default_factory=list)
     clocked: list[tuple[Cell, dict[str, int]]] = field(default_factory=list)
-    """Flip-flops and clock gates, with the net on each pin."""
+    """Flip-flops, latches and clock gates, with the net on each pin."""
     rams: list[Ram] = field(default_factory=list)
     logic: str = ""
     """BLIF, whose ports `i0...` and `o0...` are the two lists of nets below."""

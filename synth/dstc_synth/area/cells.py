@@ -32,6 +32,7 @@ class BlockArea:
     instances: int
     area: float
     flip_flops: int = 0
+    latches: int = 0
     scratchpad_bits: int = 0
     delay_ns: float | None = None
     """The longest path that ends at these flip-flops, wherever it starts."""
@@ -88,6 +89,7 @@ def measure(verilog: str, top: str, liberty: Liberty = None, opensta: bool = Fal
             instances=count,
             area=count * (clocked[name] + chosen[name].area),
             flip_flops=count * sum(cell.flip_flop for cell, _ in blocks[name].clocked),
+            latches=count * sum(cell.latch for cell, _ in blocks[name].clocked),
             scratchpad_bits=count * blocks[name].scratchpad_bits,
             delay_ns=paths.by_block.get(name),
         )

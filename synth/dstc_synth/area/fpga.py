@@ -20,7 +20,9 @@ class FpgaFamily(StrEnum):
 
 _SYNTHESIS = {
     FpgaFamily.XILINX: "synth_xilinx -noiopad -noclkbuf",
-    FpgaFamily.ECP5: "synth_ecp5 -noflatten -nowidelut",  # wide LUTs take far more of them
+    # Wide LUTs take far more of them. So does ABC with no delay to aim at, as it then makes every
+    # module as shallow as it can. 5 ns by its own estimate is about twice that once routed.
+    FpgaFamily.ECP5: "scratchpad -set abc9.D 5000; synth_ecp5 -noflatten -nowidelut",
 }
 _CELLS = {
     "luts": r"LUT\d|INV|SRLC?\d+E|CCU2C",

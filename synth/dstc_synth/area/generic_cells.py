@@ -28,6 +28,13 @@ cell (dff) {
   pin (D) { direction : input; }
   pin (Q) { direction : output; function : "IQ"; }
 }
+cell (latch) {
+  area : 4;
+  latch (IQ, IQN) { enable : "G"; data_in : "D"; }
+  pin (G) { direction : input; clock : true; }
+  pin (D) { direction : input; }
+  pin (Q) { direction : output; function : "IQ"; }
+}
 cell (clock_gate) {
   area : 5.5;
   clock_gating_integrated_cell : latch_posedge_precontrol;

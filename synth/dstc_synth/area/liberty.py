@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from dstc_model.errors import InputError, ToolError
 from dstc_synth import tools
+from dstc_synth.export.flavour import Flavour
 from dstc_synth.tools.cache import cached
 from dstc_synth.tools.programs import Files, run_abc
 
@@ -33,7 +34,7 @@ ABC_SETUP = _READ + "cells.lib; read_constr ports.constr"
 """The commands that load a library's `files` into ABC."""
 _STATEMENT = re.compile(
     r'\b(cell|pin|ff|test_cell)\s*\(\s*"?([^"(),\s]*)'
-    r'|\b(area|direction|clock_gat\w+)\s*:\s*"?([^";\s]*)'
+    r'|\b(area|direction|data_in|clock_gat\w+)\s*:\s*"?([^";\s]*)'
 )
 _ROLE = re.compile(r"clock_gate_(clock|enable|test|out)_pin")
 _ABC_CELL = re.compile(r": (\S+) +\d+ +A = *(\S+) .* LD = *(\S+) ps +PD = *(\S+) ps +C = *(\S+) ff")
@@ -46,10 +47,16 @@ class Cell:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     flip_flop: bool = False
+    latch_input: str = ""
+    """If it holds a latch, that one's data pin."""
     clock_gate: bool = False
     """It passes the rising edges of a clock that rests low."""
     roles: dict[str, str] = field(default_factory=dict)
     """A clock gate's pins: `clock`, `enable`, `out` and perhaps `test`."""
+
+    @property
+    def latch(self) -> bool:
+        return self.latch_input in self.inputs and not self.clock_gate
 
 
 @dataclass(frozen=True)
@@ -77,9 +84,12 @@ class Library:
         """The smallest."""
         return min((c for c in self.cells.values() if c.flip_flop), key=lambda cell: cell.area)
 
-    def check(self, clock_gating: bool) -> None:
-        if clock_gating:
+    def check(self, flavour: Flavour) -> None:
+        """Raise unless it has the cells that this form of the Verilog needs."""
+        if flavour.gated:
             self.clock_gate()
+        if flavour is Flavour.LATCHED and not any(cell.latch for cell in self.cells.values()):
+            raise InputError("the library has no latch; leave --latches out")
 
     def clock_gate(self) -> Cell:
         """The smallest, of those with a test pin if there are any.
@@ -204,6 +214,8 @@ def _parse(text: str, path: Path) -> dict[str, Cell]:
                 cell.outputs.append(pin)
             case "ff", _:
                 cell.flip_flop = True
+            case "data_in", name:
+                cell.latch_input = str(name).strip("()")
             case "clock_gating_integrated_cell", kind:
                 cell.clock_gate = str(kind).startswith("latch_posedge")
             case attribute, "true" if role := _ROLE.fullmatch(attribute):

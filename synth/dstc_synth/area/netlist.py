@@ -76,9 +76,15 @@ class Netlist:
         self._unused_net = len(nets)
         self._add_buffers(mappings)
 
-        driven = {*self.constants, *(output for _, output in self.buffers)}
+        self._latches = [
+            (pins[cell.latch_input][0], next(pins[pin][0] for pin in cell.outputs if pin in pins))
+            for instance in self.instances
+            for cell, pins in instance.clocked
+            if cell.latch
+        ]
+        driven = {*self.constants, *(output for _, output in (*self.buffers, *self._latches))}
         driven.update(net for instance in self.instances for net in instance.outputs)
-        read = {source for source, _ in self.buffers}
+        read = {source for source, _ in (*self.buffers, *self._latches)}
         read.update(net for instance in self.instances for net in instance.inputs)
         self.starts = sorted(read - driven)
         """The nets that come into `gates` from a flip-flop, a port or a scratchpad."""
@@ -116,29 +122,41 @@ class Netlist:
         return self.buffers[-1], 0
 
     def gates(self, mappings: dict[str, MappedLogic]) -> str:
-        """All combinational cells as BLIF lines. Nets between blocks are named by their number."""
-        return "\n".join(text for _, text in self._gates_by_block(mappings))
+        """All that a path can cross, as BLIF. Nets between blocks are named by their number."""
+        return "\n".join(text for _, text in self._gates_by_block(mappings, timed=True))
 
-    def cells(self, mappings: dict[str, MappedLogic]) -> Iterator[Placed]:
-        for block, text in self._gates_by_block(mappings):
+    def cells(self, mappings: dict[str, MappedLogic], timed: bool = False) -> Iterator[Placed]:
+        """If they are to be `timed`, gates stand in for the latches."""
+        for block, text in self._gates_by_block(mappings, timed):
             for _, name, *pins in map(str.split, text.splitlines()):
                 yield Placed(block, name, dict(pin.split("=") for pin in pins))
         for instance in self.instances:
             for cell, nets in instance.clocked:
-                yield Placed(
-                    instance.block.name, cell.name, {p: str(n[0]) for p, n in nets.items()}
-                )
+                if not (timed and cell.latch):
+                    pins_of_cell = {pin: str(net[0]) for pin, net in nets.items()}
+                    yield Placed(instance.block.name, cell.name, pins_of_cell)
 
-    def _gates_by_block(self, mappings: dict[str, MappedLogic]) -> Iterator[tuple[str | None, str]]:
-        cell = self.library.buffer
+    def _open_latches(self) -> Iterator[str]:
+        """A path runs on through a latch that has just opened, so gates of its delay replace it."""
+        chain = self.library.buffer, self.library.buffer, self.library.inverter
+        for source, sink in self._latches:
+            nets = str(source), f"l{sink}_1", f"l{sink}_2", str(sink)
+            yield from map(_gate_line, chain, nets, nets[1:])
+
+    def _gates_by_block(
+        self, mappings: dict[str, MappedLogic], timed: bool
+    ) -> Iterator[tuple[str | None, str]]:
         lines = [f".gate _const{value}_ z={net}" for value, net in enumerate(self.constants)]
-        lines += [
-            f".gate {cell.name} {cell.inputs[0]}={a} {cell.outputs[0]}={y}" for a, y in self.buffers
-        ]
+        lines += [_gate_line(self.library.buffer, *nets) for nets in self.buffers]
+        lines += self._open_latches() if timed else ()
         yield None, "\n".join(lines)
         for index, one in enumerate(self.instances):
             name = one.block.name
             yield name, mappings[name].gates.format(i=one.inputs, o=one.outputs, at=f"b{index}_")
+
+
+def _gate_line(cell: Cell, source: int | str, sink: int | str) -> str:
+    return f".gate {cell.name} {cell.inputs[0]}={source} {cell.outputs[0]}={sink}"
 
 
 def _flatten(blocks: dict[str, Block], top: str) -> tuple[list[tuple[Block, int]], list[int]]:

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from dstc_model.errors import InputError, ToolError
-from dstc_synth.tools.programs import Supervision, TimeLimitError, find_program, run_cached
+from dstc_synth.tools.programs import Files, Supervision, TimeLimitError, find_program, run_cached
 
 from .fpga import FpgaFamily, resources, synthesised
 
@@ -49,8 +50,6 @@ def routed_clock_mhz(
     verilog: str, top: str, minutes: float, show: Callable[[str], None] = lambda state: None
 ) -> float:
     """The fastest clock of the design on DEVICE. Only nextpnr's time counts in `minutes`."""
-    if not find_program(NEXTPNR):
-        raise ToolError(f"{NEXTPNR} was not found; run `pip install {NEXTPNR}`")
     blocks = resources(verilog, top, FpgaFamily.ECP5).values()
     for resource, capacity in _CAPACITY.items():
         if (needed := sum(block[resource] for block in blocks)) > capacity:
@@ -58,18 +57,36 @@ def routed_clock_mhz(
                 f"the design needs {needed} {resource}, and the largest ECP5 has {capacity}; "
                 "use a smaller one, such as the preset fpga"
             )
+    return clock_mhz(routed(verilog, top, _PLACE.split(), {}, minutes, show))
+
+
+def routed(
+    verilog: str,
+    top: str,
+    arguments: list[str],
+    files: Files,
+    minutes: float,
+    show: Callable[[str], None],
+) -> Path:
+    """The folder in which nextpnr has run with these arguments, on the design and these files."""
+    if not find_program(NEXTPNR):
+        raise ToolError(f"{NEXTPNR} was not found; run `pip install {NEXTPNR}`")
     mapped = {"mapped.il": synthesised(verilog, top, FpgaFamily.ECP5) / "mapped.il"}
     script = "read_rtlil mapped.il; flatten -noscopeinfo; opt_clean -purge; write_json in.json"
     flat = {"in.json": run_cached("fpga", "yosys", ["-q", "-p", script], mapped) / "in.json"}
-    arguments = f"{_PLACE} --json in.json --report report.json".split()
+    arguments = [*arguments, "--json", "in.json", "--report", "report.json"]
     progress = RoutingProgress(show)
     try:
         supervision = Supervision(progress.read, 60 * minutes)
-        folder = run_cached("routed", NEXTPNR, arguments, flat, supervision=supervision)
+        return run_cached("routed", NEXTPNR, arguments, {**flat, **files}, supervision=supervision)
     except TimeLimitError:
         raise TimeLimitError(
             f"nextpnr was stopped after {minutes:g} minute(s), while {progress}; "
             "raise --time-limit, or use a smaller design"
         ) from None
+
+
+def clock_mhz(folder: Path) -> float:
+    """Of the slowest clock of a design that was `routed`."""
     clocks = json.loads((folder / "report.json").read_text())["fmax"]
     return float(min(clock["achieved"] for clock in clocks.values()))

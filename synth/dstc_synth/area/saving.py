@@ -36,15 +36,15 @@ def saved_files(
     netlist: Netlist, mappings: dict[str, MappedLogic], period_ns: float
 ) -> dict[str, str | Path]:
     area = {AREA_SCRIPT: _AREA.format(top=netlist.top)}
-    return timing_files(netlist, mappings, period_ns, rams_as_ports=False) | area
+    return timing_files(netlist, mappings, period_ns, timed=False) | area
 
 
 def timing_files(
-    netlist: Netlist, mappings: dict[str, MappedLogic], period_ns: float, rams_as_ports: bool
+    netlist: Netlist, mappings: dict[str, MappedLogic], period_ns: float, timed: bool
 ) -> dict[str, str | Path]:
-    """With `rams_as_ports`, paths from and to the RAMs are timed though these have no model."""
+    """If it is only to be `timed`, latches are open, and RAMs, which have no model, are ports."""
     top, inputs, outputs = netlist.top, dict(netlist.inputs), dict(netlist.outputs)
-    for number, ram in enumerate(netlist.rams if rams_as_ports else ()):
+    for number, ram in enumerate(netlist.rams if timed else ()):
         inputs |= {f"ram{number}_{pin}": nets for pin, nets in ram.outputs.items()}
         outputs |= {f"ram{number}_{pin}": nets for pin, nets in ram.inputs.items() if pin != "clk"}
     ports = [
@@ -52,7 +52,7 @@ def timing_files(
         for direction, pins in (("input", inputs), ("output", outputs))
         for name, nets in pins.items()
     ]
-    body = "\n".join([*_cells(netlist, mappings), *(() if rams_as_ports else _rams(netlist))])
+    body = "\n".join([*_cells(netlist, mappings, timed), *(() if timed else _rams(netlist))])
     return {
         f"{top}_netlist.v": _module(top, ports, inputs, outputs, body),
         f"{top}_netlist.sdc": constraints(top, ports, period_ns, outside_share=0),
@@ -61,9 +61,9 @@ def timing_files(
     }
 
 
-def _cells(netlist: Netlist, mappings: dict[str, MappedLogic]) -> Iterator[str]:
+def _cells(netlist: Netlist, mappings: dict[str, MappedLogic], timed: bool) -> Iterator[str]:
     """Net N is written `@N`, until it gets its name."""
-    for number, (_, cell, pins) in enumerate(netlist.cells(mappings)):
+    for number, (_, cell, pins) in enumerate(netlist.cells(mappings, timed)):
         if cell in netlist.library.cells:
             connections = ", ".join(f".{pin}(@{net})" for pin, net in pins.items())
             yield f"  {cell} g{number} ({connections});"

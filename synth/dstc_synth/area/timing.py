@@ -55,7 +55,7 @@ def opensta_period(netlist: Netlist, mappings: dict[str, MappedLogic]) -> float 
     """OpenSTA's shortest clock period, flip-flops included, if OpenSTA is installed."""
     if not find_program("sta"):
         return None
-    files = timing_files(netlist, mappings, period_ns=0, rams_as_ports=True)
+    files = timing_files(netlist, mappings, period_ns=0, timed=True)
     folder = run_cached("opensta", "sta", ["-no_init", "-exit", TIMING_SCRIPT], files)
     # With a period of zero, the worst slack is minus the shortest period that would work.
     return -min(map(float, re.findall(r"(\S+) +slack", (folder / "log").read_text())))

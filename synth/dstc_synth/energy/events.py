@@ -39,6 +39,8 @@ SHARES = {
 }
 """Gates switch when a value changes. Each of these is the share of a counted event that does so."""
 EVENTS = *CoreEvents._fields, *SHARES
+TRAFFIC = {"read_byte": "bytes_read", "written_byte": "bytes_written"}
+"""The further events of the accelerator's own logic, and the counter of each."""
 
 
 def with_shares(config: Config, counts: dict[str, int], variety: Variety) -> dict[str, int]:
@@ -77,6 +79,7 @@ def accelerator_events(config: Config, counters: Mapping[str, int]) -> dict[str,
     )
     piece_bits = config.tile * (config.dtype.bits + 1)
     return core._asdict() | {
+        **{event: counters[counter] for event, counter in TRAFFIC.items()},
         "scratchpad_byte": loaded + steps * 2 * piece_bits // 8,
         "memory_byte": loaded + counters["bytes_written"],
     }

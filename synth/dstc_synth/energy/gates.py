@@ -14,6 +14,7 @@ from scipy import sparse
 
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
+from dstc_synth.area.blocks import Ram
 from dstc_synth.area.cells import Area
 from dstc_synth.area.liberty import read_liberty
 
@@ -24,7 +25,7 @@ MAX_INPUTS = 6
 
 
 class Gates:
-    """Of a design without RAMs. Registers start at 0. Only the copies in `watched` are counted."""
+    """Registers and RAMs start at 0. Only the copies in `watched` are counted, and no RAM is."""
 
     def __init__(self, area: Area) -> None:
         netlist, cells, self._period_ns = area.wiring, area.cells(), area.delay_ns or 0
@@ -32,10 +33,10 @@ class Gates:
         files = [CellPower(read_liberty(path)) for path in netlist.library.paths]
         self._power = {cell: power for power in files for cell in power.names}
         self._index: dict[str, int] = defaultdict(lambda: len(self._index))
-        self._ports = {
-            name: np.array([self._index[str(net)] for net in nets])
-            for name, nets in (netlist.inputs | netlist.outputs).items()
-        }
+        self._ports = self._indexed(netlist.inputs | netlist.outputs)
+        self._rams = [
+            (self._indexed(ram.inputs | ram.outputs), _contents(ram)) for ram in netlist.rams
+        ]
         ones = [self._index[each.pins["z"]] for each in cells if each.cell == "_const1_"]
         self._connect()
         self._levels = np.zeros(len(self._index), np.int64)
@@ -50,7 +51,7 @@ class Gates:
         _change(self._levels, self._toggles, nets, words, self._mask)
 
     def get(self, port: str) -> Any:
-        return self._levels[self._ports[port]] >> np.arange(COPIES)[:, None] & 1
+        return self._bits(self._ports[port])
 
     def width(self, port: str) -> int:
         return len(self._ports[port])
@@ -69,7 +70,9 @@ class Gates:
         for words in np.zeros_like(pulses), pulses:
             _change(levels, self._toggles, clocks, words, self._mask)
         new = pulsed & (data ^ self._inverting) | ~pulsed & held
-        _change(levels, self._toggles, self._flip_flops[2], new, self._mask)
+        read = [(pins["read_data"], self._access(pins, words)) for pins, words in self._rams]
+        for nets, words in (self._flip_flops[2], new), *read:
+            _change(levels, self._toggles, nets, words, self._mask)
 
     def energy(self) -> dict[str, Array]:
         """For each block, each copy's picojoules so far."""
@@ -98,6 +101,24 @@ class Gates:
         for (block, cell), count in Counter(each[:2] for each in self._cells).items():
             energy[rows[block]] += count * power[cell].leakage(cell, self._period_ns) * cycles
         return dict(zip(map(str, rows), energy, strict=True))
+
+    def _indexed(self, ports: dict[str, list[int]]) -> dict[str, Indices]:
+        return {name: np.array([self._index[str(n)] for n in nets]) for name, nets in ports.items()}
+
+    def _bits(self, nets: Indices) -> Any:
+        return self._levels[nets] >> np.arange(COPIES)[:, None] & 1
+
+    def _access(self, pins: dict[str, Indices], contents: Array) -> Indices:
+        """One edge of a RAM. Return its output, which stays between reads."""
+        given = {pin: self._bits(nets) for pin, nets in pins.items()}
+        read, written = (
+            (np.arange(COPIES), given[pin] @ (1 << np.arange(len(pins[pin]))))
+            for pin in ("read_address", "write_address")
+        )
+        output = np.where(given["read_enable"], contents[read], given["read_data"])
+        enables = given["write_enable"].repeat(contents.shape[2] // len(pins["write_enable"]), 1)
+        contents[written] = np.where(enables, given["write_data"], contents[written])
+        return _words(output)
 
     @property
     def _mask(self) -> int:
@@ -130,6 +151,11 @@ class Gates:
         columns = np.array(flip_flops, np.int64).reshape(-1, 4).T.copy()
         self._flip_flops, self._inverting = columns[:3], columns[3]
         self._clock_gates = np.array(clock_gates, np.int64).reshape(-1, 4).T
+
+
+def _contents(ram: Ram) -> Array:
+    """By copy, word and bit."""
+    return np.zeros((COPIES, 1 << ram.parameters["ADDRESS_BITS"], ram.parameters["WIDTH"]), bool)
 
 
 def _words(bits: Array) -> Indices:

@@ -1,4 +1,4 @@
-"""What a circuit needs on a chip: no initial values, RAM macros, and clock gates."""
+"""What a circuit needs on a chip: no initial values, RAM macros, clock gates and latches."""
 
 from collections import defaultdict
 from functools import cache
@@ -25,6 +25,8 @@ SCRATCHPAD = "dstc_scratchpad"
 """The attribute of a memory that a chip would build as SRAM."""
 MIN_GATED = 4
 """The fewest flip-flops that are given a clock gate."""
+MIN_LATCHED = 8
+"""The fewest words of a memory whose latches save more than their write register costs."""
 
 
 def for_a_chip(circuit: Circuit, ram: str) -> None:
@@ -57,13 +59,17 @@ def _macro(circuit: Circuit, memory: Memory, ram: str) -> ModuleInstance:
     return ModuleInstance(ram, memory.name, inputs, {"read_data": data}, parameters)
 
 
-def gate_clocks(circuit: Circuit, gated_modules: set[str]) -> None:
+def gate_clocks(circuit: Circuit, gated_modules: set[str], latches: bool) -> None:
     """Registers that load under one condition share a clock gate, and lose their multiplexers.
 
     The circuit gets a test enable if it has a gate, or an instance of one of `gated_modules`.
     """
     while circuit.memories:
-        _as_registers(circuit, circuit.memories.pop(0))
+        memory = circuit.memories.pop(0)
+        suits = memory.depth >= MIN_LATCHED and len(memory.writes) == 1
+        _read_from(
+            circuit, memory, (_latches if latches and suits else _registers)(circuit, memory)
+        )
     needed = circuit.needed_widths()
     groups: dict[tuple[Bits, Bits], dict[Node, Bits]] = defaultdict(dict)
     for register in filter(needed.__contains__, circuit.registers):
@@ -77,7 +83,7 @@ def gate_clocks(circuit: Circuit, gated_modules: set[str]) -> None:
             register.operands = [gate.bits, value]
 
     children = [each for each in circuit.instances if each.module in gated_modules]
-    if gated or children:
+    if children or any(node.operator == GATE for node in circuit.needed_widths()):
         circuit.inputs[TEST_ENABLE] = test = Node(INPUT, 1, name=TEST_ENABLE)
         for child in children:
             child.inputs[TEST_ENABLE] = test.bits
@@ -106,7 +112,7 @@ def _loading(circuit: Circuit, register: Node) -> tuple[Bits, Bits]:
     return split(register.operands[1])
 
 
-def _as_registers(circuit: Circuit, memory: Memory) -> None:
+def _registers(circuit: Circuit, memory: Memory) -> list[Node]:
     """A register for each word, since a clock can only be gated for a register."""
     words = [Node(REGISTER, memory.width, name=f"{memory.name}_{n}") for n in range(memory.depth)]
     circuit.registers += words
@@ -116,6 +122,27 @@ def _as_registers(circuit: Circuit, memory: Memory) -> None:
             chosen = circuit.both(enable, circuit.equals(address, number))
             value = circuit.choice(chosen, value[:start] + data + value[start + len(data) :], value)
         word.operands = [memory.writes[0].clock, value]
+    return words
+
+
+def _latches(circuit: Circuit, memory: Memory) -> list[Node]:
+    """One register takes the data of every write, and the word's latch then opens for half a cycle.
+
+    So a word changes just after the clock's rising edge, as a register would.
+    """
+    ((clock, enable, address, _, data),) = memory.writes
+    written = Node(REGISTER, memory.width, name=f"{memory.name}_written")
+    written.operands = [clock, circuit.choice(enable, data, written.bits)]
+    words = []
+    for number in range(memory.depth):
+        name, chosen = f"{memory.name}_{number}", circuit.equals(address, number)
+        gate = Node(GATE, 1, [clock, circuit.both(enable, chosen)], f"{name}_clk")
+        words.append(Node(REGISTER, memory.width, [gate.bits, written.bits], name, latch=True))
+    circuit.registers += written, *words
+    return words
+
+
+def _read_from(circuit: Circuit, memory: Memory, words: list[Node]) -> None:
     for read, _, _ in memory.reads:
         level = [word.bits for word in words]
         for bit in read.operands[0]:

@@ -34,6 +34,8 @@ class Node:
     operands: list[Bits] = field(default_factory=list, repr=False)
     name: str = ""
     initial: int | None = None
+    latch: bool = False
+    """This register follows its next value for as long as its clock is high."""
 
     def __post_init__(self) -> None:
         self.bits: Bits = tuple((self, index) for index in range(self.width))

@@ -98,8 +98,8 @@ class _Hierarchy:
         circuit = lower(Design(fragment, ports, hierarchy=(_PLACEHOLDER,)))
         if self._flavour is not Flavour.PLAIN:
             for_a_chip(circuit, ram_name(self._top))
-        if self._flavour is Flavour.GATED:
-            gate_clocks(circuit, self._gated)
+        if self._flavour.gated:
+            gate_clocks(circuit, self._gated, latches=self._flavour is Flavour.LATCHED)
         first = [port for port in _FIRST_PORTS if port in circuit.inputs]
         order = [*first, *(label for label, _, _ in ports if label not in first)]
         text = write_module(circuit, _PLACEHOLDER, order, clock_gate_name(self._top))

@@ -19,7 +19,8 @@ if TYPE_CHECKING:  # Amaranth and the hardware are slow to import, and a cached 
 
 SOURCES = (
     *("dstc_hw", "dstc_synth.export", "dstc_model.config"),
-    *(f"dstc_model.isa.{name}" for name in ("activation", "instructions", "memory", "registers")),
+    *(f"dstc_model.isa.{name}" for name in ("activation", "instructions", "memory")),
+    *(f"dstc_model.isa.{name}" for name in ("registers", "widths")),
 )
 """The code that decides the Verilog, with whatever a design's records name."""
 

@@ -206,6 +206,11 @@ class _Writer:
 
     def _always(self, register: Node) -> list[str]:
         clock, following = register.operands
+        if register.latch:
+            # With `@*`, Verilator would open the latch before other registers have sampled it.
+            gate, value = (self._text.of_bits(each).flat for each in (clock, following))
+            update = f"if ({gate})\n{self._names[register]} <= {value};"
+            return [*_statement(f"always @({gate} or {value})\n{update}"), ""]
         head = f"always @(posedge {self._text.of_bits(clock).flat})"
         return [*_clause(head, self._update(register, following) or self._keep(register), 0), ""]
 

@@ -12,7 +12,7 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
 from numpy.random import Generator
 
-from dstc_hw.accelerator.bus.registers import EVENT_BITS
+from dstc_hw.accelerator.events import counted_layout
 from dstc_model.isa.instructions import WORD_BITS
 from dstc_model.isa.memory import LINE_BYTES
 from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch, pack, unpack
@@ -107,21 +107,22 @@ async def registers_take_the_bytes_under_the_strobes(dut: Any) -> None:
 async def registers_count_in_all_64_bits(dut: Any) -> None:
     """No simulation lasts until a counter's high word moves, so each is put just below a carry."""
     host, width = await RegisterHost.started(dut), 2 * WORD_BITS
+    layout, turns = counted_layout(settings()[0]), len(COUNTER_OFFSETS)
 
     async def counters() -> list[int]:
         return [await host.bus.read_qword(offset) for offset in COUNTER_OFFSETS.values()]
 
     for ones in range(0, width + 1, 4):
-        starts = [_bits(host.random, width) | (1 << ones) - 1 for _ in COUNTER_OFFSETS]
-        events = [_bits(host.random, EVENT_BITS) for _ in COUNTER_OFFSETS]
+        start = _bits(host.random, width) | (1 << ones) - 1
         for forced in True, False:
-            for name, start in zip(COUNTER_OFFSETS, starts, strict=True):
-                dut[name].value = Force(start) if forced else Release()
-            await ClockCycles(dut.clk, 2)
-        for word in sum(event << EVENT_BITS * n for n, event in enumerate(events)), 0:
-            dut.events.value = word
+            dut.counters.earlier.value = Force(start) if forced else Release()
+            await ClockCycles(dut.clk, 2 * turns)
+        words = [_bits(host.random, layout.size) | -(ones % 8 == 0) for _ in range(2 * turns)]
+        events = [layout.from_bits(word % (1 << layout.size)) for word in words]
+        for each in *events, layout.from_bits(0):
+            dut.events.value = each.as_bits()
             await RisingEdge(dut.clk)
-        ends = [sum(pair) % (1 << width) for pair in zip(starts, events, strict=True)]
-        assert await counters() == ends
+        added = (sum(each[name] for each in events) for name in COUNTER_OFFSETS)
+        assert await counters() == [(start + each) % (1 << width) for each in added]
         await host.write("control", pack("control", start=1), strobes=1)
         assert not any(await counters())

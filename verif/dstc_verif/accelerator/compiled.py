@@ -32,6 +32,8 @@ MOST_QUEUED = 128
 """More instructions than the design can hold, and so run without using the bus."""
 _INTERRUPTED, _RUNNING, _STUCK = range(3)
 _PROFILED = [f"{cause}_cycles" for cause in CAUSES]
+_EVENTS = [f"new_{name}" for name in _PROFILED]
+"""The registers from which those counters add."""
 
 
 class _Memory(ctypes.Structure):
@@ -61,7 +63,7 @@ def build(config: Config, wave: Path | None = None) -> ctypes.CDLL:
 
 def build_from(verilog: str, top: str, config: Config, flags: Sequence[str]) -> ctypes.CDLL:
     driver, defines = Path(__file__).with_name("driver.cpp"), {"BUS_BYTES": config.bus // 8}
-    public = [(f"{top}_registers", name) for name in ("position", *_PROFILED)]
+    public = [(f"{top}_registers", "position"), *((f"{top}_counters", name) for name in _EVENTS)]
     return build_library(verilog, top, driver, defines, flags, public)
 
 
@@ -112,7 +114,7 @@ class CompiledAccelerator:
         for name, value in {"base": base - origin, "interrupt": 1, **launch._asdict()}.items():
             self._write(name, value)
         places, readings = np.array(marks, np.int64), np.zeros((len(marks), len(CAUSES)), np.int64)
-        names = (ctypes.c_char_p * len(_PROFILED))(*map(str.encode, _PROFILED))
+        names = (ctypes.c_char_p * len(_EVENTS))(*map(str.encode, _EVENTS))
         arguments = places.ctypes, len(marks), names, len(names), readings.ctypes
         if not self._library.profile(self._handle, *arguments):
             raise VerificationError(

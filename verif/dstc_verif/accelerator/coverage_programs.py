@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from dstc_model.config import Config
-from dstc_model.config.queues import FETCH_QUEUE, RUNS_AHEAD
+from dstc_model.config.queues import RUNS_AHEAD
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.activation import unbounded
 from dstc_model.isa.executor import Memory
@@ -24,6 +24,7 @@ from dstc_model.isa.memory import (
     store_lines,
 )
 from dstc_model.isa.registers import Launch
+from dstc_model.isa.widths import fetched_lines
 from dstc_model.workloads import Array
 from dstc_verif.sim.jobs import operand
 
@@ -175,11 +176,11 @@ def close_sums(random: Generator, config: Config) -> tuple[Memory, Launch]:
     return job_of(operands, bytes(CLOSE_ROUNDS * size), program)
 
 
-def at_every_place(random: Generator) -> Iterator[tuple[Memory, Launch]]:
+def at_every_place(random: Generator, config: Config) -> Iterator[tuple[Memory, Launch]]:
     """A WAIT with each bit flipped, at each place in a line, in any word of the fetcher's queue."""
     wait, places = isa.encode(isa.Wait()), LINE_BYTES // isa.INSTRUCTION_BYTES
     for place, bit in product(range(places), range(8 * len(wait))):
-        before = place + places * int(random.integers(FETCH_QUEUE))
+        before = place + places * int(random.integers(fetched_lines(config)))
         image = np.frombuffer(padded(wait * (before + 1)), np.uint8).copy()
         image[before * len(wait) + bit // 8] ^= 1 << bit % 8
         yield image, Launch(0, before + 1, 0, 0)

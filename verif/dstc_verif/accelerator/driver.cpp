@@ -20,11 +20,11 @@ struct Burst {
     bool failed;
 };
 
-// Copies the counters in the very cycle in which POSITION reaches each mark. Reading them over
-// AXI4-Lite would take many cycles, in which they run on.
+// Adds up the counters' events, and notes the sums in the very cycle in which POSITION reaches each
+// mark. Reading the counters over AXI4-Lite would take many cycles, in which they run on.
 struct Profiler {
     const uint32_t* position = nullptr;
-    std::vector<const uint64_t*> counters;
+    std::vector<std::pair<const uint8_t*, int64_t>> counters;  // each one's event, and its sum
     const int64_t *mark = nullptr, *end = nullptr;
     int64_t* readings = nullptr;
     uint32_t before = 0;
@@ -32,10 +32,11 @@ struct Profiler {
     void sample() {
         if (mark == end) return;
         if (*position == *mark && before + 1 == *position) {
-            for (const uint64_t* counter : counters) *readings++ = *counter;
+            for (const auto& [event, sum] : counters) *readings++ = sum;
             mark++;
         }
         before = *position;
+        for (auto& [event, sum] : counters) sum += *event;
     }
 };
 
@@ -168,7 +169,7 @@ EXPORT bool profile(System* system, const int64_t* marks, int count, const char*
     if (!count) return true;
     bool found = (profiler.position = static_cast<uint32_t*>(system->peek("position")));
     for (int n = 0; n < columns; n++)
-        found &= bool(profiler.counters.emplace_back(static_cast<uint64_t*>(system->peek(names[n]))));
+        found &= bool(profiler.counters.emplace_back(static_cast<uint8_t*>(system->peek(names[n])), 0).first);
     return found;
 }
 

@@ -1,6 +1,6 @@
 """Random programs of the instructions for networks, with any fields that give a defined result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -34,25 +34,46 @@ from .directed import job_of
 def mixed_program(random: Generator, config: Config, rounds: int = 8) -> tuple[Memory, Launch]:
     """Each round loads, multiplies, pools and stores a tile. Some load what the last one stored."""
     writer = _ProgramWriter(random, config, rounds)
-    program = [*writer.set_every_entry()]
-    for _ in range(rounds):
-        program += writer.round()
-    output = random.bytes(writer.output_bytes)
-    image, launch = job_of(output + padded(writer.operands), b"", program)
-    return image, launch._replace(output_start=0, output_end=len(output))
+    return writer.job(writer.round)
+
+
+def waiting_settings(random: Generator, config: Config, rounds: int = 6) -> tuple[Memory, Launch]:
+    """Behind each store come so many ROWs and SCALES that the next tile is full before they end."""
+    writer = _ProgramWriter(random, config, rounds)
+    return writer.job(writer.hurried_round)
 
 
 class _ProgramWriter:
-    """Memory has the output region, and then the `operands`."""
+    """Memory has the output region, and then the operands."""
 
     def __init__(self, random: Generator, config: Config, rounds: int) -> None:
         self._random, self._config, self._tile = random, config, config.tile
         self._store_room = 12 * max(config.tile**2, LINE_BYTES)  # with gaps between rows of sums
-        self.output_bytes = rounds * self._store_room
-        self.operands, self._written = b"", 0
+        self._rounds, self._output_bytes = rounds, rounds * self._store_room
+        self._operands, self._written = b"", 0
         self._stored: tuple[isa.LoadAll | isa.LoadPlain, Size] | None = None
 
-    def set_every_entry(self) -> Iterator[isa.Instruction]:
+    def job(self, one_round: Callable[[], Iterator[isa.Instruction]]) -> tuple[Memory, Launch]:
+        program = [*self._set_every_entry()]
+        for _ in range(self._rounds):
+            program += one_round()
+        output = self._random.bytes(self._output_bytes)
+        image, launch = job_of(output + padded(self._operands), b"", program)
+        return image, launch._replace(output_start=0, output_end=len(output))
+
+    def hurried_round(self) -> Iterator[isa.Instruction]:
+        """Its tile is only a few rows of C, and nothing waits."""
+        yield isa.LoadBias(1 + self._below(2), isa.Bias.WHOLE_ROWS, self._place(self._sums()))
+        for _ in range(3):
+            yield from self._settings()
+        yield from (self._row(self._below(self._tile)) for _ in range(self._below(4)))
+        yield self._store()
+
+    def _sums(self) -> bytes:
+        shape = self._tile, self._tile
+        return sums(self._random, shape, self._config.dtype, 0.8, 0.02).tobytes()
+
+    def _set_every_entry(self) -> Iterator[isa.Instruction]:
         yield from map(self._row, range(self._tile))
         if self._config.dtype.bits == 8:
             yield from map(self._table, range(0, 64, isa.TABLE_WORDS))
@@ -86,9 +107,9 @@ class _ProgramWriter:
     def _place(self, data: bytes, whole_lines: bool = True) -> int:
         """Add an operand, and return its address."""
         offset = 0 if whole_lines else self._config.dtype.operand.itemsize * self._below(LINE_BYTES)
-        before = padded(self.operands) + self._random.bytes(offset)
-        self.operands = before + data
-        return self.output_bytes + len(before)
+        before = padded(self._operands) + self._random.bytes(offset)
+        self._operands = before + data
+        return self._output_bytes + len(before)
 
     def _load(self, pad: isa.Pad, slot: int) -> Any:
         load: Any
@@ -143,8 +164,8 @@ class _ProgramWriter:
     def _tile_of(self, slots: list[int]) -> Iterator[isa.Instruction]:
         tile, (a0, a1, b) = self._tile, slots
         if self._below(4):
-            bias = sums(self._random, (tile, tile), self._config.dtype, 0.8, 0.02)
-            yield isa.LoadBias(self._extent(), self._below(3), self._place(bias.tobytes()))
+            bias = self._sums()
+            yield isa.LoadBias(self._extent(), self._below(3), self._place(bias))
         for _ in range(self._below(4)):
             mask = self._random.random(tile) < self._random.choice([0.3, 0.6, 1])
             bits = (

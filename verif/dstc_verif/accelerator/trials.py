@@ -17,7 +17,7 @@ from .checks import Expected, compare, expect
 from .compiled import CompiledAccelerator, Report
 from .faulty_programs import faulty
 from .networks import pooled_convolution
-from .random_programs import mixed_program
+from .random_programs import mixed_program, waiting_settings
 
 LINES = (1 << 32) // LINE_BYTES - (1 << 16)
 """Those at which a job's memory may start."""
@@ -59,6 +59,7 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
             yield anywhere(job.image, job.launch)
     for _ in range(count // 2):
         yield anywhere(*programs.in_many_runs(random, config))
+        yield anywhere(*waiting_settings(random, config))
         yield anywhere(*programs.close_sums(random, config))
         yield anywhere(*programs.uneven_steps(random, config))
     yield from (plain(*case[:2]) for case in faulty(config).values())
@@ -66,5 +67,7 @@ def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
         yield anywhere(*program(config))
     for cases in directed.with_a_reserved_bit(), programs.with_a_bit_flipped(config):
         yield from (plain(*case) for case in cases)
-    for image, launch in chain(programs.at_every_place(random), programs.late_faults(config)):
+    for image, launch in chain(
+        programs.at_every_place(random, config), programs.late_faults(config)
+    ):
         yield plain(image, launch)._replace(bus={"latency": 1})

@@ -43,7 +43,7 @@ class Channel:
 
 
 def master_makes_legal_requests(monitor: Monitor, config: Config) -> None:
-    master = monitor.add(Master(config.bus))
+    master = monitor.add(Master(config))
     aw, w, ar = (Channel(master.axi, name) for name in ("aw", "w", "ar"))
     for channel in aw, w, ar:
         channel.require_handshake(monitor)
@@ -61,7 +61,7 @@ def master_makes_legal_requests(monitor: Monitor, config: Config) -> None:
 def master_writes_whole_bursts(monitor: Monitor, config: Config) -> None:
     """It relies on this master's habit of offering an address no later than its data."""
     m = monitor.m
-    master = monitor.add(Master(config.bus))
+    master = monitor.add(Master(config))
     aw, w = Channel(master.axi, "aw"), Channel(master.axi, "w")
     beats = Signal.like(aw.fields["len"])
     ends, new = w.moves & w.fields["last"], aw.is_new(monitor)

@@ -18,6 +18,7 @@ from .faults import TOP, VERILATOR_FLAGS, Mutant, block_of
 Killer = Callable[[Config, str, Mapping[int, Mutant], int], list[int]]
 """From the config, the Verilog, the mutants and the number of random jobs, to those killed."""
 _AT_THE_PORTS = "accelerator", "registers", "master", "bursts"
+_TESTED_IN = {"counters": f"{TOP}_registers"}
 
 
 def bench(module: str, prefix: str = "") -> Killer:
@@ -32,9 +33,9 @@ def accelerator_benches(
 ) -> list[int]:
     """The cocotb benches meet only what is left, and the slow one only the blocks at the ports."""
     killed = mutant_programs.killed(config, verilog, mutants, 2 * jobs)
-    left = [n for n, fault in mutants.items() if n not in killed and fault.block in MODULE_TESTS]
-    for module in {mutants[n].module for n in left}:
-        own = [n for n in left if mutants[n].module == module]
+    tops = {n: _TESTED_IN.get(f.block, f.module) for n, f in mutants.items() if n not in killed}
+    for module in sorted(top for top in set(tops.values()) if block_of(top) in MODULE_TESTS):
+        own = [n for n, top in tops.items() if top == module]
         prefix = MODULE_TESTS[block_of(module)]
         killed += _cocotb(MODULE_BENCH, prefix, config, verilog, [*own, 0], jobs, module, "icarus")
     left = [n for n, fault in mutants.items() if n not in killed and fault.block in _AT_THE_PORTS]

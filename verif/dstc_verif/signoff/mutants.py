@@ -33,6 +33,10 @@ LEAST_KILLED = 0.98
 MORE_JOBS = 10 * JOBS
 WINDOW = 5
 """In a shorter one, a lane has read a slot's tags before any fault can overwrite them."""
+_FOLLOW_THE_WIDTHS = (
+    *("master", "fetcher", "padding filter", "receiver", "plain converter", "cbuffer"),
+    *("dbuffer", "storer", "sum finisher", "writer", "segment packer"),
+)
 _WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
 
 
@@ -73,7 +77,7 @@ TARGETS = (
         Accelerator,
         OTHER_ACCELERATOR,
         accelerator_benches,
-        ("storer", "master", "datapath", "block finder"),
+        (*_FOLLOW_THE_WIDTHS, "datapath", "block finder"),
     ),
 )
 """A block that several have is mutated in the first, and a shared circuit as its last engine."""
@@ -90,7 +94,9 @@ def sign_off(seed: int = SEED) -> Table:
     share = total[Fate.KILLED] / (total[Fate.KILLED] + total[Fate.ALIVE])
     if share < LEAST_KILLED:
         raise VerificationError(f"only {share:.1%} of the mutants that may matter were killed")
-    fates[f"**seed {seed}: {share:.1%} of those not proved harmless are killed**"] = total
+    of_all = total[Fate.KILLED] / total.total()
+    shares = f"killed are {of_all:.1%} of all, and {share:.1%} of those not proved harmless"
+    fates[f"**seed {seed}: {shares}**"] = total
     return [
         {"block": name, "mutants": str(counts.total()), **{f: str(counts[f]) for f in Fate}}
         for name, counts in fates.items()

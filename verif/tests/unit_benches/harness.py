@@ -4,6 +4,7 @@ import cocotb
 import numpy as np
 from cocotb.triggers import RisingEdge
 
+from dstc_model.isa.widths import segment_bits
 from dstc_verif.benches.launch import settings
 from dstc_verif.benches.streams import PERIOD_NS, StreamSink, StreamSource, reset, start_clock
 
@@ -32,6 +33,7 @@ class Bench:
         self.number = 2 * bool(idling) + bool(pushback)
         self.random = np.random.default_rng([given["seed"], self.number])
         self.sources, self.sinks = [], []
+        self.segment_bytes = segment_bits(self.config) // 8
 
     def source(self, name):
         self.sources.append(StreamSource(self.dut, name, self.random, self._idling))
@@ -56,6 +58,10 @@ class Bench:
             pieces[block] = self.sparse(*pieces.shape[1:])
             pieces[block, self.random.random(BLOCK_STEPS) < 0.3] = 0
         return pieces
+
+    def segments(self, lines):
+        size, data = self.segment_bytes, b"".join(n.to_bytes(LINE_BYTES, "little") for n in lines)
+        return [int.from_bytes(data[n : n + size], "little") for n in range(0, len(data), size)]
 
     def port(self, name):
         return int(self.dut[name].value)

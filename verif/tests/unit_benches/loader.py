@@ -27,7 +27,7 @@ FAULTS = Fault.BITMAP, Fault.SCRATCHPAD, Fault.READ, Fault.BITMAP
 FILLS = {
     "slot": ("data_blocks", "data_row"),
     "row": ("data_bitmaps", "data_value"),
-    "line": ("data",),
+    "segment": ("data",),
 }
 
 
@@ -36,7 +36,7 @@ class Program:
 
     def __init__(self, bench):
         self._bench, self.loads, self.memory, self.writes = bench, [], [], []
-        self.claims, self.sums = [], []
+        self.claims, self.sums, self.padding = [], [], set()
         self._steps_of_a = np.zeros((64, 8), bool)
         self._free = dict.fromkeys(range(3), (0, 0))
 
@@ -50,7 +50,7 @@ class Program:
         bias = {"rows": 1 + self._bench.below(8), "form": self._bench.below(3)}
         lines = lines_of(self._bench.random.bytes(LINE_BYTES * (1 + self._bench.below(4))))
         self.claims.append(bias)
-        self.sums += [bias | {"data": line} for line in lines]
+        self.sums += [bias | {"data": each} for each in self._bench.segments(lines)]
         self._add(lines, {}, section=Section.SUMS, length=len(lines), **bias)
 
     def load(self, pad, slab, filtered=0):
@@ -104,7 +104,11 @@ class Program:
         writes = {("slot", pad, slot): (bitmap(stored), row)}
         writes |= {("row", pad, row + n): contents for n, contents in enumerate(rows)}
         for n in range(len(values)) if needed is None else needed:
-            writes["line", pad, line + n] = (values[n],)
+            segments = self._bench.segments(values[n : n + 1])
+            for number, segment in enumerate(segments, (line + n) * len(segments)):
+                writes["segment", pad, number] = (segment,)
+                if not segment:  # it is past the last value, and so need not be written
+                    self.padding.add(("segment", pad, number))
         if pad != B:
             self._steps_of_a = slab.any(axis=2)
         return {"pad": pad, "slot": slot, "row": row, "line": line}, writes
@@ -117,20 +121,66 @@ class Program:
         return set((np.flatnonzero(needed) // LINE_BYTES).tolist())
 
 
-async def serve(bench, memory, bad_line):
-    spans, lines = bench.sink("memory_span", "address", "lines"), bench.source("memory_line")
-    asked = Queue()
+async def serve(bench, memory, bad_segment):
+    spans, answers = bench.sink("memory_span", "address", "lines"), bench.source("memory_segment")
+    asked, segments = Queue(), bench.segments(memory)
+    per_line = len(segments) // len(memory)
 
     async def answer():
         while True:
             at = await asked.get()
-            await lines.send([{"data": memory[at], "error": int(at == bad_line)}])
+            await answers.send([{"data": segments[at], "error": int(at == bad_segment)}])
 
     cocotb.start_soon(answer())
     while True:
         (span,) = await spans.receive(1)
-        for line in range(span["lines"]):
-            asked.put_nowait(span["address"] + line)
+        for number in range(span["lines"] * per_line):
+            asked.put_nowait(span["address"] * per_line + number)
+
+
+async def run(bench, program, bad_segment):
+    """Return how each load ended, and the places that were written."""
+    written, endings = {}, []
+
+    def each_cycle():
+        for ram, fields in FILLS.items():
+            if enables := bench.port(f"fill_{ram}_en"):
+                place = ram, (1, 2, 4).index(enables), bench.port(f"fill_{ram}_addr")
+                assert place not in written, f"{place} is written twice"
+                written[place] = tuple(bench.port(f"fill_{ram}_{field}") for field in fields)
+        if bench.port("finished"):
+            for place, contents in program.writes[len(endings)].items():
+                found = written.get(place, contents if place in program.padding else None)
+                assert found == contents, f"load {len(endings)} left {place} wrong"
+        if bench.port("finished") or bench.port("fault"):
+            endings.append(Fault(bench.port("fault")))
+
+    source, dut = bench.source("load"), bench.dut
+    for port in dut.memory_segment_valid, dut.memory_span_ready, dut.sums_fill_rest_is_padding:
+        port.value = 0
+    sinks = {
+        bench.sink("sums_claim", "rows", "form"): program.claims,
+        bench.sink("sums_fill_segment", "rows", "form", "data"): program.sums,
+    }
+    await bench.start(each_cycle)
+    cocotb.start_soon(serve(bench, program.memory, bad_segment))
+    await bench.exchange({source: program.loads}, sinks)
+    await bench.until(lambda: len(endings) == len(program.loads))
+    await ClockCycles(dut.clk, 20)
+    return endings, written.keys()
+
+
+@under_stalls
+async def loader_reports_an_error_in_any_one_segment(bench):
+    """Such as one in a header's padding, or in a run of values that is not the slab's last."""
+    program, per_line = Program(bench), LINE_BYTES // bench.segment_bytes
+    program.load_sums()
+    first = len(program.memory)
+    program.load(0, np.ones_like(bench.slab([])))
+    line = first + (0, 8, 9, 40)[bench.number]  # the header, the last bitmaps, and two of values
+    endings, _ = await run(bench, program, (line + 1) * per_line - 1)
+    # Headers are read ahead, so an error in one's padding may end the load before it.
+    assert endings in ([Fault.NONE, Fault.READ], [Fault.READ] * 2 * (line == first))
 
 
 @under_stalls
@@ -151,7 +201,7 @@ async def loader_fills_the_scratchpads_and_ends_each_load_in_turn(bench):
         program.load_matrix(pad)
         program.load_vector(1 - pad)
     program.load(0, bench.slab([]))
-    good, bad_line = len(program.loads), None
+    good, bad_segment = len(program.loads), None
     (program.load_all if bench.number == 3 else program.load)(B, np.ones_like(bench.slab([]))[:1])
     bad, fault = program.loads[good], FAULTS[bench.number]
     match bench.number:
@@ -160,34 +210,11 @@ async def loader_fills_the_scratchpads_and_ends_each_load_in_turn(bench):
         case 1:
             bad["line"] = 0xFFFF
         case 2:
-            bad_line = len(program.memory) - 1
+            bad_segment = len(bench.segments(program.memory)) - 1
         case 3:
             bad["length"] = 2
-    written, endings = {}, []
-
-    def each_cycle():
-        for ram, fields in FILLS.items():
-            if enables := bench.port(f"fill_{ram}_en"):
-                place = ram, (1, 2, 4).index(enables), bench.port(f"fill_{ram}_addr")
-                assert place not in written, f"{place} is written twice"
-                written[place] = tuple(bench.port(f"fill_{ram}_{field}") for field in fields)
-        if bench.port("finished"):
-            for place, contents in program.writes[len(endings)].items():
-                assert written.get(place) == contents, f"load {len(endings)} left {place} wrong"
-        if bench.port("finished") or bench.port("fault"):
-            endings.append(Fault(bench.port("fault")))
-
-    source = bench.source("load")
-    bench.dut.memory_line_valid.value = bench.dut.memory_span_ready.value = 0
-    claims, sums = (
-        bench.sink("sums_claim", "rows", "form"),
-        bench.sink("sums_line", *program.sums[0]),
-    )
-    await bench.start(each_cycle)
-    cocotb.start_soon(serve(bench, program.memory, bad_line))
-    await bench.exchange({source: program.loads}, {claims: program.claims, sums: program.sums})
-    await bench.until(lambda: len(endings) == len(program.loads))
-    await ClockCycles(bench.dut.clk, 20)
+    endings, written = await run(bench, program, bad_segment)
     assert endings == [Fault.NONE] * good + [fault]
-    extra = written.keys() - {place for each in program.writes for place in each}
-    assert len(extra) <= (fault is Fault.SCRATCHPAD), "only a misplaced line may land elsewhere"
+    extra = written - {place for each in program.writes for place in each}
+    misplaced = (fault is Fault.SCRATCHPAD) * LINE_BYTES // bench.segment_bytes
+    assert len(extra) <= misplaced, "only a misplaced line may land elsewhere"

@@ -6,7 +6,7 @@ from itertools import chain
 import cocotb
 import numpy as np
 
-from dstc_hw.accelerator.streams import SETTING, WRITE, WRITTEN_LINE, StoreKind
+from dstc_hw.accelerator.streams import SETTING, WRITE, StoreKind, written_layout
 
 from .harness import BLOCK_STEPS, LINE_BYTES, bitmap, packed, slab_lines, under_stalls, word
 
@@ -109,17 +109,18 @@ class Program:
         self.bytes |= dict(enumerate(data, address))
 
 
-async def receive_stores(sink, count):
-    """The bytes under the strobes. A line must come where the one before it promised."""
+async def receive_stores(sink, count, size):
+    """The bytes under the strobes. A segment must come where the one before it promised."""
     written, promised, more = {}, None, 0
     while count:
-        (line,) = await sink.receive(1)
-        assert not more or (line["address"], line["more"]) == (promised, more - 1)
-        promised, more = line["address"] + 1, line["more"]
-        for n, byte in enumerate(line["data"].to_bytes(LINE_BYTES, "little")):
-            if line["strobes"] >> n & 1:
-                assert written.setdefault(line["address"] * LINE_BYTES + n, byte) == byte
-        count -= line["last"] and not more
+        (given,) = await sink.receive(1)
+        assert not more or (given["address"], given["more"]) == (promised, more - 1)
+        promised, more = given["address"] + 1, given["more"]
+        assert not (more and given["last"])
+        for n, byte in enumerate(given["data"].to_bytes(size, "little")):
+            if given["strobes"] >> n & 1:
+                assert written.setdefault(given["address"] * size + n, byte) == byte
+        count -= given["last"]
     await sink.expect_silence(50)
     return written
 
@@ -128,9 +129,9 @@ async def receive_stores(sink, count):
 async def storer_pools_finishes_and_writes(bench):
     program, clipped = Program(bench), []
     sources = {bench.source("store"): program.stores, bench.source("d"): program.beats}
-    sink = bench.sink("line", *WRITTEN_LINE.members)
+    sink = bench.sink("segment", *written_layout(bench.config).members)
     await bench.start(lambda: clipped.append(bench.port("clipped")))
-    written = cocotb.start_soon(receive_stores(sink, STORES))
+    written = cocotb.start_soon(receive_stores(sink, STORES, bench.segment_bytes))
     await bench.exchange(sources, {})
     assert await written == program.bytes
     assert sum(clipped) == program.clipped > 0

@@ -7,11 +7,19 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.accelerator.streams import ADDRESS_BITS, LINE_SHIFT, READ_PORT, SPAN, WRITE_PORT
+from dstc_hw.accelerator.streams import (
+    ADDRESS_BITS,
+    LINE_SHIFT,
+    SPAN,
+    read_port,
+    segment_shift,
+    write_port,
+)
 from dstc_hw.logic import named, transfer
 from dstc_hw.pipeline import StreamBlock, new_stream, queued
+from dstc_model.config import Config
 from dstc_model.config.queues import BURST_LINES, OPEN_BURSTS, OPEN_WRITES
-from dstc_model.isa.memory import LINE_BITS
+from dstc_model.isa.widths import line_segments, segment_bits
 
 INCREMENT = 0b01
 NOT_BUFFERABLE = 0b0010
@@ -88,14 +96,15 @@ class Master(wiring.Component):
     writing: Signal
     write_error: Signal
 
-    def __init__(self, width: int) -> None:
-        self._width, self._beats = width, LINE_BITS // width
+    def __init__(self, config: Config) -> None:
+        self._config, self._width = config, config.bus
+        self._beats = segment_bits(config) // config.bus
         super().__init__(
             {
-                "axi": Out(master_signature(width)),
-                "fetch": In(READ_PORT),
-                "load": In(READ_PORT),
-                "store": In(WRITE_PORT),
+                "axi": Out(master_signature(config.bus)),
+                "fetch": In(read_port(config)),
+                "load": In(read_port(config)),
+                "store": In(write_port(config)),
                 "base": In(ADDRESS_BITS),
                 "flush": In(1),
                 "reading": Out(1),
@@ -117,7 +126,7 @@ class Master(wiring.Component):
         self._write(m)
         return m
 
-    def _request(self, m: Module, channel: str, address: Any, lines: Any, start: Any) -> None:
+    def _request(self, m: Module, channel: str, address: Any, segments: Any, start: Any) -> None:
         def port(name: str) -> Any:
             return getattr(self.axi, channel + name)
 
@@ -129,8 +138,8 @@ class Master(wiring.Component):
         with m.If(start):
             m.d.sync += [
                 port("valid").eq(1),
-                port("addr").eq(address << LINE_SHIFT),
-                port("len").eq(lines * self._beats - 1),
+                port("addr").eq(address),
+                port("len").eq(segments * self._beats - 1),
             ]
         with m.Elif(port("ready")):
             m.d.sync += port("valid").eq(0)
@@ -147,23 +156,24 @@ class Master(wiring.Component):
             self.reading.eq(for_fetch.valid),
         ]
         burst = data.View(SPAN, Mux(fetch.valid, fetch.p, load.p))
-        self._request(m, "ar", burst.address, burst.lines, asked.valid)
+        segments = burst.lines * line_segments(self._config)
+        self._request(m, "ar", burst.address.shift_left(LINE_SHIFT), segments, asked.valid)
 
-        line = Signal(LINE_BITS, reset_less=True)
+        held = Signal(segment_bits(self._config), reset_less=True)
         beat = Signal(range(self._beats))
         full = Signal()
         error = Signal()
         fetched = Signal()
-        for port, own in (self.fetch.line, fetched), (self.load.line, ~fetched):
-            m.d.comb += [port.valid.eq(full & own), port.p.data.eq(line), port.p.error.eq(error)]
+        for port, own in (self.fetch.segment, fetched), (self.load.segment, ~fetched):
+            m.d.comb += [port.valid.eq(full & own), port.p.data.eq(held), port.p.error.eq(error)]
         # Fetch asks only for what it has room for.
-        m.d.comb += axi.rready.eq(~full | fetched | self.load.line.ready)
+        m.d.comb += axi.rready.eq(~full | fetched | self.load.segment.ready)
         with m.If(axi.rready):
             m.d.sync += full.eq(0)
         with m.If(axi.rvalid & axi.rready):
             m.d.comb += for_fetch.ready.eq(axi.rlast)
             m.d.sync += [
-                line.eq(Cat(line[self._width :], axi.rdata)),
+                held.eq(Cat(held[self._width :], axi.rdata)),
                 error.eq(axi.rresp[1] | error & (beat != 0)),
                 full.eq(beat == self._beats - 1),
                 fetched.eq(for_fetch.p),
@@ -172,53 +182,56 @@ class Master(wiring.Component):
         with m.If(self.flush):
             m.d.sync += full.eq(0)
 
-    def _open_writes(self, m: Module, wanted: Signal) -> tuple[Value, Value]:
-        """A line that no open burst wants opens one. Return whether it does, and of what length."""
-        axi, line, opened = self.axi, self.store.line, new_stream(1, "opened")
-        ends_store = queued(m, "open_writes", opened, OPEN_WRITES)
-        address = named(m, self.base[LINE_SHIFT:] + line.p.address, "write_address")
-        room = named(m, ~address[: exact_log2(BURST_LINES)], "room")
-        fits = named(m, line.p.more <= room, "fits")
-        lines = named(m, Mux(fits, line.p.more[: len(room)], room) + 1, "burst_lines")
-        free = (wanted == 0) & ~axi.awvalid & opened.ready & ~self.flush
-        m.d.comb += [
-            opened.valid.eq(line.valid & free),
-            opened.p.eq(line.p.last & fits),
-            axi.bready.eq(1),
-            ends_store.ready.eq(axi.bvalid),
-            self.store.acknowledged.eq(axi.bvalid & ends_store.p),
-            self.writing.eq(ends_store.valid),
-            self.write_error.eq(axi.bvalid & axi.bresp[1]),
-        ]
-        self._request(m, "aw", address, lines, opened.valid)
-        return opened.valid, lines
+    def _open_writes(self, m: Module, wanted: Signal, room: Value) -> tuple[Value, Value]:
+        """A segment that no open burst wants opens one. Return whether it does, and the length."""
+        segment, shift = self.store.segment, segment_shift(self._config)
+        base = self.base[LINE_SHIFT:].shift_left(LINE_SHIFT - shift)
+        address = named(m, base + segment.p.address, "write_address")
+        most = named(m, ~address[: len(wanted) - 1], "most")
+        more = Mux(segment.p.more <= most, segment.p.more[: len(most)], most)
+        length = named(m, more + 1, "burst_segments")
+        free = (wanted == 0) & ~self.axi.awvalid & room & ~self.flush
+        opens = named(m, segment.valid & free, "opens")
+        self._request(m, "aw", address.shift_left(shift), length, opens)
+        return opens, length
 
     def _write(self, m: Module) -> None:
-        axi, line = self.axi, self.store.line
-        wanted = Signal(range(BURST_LINES + 1))
-        opens, lines = self._open_writes(m, wanted)
-        owed = named(m, Mux(opens, lines, wanted), "owed")
+        axi, segment, sent = self.axi, self.store.segment, new_stream(1, "sent")
+        wanted = Signal(range(BURST_LINES * line_segments(self._config) + 1))
+        opens, length = self._open_writes(m, wanted, sent.ready)
+        owed = named(m, Mux(opens, length, wanted), "owed")
 
-        held = Signal(LINE_BITS, reset_less=True)
-        strobes = Signal(LINE_BITS // 8)
+        held = Signal(len(segment.p.data), reset_less=True)
+        strobes = Signal(len(segment.p.strobes))
         beat = Signal(range(self._beats))
-        last_line = Signal()
+        ends_burst = Signal()
         last_beat = beat == self._beats - 1
         m.d.comb += [
             axi.wdata.eq(held),
             axi.wstrb.eq(strobes),
-            axi.wlast.eq(last_line & last_beat),
-            line.ready.eq((opens | wanted.any()) & (~axi.wvalid | axi.wready & last_beat)),
+            axi.wlast.eq(ends_burst & last_beat),
+            segment.ready.eq((opens | wanted.any()) & (~axi.wvalid | axi.wready & last_beat)),
         ]
         m.d.sync += wanted.eq(owed)
         with m.If(axi.wvalid & axi.wready):
             m.d.sync += [held.eq(held >> self._width), strobes.eq(strobes >> self._width // 8)]
             m.d.sync += [beat.eq(beat + 1), axi.wvalid.eq(~last_beat)]
-        with m.If(line.ready & (line.valid | self.flush)):
+        with m.If(segment.ready & (segment.valid | self.flush)):
+            m.d.comb += sent.valid.eq(owed == 1)
             m.d.sync += [
-                held.eq(line.p.data),
-                strobes.eq(Mux(self.flush, 0, line.p.strobes)),
-                last_line.eq(owed == 1),
+                held.eq(segment.p.data),
+                strobes.eq(Mux(self.flush, 0, segment.p.strobes)),
+                ends_burst.eq(sent.valid),
                 wanted.eq(owed - 1),
                 axi.wvalid.eq(1),
             ]
+
+        ends_store = queued(m, "open_writes", sent, OPEN_WRITES)
+        m.d.comb += [
+            sent.p.eq(segment.p.last),
+            axi.bready.eq(1),
+            ends_store.ready.eq(axi.bvalid),
+            self.store.acknowledged.eq(axi.bvalid & ends_store.p),
+            self.writing.eq(ends_store.valid | wanted.any()),
+            self.write_error.eq(axi.bvalid & axi.bresp[1]),
+        ]

@@ -6,20 +6,21 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from dstc_hw.accelerator.events import counted_layout
 from dstc_hw.accelerator.streams import LAUNCH, LINE_SHIFT, word_layout
-from dstc_hw.accelerator.words import spread
+from dstc_hw.logic import named
 from dstc_model.config import Config
 from dstc_model.isa.instructions import WORD_BITS
 from dstc_model.isa.registers import (
     ADDRESS_BITS,
     COUNTER_OFFSETS,
-    COUNTERS,
     REGISTERS,
     Launch,
     identity,
 )
 
 from .axi import bus_signature
+from .counters import Counters
 
 LITE = bus_signature(
     aw={"addr": ADDRESS_BITS, "prot": 3},
@@ -28,7 +29,6 @@ LITE = bus_signature(
     ar={"addr": ADDRESS_BITS, "prot": 3},
     r={"data": WORD_BITS, "resp": 2},
 )
-EVENT_BITS = 11
 
 
 def register_layout(name: str) -> data.FlexibleLayout:
@@ -55,7 +55,7 @@ class Registers(wiring.Component):
                 "command": Out(register_layout("control")),
                 "status": In(register_layout("status")),
                 "position": In(WORD_BITS),
-                "events": In(data.StructLayout(dict.fromkeys(COUNTERS, EVENT_BITS))),
+                "events": In(counted_layout(config)),
                 "base": Out(WORD_BITS),
                 "launch": Out(LAUNCH),
                 "irq": Out(1),
@@ -69,21 +69,11 @@ class Registers(wiring.Component):
         job = {"base": self.base} | {name: self.launch[name] for name in Launch._fields}
         self._write(m, job, interrupt)
 
-        named = {"status": self.status, "position": self.position, "interrupt": interrupt}
-        words: dict[int, Any] = {
-            REGISTERS[name].offset: value
-            for name, value in (identity(self._config) | named | job).items()
-        }
-        for name, offset in COUNTER_OFFSETS.items():
-            counter, event = (
-                Signal(2 * WORD_BITS, name=name),
-                Signal(EVENT_BITS, name=f"new_{name}"),
-            )
-            m.d.sync += [event.eq(self.events[name]), counter.eq(counter + event)]
-            with m.If(self.command.start & ~self.status.busy):
-                m.d.sync += counter.eq(0)
-            words |= {offset: counter[:WORD_BITS], offset + 4: counter[WORD_BITS:]}
-        self._read(m, words)
+        m.submodules.counters = counters = Counters(self.events.shape())
+        m.d.comb += counters.events.eq(self.events)
+        m.d.comb += counters.clear.eq(self.command.start & ~self.status.busy)
+        live = {"status": self.status, "position": self.position, "interrupt": interrupt}
+        self._read(m, identity(self._config) | live | job, counters)
         return m
 
     def _write(self, m: Module, job: dict[str, Any], interrupt: Any) -> None:
@@ -94,28 +84,37 @@ class Registers(wiring.Component):
         m.d.sync += axi.bvalid.eq(writes | axi.bvalid & ~axi.bready)
         m.d.comb += [axi.awready.eq(writes), axi.wready.eq(writes)]
 
-        def merged(old: Any) -> Value:
-            strobes = spread(axi.wstrb, 8)
-            return Value.cast(old) & ~strobes | Value.cast(axi.wdata) & strobes
+        def take_bytes(register: Any, lowest: int = 0) -> None:
+            for byte, strobe in enumerate(axi.wstrb):
+                bits = slice(max(8 * byte, lowest), 8 * byte + 8)
+                with m.If(strobe):
+                    m.d.sync += Value.cast(register)[bits].eq(axi.wdata[bits])
 
         m.d.sync += self.command.eq(0)
         with m.If(writes), m.Switch(axi.awaddr[2:]):
             with m.Case(REGISTERS["control"].offset // 4):
-                m.d.sync += self.command.eq(merged(0))
+                take_bytes(self.command)
             with m.Case(REGISTERS["interrupt"].offset // 4):
-                m.d.sync += interrupt.enable.eq(merged(interrupt))
+                take_bytes(interrupt.enable)
             for name, register in job.items():
-                low = 0 if name == "length" else LINE_SHIFT
                 with m.Case(REGISTERS[name].offset // 4), m.If(~self.status.busy):
-                    m.d.sync += register[low:].eq(merged(register)[low:])
+                    take_bytes(register, lowest=0 if name == "length" else LINE_SHIFT)
 
-    def _read(self, m: Module, words: dict[int, Any]) -> None:
-        axi = self.axi
-        m.d.comb += axi.arready.eq(~axi.rvalid)
-        m.d.sync += axi.rvalid.eq(Mux(axi.rvalid, ~axi.rready, axi.arvalid))
-        with m.If(axi.arvalid & axi.arready), m.Switch(axi.araddr[2:]):
-            for offset, value in words.items():
-                with m.Case(offset // 4):
+    def _read(self, m: Module, values: dict[str, Any], counters: Counters) -> None:
+        """An address is taken a cycle after it is offered, or a counter's after its next turn."""
+        axi, word = self.axi, self.axi.araddr[2:]
+        first, end = min(COUNTER_OFFSETS.values()) // 4, max(COUNTER_OFFSETS.values()) // 4 + 2
+        is_counter = named(m, (word >= first) & (word < end), "is_counter")
+        waiting = named(m, axi.arvalid & ~axi.arready & ~axi.rvalid, "waiting")
+        answers = named(m, waiting & (~is_counter | counters.answered), "answers")
+        m.d.comb += [counters.number.eq((word - first)[1:]), counters.asked.eq(waiting)]
+        m.d.sync += axi.arready.eq(answers)
+        m.d.sync += axi.rvalid.eq(Mux(axi.rvalid, ~axi.rready, axi.arready))
+        with m.If(answers & is_counter):
+            m.d.sync += axi.rdata.eq(counters.total.word_select(word[0], WORD_BITS))
+        with m.Elif(answers), m.Switch(word):
+            for name, value in values.items():
+                with m.Case(REGISTERS[name].offset // 4):
                     m.d.sync += axi.rdata.eq(value)
             with m.Default():
                 m.d.sync += axi.rdata.eq(0)

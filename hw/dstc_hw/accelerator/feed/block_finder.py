@@ -2,18 +2,17 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux
-from amaranth.utils import ceil_log2
+from amaranth import Const, Module, Mux, Value
+from amaranth.utils import ceil_log2, exact_log2
 
 from dstc_hw.accelerator.scratchpad import look_port, value_places
 from dstc_hw.accelerator.streams import product_layout
-from dstc_hw.accelerator.words import popcount, split, total
-from dstc_hw.logic import below, encode, named
+from dstc_hw.accelerator.words import popcount, split, total, turned
+from dstc_hw.logic import below, encode, named, select, union
 from dstc_hw.pipeline import Pipeline, StreamBlock
 from dstc_model.config import Config
 from dstc_model.config.queues import walker_stages
 from dstc_model.isa.instructions import Pad
-from dstc_model.isa.memory import SLAB_BLOCKS
 
 from .shared import A0, A1, B, block_layout
 
@@ -24,7 +23,8 @@ COUNTED_AT_ONCE = 16
 class BlockFinder(StreamBlock):
     """Gives the bitmaps of each block that both sides of a product have, a block a cycle.
 
-    A product with no such block gives one empty block. Lists have an entry for each scratchpad.
+    A product with no such block gives one that is not `stored`. Lists have an entry for each
+    scratchpad.
     """
 
     slots: Any
@@ -38,14 +38,15 @@ class BlockFinder(StreamBlock):
     def elaborate(self, platform: object) -> Module:
         m, stages = Module(), walker_stages(self._config.pack)
         p = Pipeline(m, self.i)
-        tile = self._config.tile
-        wanted = named(m, Cat(p.mask, Const(0, tile), p.mask) << p.shift, "wanted")[2 * tile :]
-        p.let(wanted=[wanted[:tile], wanted[tile : 2 * tile]])
+        p.let(wanted=_wanted(m, p.mask, p.shift))
         slots = p.read(self.slots, p.slots)
-        blocks = [Mux(p.wanted[pad].any(), slots[pad].blocks, 0) for pad in (A0, A1)]
-        common = (blocks[A0] | blocks[A1]) & (slots[B].blocks >> p.skip)
+        used = [*(named(m, each.any(), "used") for each in p.wanted), Const(1)]
+        of_a = union(Mux(used[pad], slots[pad].blocks, 0) for pad in (A0, A1))
         block, last = p.for_each(
-            common, blocks=[*blocks, slots[B].blocks], first_rows=[slot.row for slot in slots]
+            of_a & (slots[B].blocks >> p.skip),
+            used=used,
+            blocks=[slot.blocks for slot in slots],
+            first_rows=[slot.row for slot in slots],
         )
         p.check_stages(stages.list_blocks)
         p.register(block=encode(block), found=block.any(), final=last)
@@ -53,18 +54,33 @@ class BlockFinder(StreamBlock):
         numbers = [p.block, p.block, named(m, p.block + p.skip, "b_block")[: len(p.block)]]
         pairs = list(zip(p.blocks, numbers, strict=True))
         p.forget("blocks", "slots")
-        earlier = (own & below(number, SLAB_BLOCKS) for own, number in pairs)
+        earlier, stored = zip(*(_find(m, own, number) for own, number in pairs), strict=True)
         p.register(
-            earlier=[
-                [popcount(m, part) for part in split(each, COUNTED_AT_ONCE)] for each in earlier
-            ],
-            stored=[p.found & own.bit_select(number, 1) for own, number in pairs],
+            earlier=list(earlier), stored=[p.found & p.used[pad] & stored[pad] for pad in Pad]
         )
         rows = p.read(self.rows, [total([p.first_rows[pad], *p.earlier[pad]]) for pad in Pad])
         p.skid_into(
             self.o,
-            bitmaps=[Mux(p.stored[pad], rows[pad].bitmaps, 0) for pad in Pad],
+            wanted=[Mux(p.stored[pad], p.wanted[pad], 0) for pad in (A0, A1)],
+            bitmaps=[row.bitmaps for row in rows],
             value=[rows[pad].value[: ceil_log2(value_places(self._config, pad))] for pad in Pad],
         )
         p.check_stages(stages.read_bitmaps)
         return m
+
+
+def _wanted(m: Module, mask: Value, shift: Value) -> list[Value]:
+    """The mask of a window that starts at `shift`, as it lies over A0 and over A1."""
+    start, first = shift[:-1], shift[-1]
+    in_a1 = named(m, below(start, len(mask)) ^ first.replicate(len(mask)), "in_a1")
+    mask = turned(m, mask, start, 1)
+    return [mask & ~in_a1, mask & in_a1]
+
+
+def _find(m: Module, blocks: Value, number: Value) -> tuple[list[Value], Value]:
+    """Terms that add up to the count of `blocks` before this one, and whether it is among them."""
+    bit, part = number[: exact_log2(COUNTED_AT_ONCE)], number[exact_log2(COUNTED_AT_ONCE) :]
+    parts = split(blocks, COUNTED_AT_ONCE)
+    own = named(m, select(parts, part), "own_part")
+    whole = [Mux(part > n, popcount(m, each), 0) for n, each in enumerate(parts[:-1])]
+    return [*whole, popcount(m, own & below(bit, len(own)))], select(iter(own), bit)

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.scratchpad import look_port
-from dstc_hw.accelerator.words import packed, packing_moves, popcount, total
+from dstc_hw.accelerator.words import packed, packed_bits, packing_moves, popcount, split, total
 from dstc_hw.core.decoder import Selector, sums_before
 from dstc_hw.core.streams import step_layout
 from dstc_hw.engines.decoupled.slots import positions
@@ -19,7 +19,7 @@ from dstc_hw.logic import after_lowest, below, named, split_lowest, union
 from dstc_hw.pipeline import Pipeline, StreamBlock
 from dstc_model.config import Config
 from dstc_model.config.queues import walker_stages
-from dstc_model.isa.memory import block_bits, block_steps
+from dstc_model.isa.memory import block_bits
 
 from .shared import A0, A1, B, block_layout, gathered, gathering_moves, hold_values, offer, payload
 
@@ -70,10 +70,10 @@ class PackChooser(StreamBlock):
 
     def _locate_runs(self, m: Module, p: Pipeline) -> None:
         """Each step's bitmaps, and how many of the block's values its runs hold."""
-        config, tile = self._config, self._config.tile
+        tile = self._config.tile
         a0, a1, b = (
-            [bitmaps.word_select(step, tile) for step in range(block_steps(config))]
-            for bitmaps in p.bitmaps
+            split(named(m, Mux(stored, bitmaps, 0), "bitmaps"), tile)
+            for stored, bitmaps in zip(p.stored, p.bitmaps, strict=True)
         )
         first, start = p.shift[-1], p.shift[:-1]
         early = named(m, below(start, tile), "early")
@@ -272,7 +272,7 @@ class PackReader(StreamBlock):
                 distance = Mux(target <= n, own, distance)
             places.append((distance + n)[:width])
         kept = zip(p.windows, p.moves, p.targets[::2], strict=True)
-        keep = union((packed(m, p.mask, own, moves) << at)[:tile] for own, moves, at in kept)
+        keep = union((packed_bits(m, p.mask, own, moves) << at)[:tile] for own, moves, at in kept)
         of_a = (p.value[pad] + Mux(p.first == pad, p.head_from, p.tail_from) for pad in (A0, A1))
         addresses = [each[: len(p.value[B])] for each in (*of_a, p.value[B] + p.starts[2])]
         p.register(places=places, keep=keep, addresses=addresses)

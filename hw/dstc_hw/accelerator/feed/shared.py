@@ -7,7 +7,7 @@ from amaranth.lib import data
 
 from dstc_hw.accelerator.scratchpad import value_places
 from dstc_hw.accelerator.streams import product_layout
-from dstc_hw.accelerator.words import packed, packing_moves, spread, unpacked
+from dstc_hw.accelerator.words import packed_bits, packing_moves, spread, unpacked
 from dstc_hw.arithmetic import for_either_side
 from dstc_hw.logic import below, named
 from dstc_hw.pipeline import Pipeline
@@ -34,10 +34,13 @@ def each_pad(shape: Any) -> data.ArrayLayout:
 
 
 def block_layout(config: Config) -> data.StructLayout:
-    """One block of a product. `wanted` is the mask, moved to where its pixels are in A0 and A1."""
+    """One block of a product. Where it is not `stored`, its `bitmaps` hold anything.
+
+    `wanted` is the mask, moved to where its pixels are in A0 and A1, if they have the block.
+    """
     wanted = {"wanted": data.ArrayLayout(config.tile, 2)} if config.pack == 1 else {}
-    bitmaps = each_pad(block_bits(config))
-    return payload(config, shift=range(2 * config.tile), bitmaps=bitmaps, **wanted)
+    contents = {"stored": each_pad(1), "bitmaps": each_pad(block_bits(config))}
+    return payload(config, shift=range(2 * config.tile), **contents, **wanted)
 
 
 def gathering_moves(m: Module, p: Pipeline) -> dict[str, list[Value]]:
@@ -47,7 +50,8 @@ def gathering_moves(m: Module, p: Pipeline) -> dict[str, list[Value]]:
 
 def gathered(m: Module, p: Pipeline, window: Value) -> Value:
     """The n-th bit under `mask` at the n-th place under `rows`. The values keep their order."""
-    return named(m, unpacked(m, packed(m, window, p.mask, p.mask_moves), p.rows, p.row_moves), "a")
+    chosen = packed_bits(m, window, p.mask, p.mask_moves)
+    return named(m, unpacked(m, chosen, p.rows, p.row_moves), "a")
 
 
 def hold_values(

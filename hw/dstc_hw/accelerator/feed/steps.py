@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
 from dstc_hw.accelerator.scratchpad import look_port
-from dstc_hw.accelerator.words import packed, packing_moves, popcount, total
+from dstc_hw.accelerator.words import packed, packed_bits, packing_moves, popcount, total
 from dstc_hw.core.streams import step_layout
 from dstc_hw.logic import below, encode, named, select
 from dstc_hw.pipeline import Pipeline, StreamBlock
@@ -63,7 +63,7 @@ class StepChooser(StreamBlock):
         p.check_stages(stages.choose)
 
         number = named(m, encode(step), "step_number")
-        chosen = [select(own, number) for own in p.pieces]
+        chosen = [Mux(p.stored[pad], select(p.pieces[pad], number), 0) for pad in Pad]
         passed = [total(Mux(number > n, c, 0) for n, c in enumerate(own)) for own in p.counts]
         p.forget("pieces", "counts")
         p.skid_into(self.o, piece=chosen, passed=passed, found=step.any(), final=p.final & last)
@@ -105,7 +105,7 @@ class StepReader(StreamBlock):
         p.check_stages(stages.read_values)
 
         p.let(a_bitmap=gathered(m, p, p.window), b_bitmap=p.piece[B])
-        keep = packed(m, p.mask, p.window, p.moves)
+        keep = packed_bits(m, p.mask, p.window, p.moves)
         a, b = hold_values(m, config, p, self.values, p.taken, self.finished, keep=keep)
         p.forget("values")
         p.register(a=a, b=b, moves=packing_moves(m, p.keep))

@@ -7,15 +7,17 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from dstc_hw.accelerator.line_packer import LinePacker
-from dstc_hw.accelerator.scratchpad import fill_signature
-from dstc_hw.accelerator.streams import LINE_SHIFT, SLAB_FIELDS
+from dstc_hw.accelerator.scratchpad import fill_signature, value_places
+from dstc_hw.accelerator.segment_packer import SegmentPacker
+from dstc_hw.accelerator.streams import LINE_SHIFT, SLAB_FIELDS, segments_port
 from dstc_hw.accelerator.words import nonzeros, packed, packing_moves, popcount, split, turned
 from dstc_hw.logic import encode, fill_in, named, select, select_block, transfer
 from dstc_hw.pipeline import Pipeline, new_stream, queued
 from dstc_model.config import Config
 from dstc_model.config.queues import CONVERTER_STAGES
-from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_bits, block_steps
+from dstc_model.isa.instructions import Pad
+from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_steps
+from dstc_model.isa.widths import segment_bits
 
 from .load_filter import loaded_block_layout
 from .requester import PURPOSE
@@ -25,11 +27,12 @@ class PlainConverter(wiring.Component):
     """Works on a *word* a cycle: as many elements of a row, or pieces of a vector, as a block has.
 
     A load takes a cycle to begin, and a row one more if it does not start with a word of its line.
+    A segment before the row's start takes a cycle too.
     `load` is taken with its last word, and the converter is `busy` until all has been given out.
     """
 
     load: stream.Interface
-    line: stream.Interface
+    rows: Any
     block: stream.Interface
     values: Any
     busy: Signal
@@ -39,9 +42,9 @@ class PlainConverter(wiring.Component):
         super().__init__(
             {
                 "load": In(stream.Signature(PURPOSE)),
-                "line": In(stream.Signature(LINE_BITS)),
+                "rows": In(segments_port(config)),
                 "block": Out(stream.Signature(loaded_block_layout(config))),
-                "values": fill_signature(config).members["line"],
+                "values": fill_signature(config).members["segment"],
                 "busy": Out(1),
             }
         )
@@ -65,7 +68,11 @@ class PlainConverter(wiring.Component):
 
     def _cut_into_words(self, m: Module) -> Pipeline:
         """Each word of a row is the end of one word of a line, and the start of the next."""
-        load, line, lanes, bits = self.load.p, self.line, self._lanes, self._config.dtype.bits
+        load, lanes, bits = self.load.p, self._lanes, self._config.dtype.bits
+        segment, in_segment = (
+            self.rows.segment,
+            exact_log2(segment_bits(self._config) // bits // lanes),
+        )
         active = Signal()
         row = Signal(range(self._config.tile))
         next_offset = Signal(LINE_SHIFT)
@@ -88,12 +95,16 @@ class PlainConverter(wiring.Component):
             ]
 
         words = new_stream(0, "words")
-        word = named(m, select_block(line.p, lanes * bits, place), "word")
+        word = named(m, select_block(segment.p.data, lanes * bits, place), "word")
         earlier = Signal.like(word, reset_less=True)
         ends_row, last_row = ~priming & (left <= lanes), row + 1 == load.rows
-        m.d.comb += words.valid.eq(active & (line.valid | (unread <= 0)))
+        reads = named(m, active & (unread > 0), "reads")
+        early = named(m, segment.p.number != place[in_segment:], "early")
+        m.d.comb += words.valid.eq(Mux(reads, segment.valid & ~early, active))
+        m.d.comb += self.rows.rest_is_padding.eq(~early & (unread <= lanes))
+        used_up = self.rows.rest_is_padding | place[:in_segment].all()
+        m.d.comb += segment.ready.eq(reads & (early | words.ready & used_up))
         with m.If(transfer(words)):
-            m.d.comb += line.ready.eq((unread > 0) & ((unread <= lanes) | place.all()))
             m.d.sync += [earlier.eq(word), place.eq(place + 1), unread.eq(unread - lanes)]
             m.d.sync += priming.eq(0)
             with m.If(ends_row):
@@ -127,14 +138,10 @@ class PlainConverter(wiring.Component):
         turns = Cat(pieces > n * lanes for n in range(lanes))
         turn, last = p.for_each(turns, copies=copies, pieces=pieces)
         p.let(last=p.last & last)
-        number, operands = (
-            named(m, encode(turn), "turn"),
-            split(p.operands, self._config.dtype.bits),
-        )
+        number = named(m, encode(turn), "turn")
         steps = [Cat(Const(lane, len(number)), number) for lane in range(lanes)]
-        copied: list[Value] = [
-            named(m, select(operands, step >> p.copies), "operand") for step in steps
-        ]
+        first = named(m, steps[0] >> p.copies, "first_operand")
+        copied = _repeated(m, split(p.operands, self._config.dtype.bits), first, p.copies)
         return copied, named(m, Cat(step < p.pieces for step in steps), "used")
 
     def _gather(self, m: Module, p: Pipeline) -> None:
@@ -144,8 +151,8 @@ class PlainConverter(wiring.Component):
         new_block = Signal(init=1)
         block = Signal(range(SLAB_BLOCKS), reset_less=True)
         count = Signal(range(max(config.tile**2, SLAB_BLOCKS * lanes) + 1), reset_less=True)
-        following = Signal(len(self.values.addr) + exact_log2(per_line), reset_less=True)
-        bitmaps = [Signal(lanes, name="bitmap") for _ in range(block_bits(config) // lanes)]
+        following = Signal(range(value_places(config, Pad.B)), reset_less=True)
+        bitmaps = [Signal(lanes, name="bitmap", reset_less=True) for _ in range(config.tile)]
         address = named(m, Mux(new_load, p.line * per_line, following)[: len(following)], "address")
         keep, kept, used, position, last, ends_block = (
             p.keep,
@@ -155,7 +162,8 @@ class PlainConverter(wiring.Component):
             p.last,
             p.ends_block,
         )
-        with m.If(p.register(operands=packed(m, p.operands, keep, p.moves), address=address)):
+        enters = p.register(operands=packed(m, p.operands, keep, p.moves), address=address)
+        with m.If(enters):
             m.d.sync += [
                 new_load.eq(last),
                 new_block.eq(ends_block),
@@ -163,21 +171,22 @@ class PlainConverter(wiring.Component):
                 count.eq(Mux(new_load, 0, count) + used),
                 following.eq(address + kept),
             ]
-            for n, bitmap in enumerate(bitmaps):
-                with m.If(position == n):
-                    m.d.sync += bitmap.eq(keep)
-                with m.Elif(new_block):
-                    m.d.sync += bitmap.eq(0)
+        for n, bitmap in enumerate(bitmaps):
+            with m.If(enters & new_block & (position != n)):
+                m.d.sync += bitmap.eq(0)
+            with m.Elif(enters & (position == n)):
+                m.d.sync += bitmap.eq(keep)
         p.let(block=block, count=count, bitmaps=Cat(bitmaps), marks=p.keep)
 
     def _give(self, m: Module, p: Pipeline) -> Value:
-        """Return whether values wait for the line packer."""
+        """Return whether values wait for the packer."""
         bits = self._config.dtype.bits
-        m.submodules.packer = packer = LinePacker(len(p.operands), bits, len(p.address), len(p.pad))
+        packer = SegmentPacker(self._config, len(p.operands), bits, len(p.address), len(p.pad))
+        m.submodules.packer = packer
         run, block = new_stream(packer.i.p.shape(), "run"), self.block
         wiring.connect(m, queued(m, "skid", run), packer.i)
         placed = turned(m, p.operands, p.address[: exact_log2(self._lanes)], bits)
-        fill_in(m, run.p, p, bits=placed, length=p.kept, flush=p.last, tag=p.pad, more=0)
+        fill_in(m, run.p, p, bits=placed, length=p.kept, flush=p.last, pads=0, tag=p.pad, more=0)
         fill_in(m, block.p, p, found=1, header_error=0, bitmap_error=0)
         free = block.ready | ~p.ends_block
         valid = p.end(free & run.ready)
@@ -190,3 +199,23 @@ class PlainConverter(wiring.Component):
             self.values.data.eq(packer.o.p.data),
         ]
         return packer.i.valid
+
+
+def _repeated(
+    m: Module, operands: list[Value], first: Value, copies: Value, level: int = 0
+) -> list[Value]:
+    """As many operands again: those from `first` on, each 2**copies times.
+
+    `first` is a multiple of how many different ones that makes, so they lie in one half.
+    """
+    if not (half := len(operands) // 2):
+        return operands
+    pairs = zip(operands[:half], operands[half:], strict=True)
+    chosen: list[Value] = [
+        named(m, select(pair, first[exact_log2(half)]), "half") for pair in pairs
+    ]
+    inner = _repeated(m, chosen, first, copies, level + 1)
+    return [
+        named(m, Mux(copies > level, inner[n // 2], own), "operand")
+        for n, own in enumerate(operands)
+    ]

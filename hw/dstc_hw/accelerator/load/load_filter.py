@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from dstc_hw.accelerator.scratchpad import fill_signature, value_places
-from dstc_hw.accelerator.streams import FAULT, HEADER, SLAB_FIELDS, Section
+from dstc_hw.accelerator.streams import FAULT, SLAB_FIELDS, Section
 from dstc_hw.accelerator.words import divided_up, popcount, split, total
 from dstc_hw.logic import below, named, select
 from dstc_hw.pipeline import Pipeline
@@ -26,6 +26,12 @@ from dstc_model.isa.memory import (
 from dstc_model.isa.registers import Fault
 
 
+def count_shape(config: Config) -> Shape:
+    """Of a slab's values, with a bit more than a scratchpad or a plain matrix needs."""
+    most = max(value_places(config, Pad.B), config.tile**2, SLAB_BLOCKS * block_steps(config))
+    return Shape(most.bit_length() + 1)
+
+
 def loaded_block_layout(config: Config) -> data.StructLayout:
     """A stored block of a slab, unless none is `found`. A diagonal one has `marks` for `bitmaps`.
 
@@ -34,7 +40,7 @@ def loaded_block_layout(config: Config) -> data.StructLayout:
     """
     block = {"block": range(SLAB_BLOCKS), "found": 1, "last": 1}
     contents = {"bitmaps": block_bits(config), "marks": block_steps(config)}
-    slab = {"count": HEADER["count"].shape, "header_error": 1, "bitmap_error": 1}
+    slab = {"count": count_shape(config), "header_error": 1, "bitmap_error": 1}
     return data.StructLayout({**SLAB_FIELDS, **block, **contents, **slab})
 
 

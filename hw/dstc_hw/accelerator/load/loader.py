@@ -7,12 +7,12 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_hw.accelerator.scratchpad import fill_signature
-from dstc_hw.accelerator.streams import FAULT, LOAD, READ_PORT
-from dstc_hw.accelerator.tile_buffers import SUMS_PORT
+from dstc_hw.accelerator.streams import FAULT, LOAD, read_port
+from dstc_hw.accelerator.tile_buffers import sums_port
 from dstc_hw.logic import transfer
 from dstc_hw.pipeline import queued
 from dstc_model.config import Config
-from dstc_model.config.queues import ENDING_LOADS, OPEN_READS, SLABS_AHEAD
+from dstc_model.config.queues import ENDING_LOADS, OPEN_READS
 from dstc_model.isa.instructions import ANY
 
 from .load_filter import LoadFilter
@@ -39,9 +39,9 @@ class Loader(wiring.Component):
         super().__init__(
             {
                 "load": In(stream.Signature(LOAD)),
-                "memory": Out(READ_PORT),
+                "memory": Out(read_port(config)),
                 "fill": Out(fill_signature(config)),
-                "sums": Out(SUMS_PORT),
+                "sums": Out(sums_port(config)),
                 "finished": Out(1),
                 "fault": Out(FAULT),
             }
@@ -57,11 +57,10 @@ class Loader(wiring.Component):
         wiring.connect(m, requester.claim, flipped(self.sums.claim))
         wiring.connect(m, requester.span, flipped(self.memory.span))
         wiring.connect(m, queued(m, "purposes", requester.purpose, OPEN_READS), receiver.purpose)
-        wiring.connect(m, queued(m, "arrival", flipped(self.memory.line)), receiver.line)
-        wiring.connect(m, receiver.header, requester.header)
-        wiring.connect(m, queued(m, "known", requester.known, SLABS_AHEAD), receiver.known)
-        wiring.connect(m, receiver.sums, flipped(self.sums.line))
-        wiring.connect(m, receiver.values, flipped(self.fill.line))
+        wiring.connect(m, queued(m, "arrival", flipped(self.memory.segment)), receiver.segment)
+        wiring.connect(m, receiver.blocks, requester.blocks)
+        wiring.connect(m, receiver.sums, flipped(self.sums.fill))
+        wiring.connect(m, receiver.values, flipped(self.fill.segment))
         wiring.connect(m, receiver.block, load_filter.block)
         wiring.connect(m, load_filter.slot, flipped(self.fill.slot))
         wiring.connect(m, load_filter.row, flipped(self.fill.row))

@@ -6,8 +6,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.accelerator.streams import ADDRESS_BITS, BIAS, HEADER, LINE_SHIFT, LOAD, SPAN, Section
-from dstc_hw.accelerator.words import divided_up, popcount
+from dstc_hw.accelerator.streams import ADDRESS_BITS, BIAS, LINE_SHIFT, LOAD, SPAN, Section
+from dstc_hw.accelerator.words import divided_up
 from dstc_hw.logic import fill_in, named, transfer
 from dstc_hw.pipeline import new_stream, queued
 from dstc_model.config import Config
@@ -18,7 +18,7 @@ from .load_filter import run_layout
 
 PURPOSE = data.StructLayout({**LOAD.members, "address": LINE_SHIFT, "pitch": LINE_SHIFT, "last": 1})
 """What the next lines from memory are for. A load's `last` purpose may have no lines."""
-READ_HEADER = data.StructLayout({"header": HEADER, "error": 1})
+BLOCK_COUNT = range(SLAB_BLOCKS + 1)
 _READ = data.StructLayout({"span": SPAN, "purpose": PURPOSE, "continues": 1})
 """A read that `continues` is a further row of a plain matrix, under the first row's purpose."""
 
@@ -26,14 +26,13 @@ _READ = data.StructLayout({"span": SPAN, "purpose": PURPOSE, "continues": 1})
 class Requester(wiring.Component):
     """Loads pass three places in order, which ask for a header, for bitmaps and for values.
 
-    Only a LOAD or a LOADIF stops at the first two. Each `header` of those goes on as `known`.
+    Only a LOAD or a LOADIF stops at the first two. Its header comes back as a count of `blocks`.
     Memory answers in order, so one answer that had to wait would hold up all. Nothing is therefore
     read before there is room for what comes of it.
     """
 
     load: stream.Interface
-    header: stream.Interface
-    known: stream.Interface
+    blocks: stream.Interface
     run: stream.Interface
     spared: Signal
     claim: stream.Interface
@@ -45,8 +44,7 @@ class Requester(wiring.Component):
         super().__init__(
             {
                 "load": In(stream.Signature(LOAD)),
-                "header": In(stream.Signature(READ_HEADER)),
-                "known": Out(stream.Signature(READ_HEADER)),
+                "blocks": In(stream.Signature(BLOCK_COUNT)),
                 "run": In(stream.Signature(run_layout(config))),
                 "spared": In(1),
                 "claim": Out(stream.Signature(BIAS)),
@@ -97,8 +95,8 @@ class Requester(wiring.Component):
 
     def _ask_for_bitmaps(self, m: Module, loads: Any, room: Any, read: Any, target: Any) -> Signal:
         """Return how many runs a slab may come to, as it is passed on."""
-        headers, load = queued(m, "headers", wiring.flipped(self.header), HEADERS_AHEAD), loads.p
-        blocks = Signal(range(SLAB_BLOCKS + 1))
+        headers, load = queued(m, "headers", wiring.flipped(self.blocks), HEADERS_AHEAD), loads.p
+        blocks = Signal(BLOCK_COUNT)
         measured = Signal()
         promised = Signal(range(SLAB_BLOCKS + 2))
         lines = named(m, divided_up(blocks, LINE_BITS // block_bits(self._config)), "bitmap_lines")
@@ -107,20 +105,19 @@ class Requester(wiring.Component):
             read.p.span.address.eq(load.address[LINE_SHIFT:] + 1),
             read.p.span.lines.eq(lines),
             target.p.eq(load),
-            self.known.p.eq(headers.p),
             loads.ready.eq(transfer(target)),
         ]
         with m.If(loads.valid & (load.section != Section.HEADER)):
             m.d.comb += target.valid.eq(1)
         with m.Elif(measured):
             m.d.comb += target.p.address.eq(load.address + (1 + lines) * LINE_BYTES)
-            m.d.comb += read.valid.eq(target.ready & self.known.ready & (room > blocks))
+            m.d.comb += read.valid.eq(target.ready & (room > blocks))
             with m.If(transfer(read)):
-                m.d.comb += [target.valid.eq(1), self.known.valid.eq(1), headers.ready.eq(1)]
+                m.d.comb += [target.valid.eq(1), headers.ready.eq(1)]
                 m.d.comb += promised.eq(blocks + 1)
                 m.d.sync += measured.eq(0)
         with m.Elif(headers.valid):
-            m.d.sync += [blocks.eq(popcount(m, headers.p.header.blocks)), measured.eq(1)]
+            m.d.sync += [blocks.eq(headers.p), measured.eq(1)]
         return promised
 
     def _ask_for_values(self, m: Module, targets: Any, runs: Any, read: Any) -> None:

@@ -20,6 +20,7 @@ from dstc_model.config import Config
 from dstc_model.config.design import MULTIPLIER_BITS, SUM_BITS
 from dstc_model.config.queues import finish_stages
 from dstc_model.isa.instructions import EXPONENT_BITS, WORD_BITS, Row, ScaleBy, field_width
+from dstc_model.isa.widths import store_lanes
 
 UPDATE = data.StructLayout(
     {
@@ -35,12 +36,12 @@ UPDATE = data.StructLayout(
 def visit_layout(config: Config) -> data.StructLayout:
     """A group of what is written, of which some columns are `used`. A `survey` writes nothing."""
     flags = dict.fromkeys(("ends_row", "last_row", "survey"), 1)
-    return data.StructLayout({"group": range(groups(config)), "used": config.cols, **flags})
+    return data.StructLayout({"group": range(groups(config)), "used": store_lanes(config), **flags})
 
 
 def finished_layout(config: Config) -> data.StructLayout:
     """Each element is a sum, or has an operand in its low bits."""
-    elements = data.ArrayLayout(SUM_BITS, config.cols)
+    elements = data.ArrayLayout(SUM_BITS, store_lanes(config))
     return data.StructLayout({**visit_layout(config).members, "elements": elements})
 
 
@@ -61,7 +62,8 @@ class SumFinisher(StreamBlock):
     clipped: Signal
 
     def __init__(self, config: Config) -> None:
-        self._config, self._across = config, exact_log2(config.tile // config.cols)
+        self._config, self._lanes = config, store_lanes(config)
+        self._across = exact_log2(config.tile // self._lanes)
         super().__init__(
             visit_layout(config),
             finished_layout(config),
@@ -69,7 +71,7 @@ class SumFinisher(StreamBlock):
             update=In(UPDATE),
             tile=Out(group_port(config)),
             release=Out(1),
-            clipped=Out(range(config.cols + 1)),
+            clipped=Out(range(self._lanes + 1)),
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -96,9 +98,9 @@ class SumFinisher(StreamBlock):
         return Mux(self.store.finish.moved, read.data, row)
 
     def _scales(self, m: Module, group: Value) -> list[Any]:
-        """Each column's. The entries are dealt over a RAM for each, so that a group reads all."""
+        """Each lane's. The entries are dealt over a RAM for each, so that a group reads all."""
         config, update, by = self._config, self.update, self.store.finish.scale_by
-        layout, lane_bits = _scale_layout(config), exact_log2(config.cols)
+        layout, lane_bits = _scale_layout(config), exact_log2(self._lanes)
         new, unscaled = update.word, Const(0)
         if not config.dtype.floating:
             new = Cat(update.word[: layout["zero"].offset], update.zero)
@@ -106,8 +108,8 @@ class SumFinisher(StreamBlock):
         entry = named(m, Mux(by == ScaleBy.ROW, group[self._across :], 0), "entry")
         address = Mux(by == ScaleBy.COLUMN, group[: self._across], entry[lane_bits:])
         banks = []
-        for n in range(config.cols):
-            write, read = _small_ram(m, f"scales_{n}", layout.size, config.tile // config.cols)
+        for n in range(self._lanes):
+            write, read = _small_ram(m, f"scales_{n}", layout.size, 1 << self._across)
             writes = update.sets_scale & (update.entry[:lane_bits] == n)
             m.d.comb += [write.en.eq(writes), write.addr.eq(update.entry[lane_bits:])]
             m.d.comb += [write.data.eq(new), read.addr.eq(address)]
@@ -137,14 +139,14 @@ class SumFinisher(StreamBlock):
             for operand, sum_ in zip(operands, p.sums, strict=True)
         ]
         counted = (p.counted | Mux(rounded, Cat(overflows), 0)) & Mux(p.survey, 0, p.used)
-        clipped = Signal(self._config.cols)
+        clipped = Signal(self._lanes)
         m.d.sync += clipped.eq(Mux(p.register(elements=elements), counted, 0))
         m.d.comb += self.clipped.eq(popcount(m, clipped))
 
     def _look_up(self, m: Module, p: Pipeline) -> None:
-        """Each column has a copy of the table."""
+        """Each lane has a copy of the table."""
         update, in_word, reads = self.update, exact_log2(WORD_BITS // 8), []
-        for n in range(self._config.cols):
+        for n in range(self._lanes):
             write, read = ram(m, f"table_{n}", WORD_BITS, 1 << len(update.entry))
             m.d.comb += [write.en.eq(update.sets_table), write.addr.eq(update.entry)]
             m.d.comb += write.data.eq(update.word)
@@ -185,13 +187,20 @@ def _scaled_floats(m: Module, p: Pipeline) -> list[Any]:
 
 def _scaled_integers(m: Module, p: Pipeline) -> list[Any]:
     """A result far outside a sum's range is cut short to one that is still outside."""
-    pairs = zip(p.sums, p.scales, strict=True)
-    p.register(products=[sum_.as_signed() * scale.multiplier for sum_, scale in pairs])
-    rounded = []
+    pairs, half = zip(p.sums, p.scales, strict=True), MULTIPLIER_BITS // 2
+    p.register(  # in halves, as a whole multiplier would set the clock
+        terms=[[x.as_signed() * y for y in split(scale.multiplier, half)] for x, scale in pairs]
+    )
+    whole_bits = SUM_BITS + MULTIPLIER_BITS
+    p.register(
+        products=[(low + high.shift_left(half))[:whole_bits].as_signed() for low, high in p.terms]
+    )
+    floors, offsets = [], []
     for product, scale in zip(p.products, p.scales, strict=True):
-        whole = shift_to_nearest_even(m, product, scale.shift)
-        top = Mux(whole[-1], whole[SUM_BITS:].all(), whole[SUM_BITS:].any())
-        rounded.append(Cat(whole[:SUM_BITS], top, whole[-1]).as_signed())
-    p.register(sums=rounded)
-    pairs = zip(p.sums, p.scales, strict=True)
-    return [named(m, sum_ + scale.zero.as_signed(), "scaled") for sum_, scale in pairs]
+        floor, up = shift_to_nearest_even(m, product, scale.shift)
+        top = Mux(floor[-1], floor[SUM_BITS:].all(), floor[SUM_BITS:].any())
+        floors.append(Cat(floor[:SUM_BITS], top, floor[-1]).as_signed())
+        zero = scale.zero.as_signed()
+        offsets.append(Mux(up, zero + 1, zero))
+    p.register(sums=floors, offsets=offsets)
+    return [named(m, x + offset, "scaled") for x, offset in zip(p.sums, p.offsets, strict=True)]

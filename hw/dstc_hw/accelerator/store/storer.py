@@ -4,12 +4,13 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from dstc_hw.accelerator.streams import STORE, WRITTEN_LINE, StoreKind
+from dstc_hw.accelerator.streams import STORE, StoreKind, written_layout
 from dstc_hw.accelerator.tile_buffers import DBuffer
 from dstc_hw.core.streams import beat_layout
 from dstc_hw.logic import below, fill_in, named, select, transfer
 from dstc_model.config import Config
 from dstc_model.isa.instructions import TABLE_WORDS
+from dstc_model.isa.widths import store_lanes
 
 from .finishing import SumFinisher, is_final
 from .writer import Writer
@@ -23,7 +24,7 @@ class Storer(wiring.Component):
 
     store: stream.Interface
     d: stream.Interface
-    line: stream.Interface
+    segment: stream.Interface
     clipped: Signal
 
     def __init__(self, config: Config) -> None:
@@ -32,8 +33,8 @@ class Storer(wiring.Component):
             {
                 "store": In(stream.Signature(STORE)),
                 "d": In(stream.Signature(beat_layout(config))),
-                "line": Out(stream.Signature(WRITTEN_LINE)),
-                "clipped": Out(range(config.cols + 1)),
+                "segment": Out(stream.Signature(written_layout(config))),
+                "clipped": Out(range(store_lanes(config) + 1)),
             }
         )
 
@@ -45,7 +46,7 @@ class Storer(wiring.Component):
         wiring.connect(m, wiring.flipped(self.d), tile.d)
         wiring.connect(m, finisher.tile, tile.read)
         wiring.connect(m, finisher.o, writer.i)
-        wiring.connect(m, writer.o, wiring.flipped(self.line))
+        wiring.connect(m, writer.o, wiring.flipped(self.segment))
 
         writes, pools = (
             store.valid & (store.p.kind == k) for k in (StoreKind.WRITE, StoreKind.POOL)
@@ -69,16 +70,17 @@ class Storer(wiring.Component):
         A compact slab goes through them twice, as its empty blocks decide where its values start.
         """
         config, write = self._config, self.store.p.detail.write
-        column = Signal(range(config.tile // config.cols))
+        lanes = store_lanes(config)
+        column = Signal(range(config.tile // lanes))
         row = Signal(range(config.tile))
         surveyed = Signal()
         visited = Signal()
-        left = named(m, (write.columns - column * config.cols)[: len(write.columns)], "left")
+        left = named(m, (write.columns - column * lanes)[: len(write.columns)], "left")
         m.d.comb += [
             visits.valid.eq(can_read & ~visited),
             visits.p.group.eq(Cat(column, row)),
-            visits.p.used.eq(below(left, config.cols)),
-            visits.p.ends_row.eq(left <= config.cols),
+            visits.p.used.eq(below(left, lanes)),
+            visits.p.ends_row.eq(left <= lanes),
             visits.p.last_row.eq(row + 1 == write.rows),
             visits.p.survey.eq(write.compact & ~surveyed),
         ]

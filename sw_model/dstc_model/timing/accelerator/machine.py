@@ -11,8 +11,9 @@ import numpy as np
 
 from dstc_model.config import Config, queues
 from dstc_model.isa.instructions import INSTRUCTION_BYTES, MAX_LOAD_LINES
-from dstc_model.isa.memory import LINE_BITS, LINE_BYTES, SLAB_BLOCKS, lines_for
+from dstc_model.isa.memory import LINE_BYTES, SLAB_BLOCKS, lines_for
 from dstc_model.isa.registers import CAUSES, Launch
+from dstc_model.isa.widths import fetched_lines, line_segments, segment_bits
 from dstc_model.jit import inner
 from dstc_model.workloads import Array
 
@@ -27,7 +28,7 @@ WRITE, POOL, SETTING = range(3)
 
 FETCHED, DECODED, LOADS, PRODUCTS, STORES = range(5)
 AWAITED, HEADERS, TARGETS, RUNS, REQUEST, PURPOSES, LOADED, BIASES = range(5, 13)
-BURSTS, LINES, ANSWERS = range(13, 16)
+BURSTS, SEGMENTS, ANSWERS = range(13, 16)
 BLOCKS, LIVE_BLOCKS, LOCATED, STEPS = range(16, 20)
 QUEUES = 20
 
@@ -36,9 +37,11 @@ NEVER = 1 << 62
 RING = 128
 """More items than a queue holds, and more instructions than a unit has open."""
 PER_LINE = LINE_BYTES // INSTRUCTION_BYTES
-MOST_STEPS, MOST_WRITTEN_LINES = 8 * SLAB_BLOCKS, 128
-_FIFO = _LINE_REGISTER = 1
-"""Cycles through an empty FIFO, and through the register where the master gathers a line."""
+MOST_STEPS = 8 * SLAB_BLOCKS
+MOST_READ_SEGMENTS, MOST_WRITTEN_SEGMENTS = PER_LINE * MAX_LOAD_LINES, PER_LINE * 128
+"""No segment is shorter than an instruction."""
+_FIFO = _GATHERING = 1
+"""Cycles through an empty FIFO, and through the register where the master gathers a segment."""
 
 
 def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int]]:
@@ -48,7 +51,7 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
         return count + skids * (queues.SKID - 1), count
 
     return {
-        FETCHED: (queues.FETCH_QUEUE, _LINE_REGISTER + _FIFO),
+        FETCHED: (fetched_lines(config) * line_segments(config), _GATHERING + _FIFO),
         DECODED: stages(queues.DISPATCH_STAGES),
         LOADS: (queues.LOAD_QUEUE, _FIFO),
         AWAITED: (queues.HEADERS_AHEAD, _FIFO),
@@ -60,7 +63,7 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
         LOADED: (queues.ENDING_LOADS, _FIFO),
         BIASES: (queues.BIASES_AHEAD, 2),  # a tile's C is counted, and then read
         BURSTS: (queues.OPEN_BURSTS, _FIFO + latency),
-        LINES: stages(_LINE_REGISTER + 1),
+        SEGMENTS: stages(_GATHERING + 1),
         ANSWERS: (RING, latency),
         PRODUCTS: (queues.PRODUCT_QUEUE + walker.list_blocks, _FIFO + walker.list_blocks),
         BLOCKS: stages(walker.read_bitmaps + walker.locate),
@@ -71,25 +74,26 @@ def _depths_and_delays(config: Config, latency: int) -> dict[int, tuple[int, int
     }
 
 
-_SIZES = "latency", "line_beats", "finish_stages"
+_SIZES = "latency", "line_segments", "segment_beats", "fetch_at_once", "finish_stages"
 _REGISTERS = {
     "dispatcher": ("now", "last_issue", "open_products", "open_stores"),
     "fetcher": ("program_left", "fetch_room", "fetch_address", "fetch_lines"),
     "reads": ("span_address", "span_lines", "beats_read", "burst_ended"),
     "requester": ("run_room", "measured", "unasked", "plain_row", "claimed"),
-    "receiver": ("begun", "lines_done", "line_cycle", "receiver_free", "converter_free", "judged"),
+    "receiver": ("begun", "segments_done", "segment_cycle", "padding", "receiver_free", "judged"),
+    "converter": ("converter_free",),
     "load filter": ("block", "run_first", "run_end"),
     "C buffer": ("c_room", "c_claims", "c_beats"),
     "walker": ("block_number", "pack"),
     "core": ("core_free", "d_beats"),
-    "storer": ("storer_free", "d_free", "d_full", "line_taken"),
+    "storer": ("storer_free", "d_free", "d_full", "segment_taken"),
     "writes": ("write_bursts", "write_opened", "write_free"),
 }
 _FOR_EACH_LOAD = {
     "size": (),  # its blocks, or the rows of a plain one
     "first_lines": (),  # that it asks for at once, or for a LOAD those of its bitmaps
     "spans": (SLAB_BLOCKS, 2),
-    "line_cycles": (MAX_LOAD_LINES,),  # for which the receiver holds each line
+    "segment_cycles": (MOST_READ_SEGMENTS,),  # for which the receiver holds each; 0 for padding
     "bias": (2,),  # the beats of a tile's C, and the words that they take in the C buffer
 }
 _FOR_EACH_PRODUCT = {
@@ -100,8 +104,8 @@ _FOR_EACH_PRODUCT = {
     "drained": (),  # the beats of D, if it ends a tile
 }
 _FOR_EACH_STORE = {
-    "pace": (3,),  # the cycles in which it reads the D buffer, those in all, and its lines
-    "written_lines": (MOST_WRITTEN_LINES, 2),  # each one's cycle, and whether it opens a burst
+    "pace": (3,),  # the cycles in which it reads the D buffer, those in all, and its segments
+    "written": (MOST_WRITTEN_SEGMENTS, 2),  # each segment's cycle, and whether it opens a burst
 }
 STATE = np.dtype(
     [
@@ -123,14 +127,16 @@ def at_start(config: Config, launch: Launch, latency: int) -> Array:
     state = np.zeros(1, STATE)
     for name, value in {
         "latency": latency,
-        "line_beats": LINE_BITS // config.bus,
+        "line_segments": line_segments(config),
+        "segment_beats": segment_bits(config) // config.bus,
         "finish_stages": queues.finish_stages(config.dtype),
         "c_room": config.beats,
         "now": 1,  # the first cycle only starts the fetcher
         "core_free": config.beats + 1,  # it clears its sums after a reset
         "fetch_address": launch.program // LINE_BYTES,
         "program_left": lines_for(8 * INSTRUCTION_BYTES * launch.length),
-        "fetch_room": queues.FETCH_QUEUE,
+        "fetch_room": fetched_lines(config),
+        "fetch_at_once": fetched_lines(config) // 2,
         "run_room": queues.RUNS_AHEAD,
     }.items():
         state[name] = value

@@ -6,11 +6,11 @@ from dstc_model.jit import inner
 from .machine import (
     BURSTS,
     FETCHED,
-    LINES,
     NOTHING,
     PLAIN,
     PURPOSES,
     REQUEST,
+    SEGMENTS,
     Machine,
     has_item,
     has_room,
@@ -27,12 +27,12 @@ SPAN_LINES = 1 << 16
 @inner
 def answer_reads(m: Machine) -> None:
     """Memory gives a beat a cycle, in the order of the bursts."""
-    if has_item(m, BURSTS) and has_room(m, LINES):
+    if has_item(m, BURSTS) and has_room(m, SEGMENTS):
         for_fetch, _, lines = head(m, BURSTS)
         m.beats_read += 1
-        if m.beats_read % m.line_beats == 0:
-            put(m, FETCHED if for_fetch else LINES, NOTHING)
-        if m.beats_read == lines * m.line_beats:
+        if m.beats_read % m.segment_beats == 0:
+            put(m, FETCHED if for_fetch else SEGMENTS, NOTHING)
+        if m.beats_read == lines * m.line_segments * m.segment_beats:
             m.beats_read, m.burst_ended = 0, m.now
             take(m, BURSTS)
 
@@ -73,13 +73,13 @@ def _burst(m: Machine, for_fetch: int, address: int, lines: int) -> tuple[int, i
 
 
 @inner
-def write_line(m: Machine, time: int, opens_burst: bool) -> int:
-    """Write a line that is ready at `time`. Return when it is taken."""
+def write_segment(m: Machine, time: int, opens_burst: bool) -> int:
+    """Write a segment that is ready at `time`. Return when it is taken."""
     if opens_burst:
         m.write_bursts += 1
         time = max(time, m.write_opened + 2, m.answered[m.write_bursts % OPEN_WRITES] + 1)
         m.write_opened = time
     time = max(time, m.write_free)
-    m.write_free = max(time, m.write_opened + 1) + m.line_beats  # data follows its address
+    m.write_free = max(time, m.write_opened + 1) + m.segment_beats  # data follows its address
     m.answered[m.write_bursts % OPEN_WRITES] = m.write_free + m.latency
     return time

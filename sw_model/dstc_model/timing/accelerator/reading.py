@@ -3,7 +3,7 @@
 A load is its row in the machine's tables, the section that it reads first, and its address.
 """
 
-from dstc_model.config.queues import BIASES_AHEAD, FETCH_LINES
+from dstc_model.config.queues import BIASES_AHEAD
 from dstc_model.jit import inner
 
 from .machine import (
@@ -51,16 +51,16 @@ def read(m: Machine) -> None:
 
 @inner
 def _fetch(m: Machine) -> None:
-    if m.program_left and m.fetch_room >= FETCH_LINES and not m.fetch_lines:
-        m.fetch_lines = min(m.program_left, FETCH_LINES)
+    if m.program_left and m.fetch_room >= m.fetch_at_once and not m.fetch_lines:
+        m.fetch_lines = min(m.program_left, m.fetch_at_once)
         m.program_left -= m.fetch_lines
         m.fetch_room -= m.fetch_lines
     held = length(m, DECODED) + (m.last_issue == m.now)  # a skid stage sees room a cycle late
     if has_item(m, FETCHED) and held < m.depth[DECODED]:
         put(m, DECODED, NOTHING)
-        if m.entered[DECODED] % PER_LINE == 0:
+        if m.entered[DECODED] % (PER_LINE // m.line_segments) == 0:
             take(m, FETCHED)
-            m.fetch_room += 1
+        m.fetch_room += m.entered[DECODED] % PER_LINE == 0
 
 
 @inner

@@ -10,7 +10,8 @@ from dstc_model.config.design import SUM_BITS
 from dstc_model.config.queues import CONVERTER_STAGES, HEADER_STAGES, LONG_RUN, VERDICT_STAGES
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.effect import Effect
-from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, bitmap_lines, block_bits, block_steps
+from dstc_model.isa.memory import LINE_BYTES, block_bits, block_steps
+from dstc_model.isa.widths import line_segments, segment_bits
 from dstc_model.jit import inner
 from dstc_model.workloads import Array, Indices
 
@@ -20,12 +21,12 @@ from .machine import (
     HEADER,
     HEADERS,
     LAST_VALUES,
-    LINES,
     LOADED,
     NOTHING,
     PLAIN,
     PURPOSES,
     RUNS,
+    SEGMENTS,
     SUMS,
     VALUES,
     WHOLE,
@@ -48,58 +49,77 @@ def describe_load(config: Config, tables: Mapping[str, Array], row: int, effect:
     else:
         tables["spans"][row, : len(spans)], tables["size"][row] = spans, len(spans)
         if isinstance(load, isa.LoadPlain | isa.LoadVector):
-            section, cycles = PLAIN, _plain_work(config, load, spans)
+            section, cycles = PLAIN, _plain_work(config, load)
         elif isinstance(load, isa.LoadAll):
             section, cycles = WHOLE, _slab_work(config, len(spans), load.lines, load.diagonal > 0)
         else:
-            section, cycles = HEADER, _in_lines(len(spans), LINE_BITS // block_bits(config))
-    tables["line_cycles"][row, : len(cycles)], tables["first_lines"][row] = cycles, len(cycles)
+            section, cycles = HEADER, _in_segments(config, len(spans), block_bits(config))
+    tables["segment_cycles"][row, : len(cycles)] = cycles
+    tables["first_lines"][row] = len(cycles) // line_segments(config)
     return section
 
 
-def _in_lines(cycles: int, per_line: int) -> Indices:
-    return np.minimum(np.arange(cycles, 0, -per_line), per_line)
+def _in_segments(config: Config, items: int, bits: int) -> Indices:
+    """A cycle for each item of so many bits, and none for the padding of their last line."""
+    per_segment = segment_bits(config) // bits
+    cycles = np.minimum(np.arange(items, 0, -per_segment), per_segment)
+    return np.pad(cycles, (0, -len(cycles) % line_segments(config)))
 
 
 @cache
 def _slab_work(config: Config, blocks: int, lines: int, diagonal: bool) -> Indices:
-    """A cycle for each block of bitmaps, and one for any other line."""
-    cycles, per_line = np.ones(lines, np.int64), LINE_BITS // block_bits(config)
-    bitmaps = slice(1, 1 + bitmap_lines(config, blocks, diagonal))
-    cycles[bitmaps] = _in_lines(blocks, SLAB_BLOCKS if diagonal else per_line)
+    """A cycle for the header, for each block of bitmaps, and for each segment of values."""
+    header = _in_segments(config, 1, 1)
+    bitmaps = _in_segments(config, blocks, block_steps(config) if diagonal else block_bits(config))
+    cycles = np.ones(lines * line_segments(config), np.int64)
+    cycles[: len(header) + len(bitmaps)] = *header, *bitmaps
     return cycles
 
 
 @cache
 def _bias_work(config: Config, rows: int, form: int) -> tuple[tuple[int, int], Indices]:
-    """Its beats and words, and a cycle for each word of a bias, or each group of whole rows."""
+    """Its beats and words, and a cycle for each word of a bias, or each beat's row of sums."""
     beats, across, (height, width) = config.beats_of(rows), config.beat_grid[1], config.beat_shape
     words = (beats // across, across, beats)[form]
     cycles = rows * across if form == isa.Bias.WHOLE_ROWS else words
     sums = height if form == isa.Bias.BY_ROW else width
-    return (beats, words), _in_lines(cycles, LINE_BITS // (sums * SUM_BITS))
+    return (beats, words), _in_segments(config, cycles, sums * SUM_BITS)
 
 
-def _plain_work(config: Config, load: isa.LoadPlain | isa.LoadVector, spans: Indices) -> Indices:
-    """A cycle for each word that is made, and one for each row that starts inside a word."""
-    lanes, lines = block_steps(config), int(np.diff(spans).sum())
-    word_bytes = lanes * config.dtype.operand.itemsize
+def _plain_work(config: Config, load: isa.LoadPlain | isa.LoadVector) -> Indices:
+    """Of each row: a cycle for each segment before it, and then those of its words."""
+    size, bytes_ = config.dtype.operand.itemsize, segment_bits(config) // 8
     if isinstance(load, isa.LoadVector):
-        cycles = -(-(load.count << load.copies) // lanes) + (load.address % word_bytes > 0)
+        starts, columns, copies = [load.address], load.count, load.copies
     else:
-        starts = load.address + load.pitch * np.arange(load.rows)
-        cycles = load.rows * -(-load.columns // lanes) + int(np.count_nonzero(starts % word_bytes))
-    return np.diff(np.arange(lines + 1) * max(cycles, lines) // lines)
+        starts = [load.address + load.pitch * row for row in range(load.rows)]
+        columns, copies = load.columns, 0
+    shape = bytes_, block_steps(config) * size, columns * size, copies
+    return np.concatenate([_row_work(start % LINE_BYTES, *shape) for start in starts])
+
+
+@cache
+def _row_work(start: int, segment: int, word: int, length: int, copies: int) -> Indices:
+    """All sizes are in bytes. A row that starts inside a word takes a cycle more."""
+    cycles = -(-(length << copies) // word) + (start % word > 0)
+    used = -(-(start % segment + length) // segment)
+    own = np.diff(np.arange(used + 1) * max(cycles, used) // used)
+    with_earlier = np.pad(own, (start // segment, 0), constant_values=1)
+    return np.pad(with_earlier, (0, -len(with_earlier) % (LINE_BYTES // segment)))
 
 
 @inner
 def receive(m: Machine) -> None:
-    can_end = has_room(m, LOADED)
+    can_end, in_padding = has_room(m, LOADED), m.padding > 0
     if has_item(m, LOADED):
         take(m, LOADED)
+    if in_padding and has_item(m, SEGMENTS):
+        take(m, SEGMENTS)
+        m.padding -= 1
     if m.now < m.receiver_free or not has_item(m, PURPOSES):
         return
     section, row, lines = head(m, PURPOSES)
+    segments = lines * m.line_segments
     if not m.begun:
         if not can_end or (m.now < m.converter_free and section != PLAIN):
             return
@@ -107,36 +127,43 @@ def receive(m: Machine) -> None:
         if section in (BITMAPS, PLAIN):
             m.receiver_free = m.now + (HEADER_STAGES if section == BITMAPS else 1)
             return
-    if m.lines_done < lines and has_item(m, LINES):
-        _use_line(m, section, row, lines)
-        if section == BITMAPS and m.lines_done == lines:
+    if m.segments_done == segments:
+        if not in_padding or section in (HEADER, BITMAPS, VALUES):
             _end(m, section)
-    elif m.lines_done == lines:
-        _end(m, section)
+    elif has_item(m, SEGMENTS) and not in_padding:
+        _use_segment(m, section, row, segments)
+        if section == BITMAPS and m.segments_done == segments:
+            _end(m, section)
 
 
 @inner
-def _use_line(m: Machine, section: int, row: int, lines: int) -> None:
-    m.line_cycle += 1
+def _use_segment(m: Machine, section: int, row: int, segments: int) -> None:
+    m.segment_cycle += 1
     if section == BITMAPS:
         _filter_block(m, row)
-    if section in (HEADER, VALUES, LAST_VALUES) or m.line_cycle == m.line_cycles[row, m.lines_done]:
-        take(m, LINES)
-        m.lines_done, m.line_cycle = m.lines_done + 1, 0
-        if section == HEADER:
-            put(m, HEADERS, NOTHING)
-        elif section == WHOLE and m.lines_done == 1:
-            m.receiver_free = m.now + HEADER_STAGES + (m.size[row] == 0)
-            m.judged = m.receiver_free + m.size[row] + VERDICT_STAGES
-        elif section == SUMS and m.lines_done == lines:
-            put(m, BIASES, (m.bias[row, 0], m.bias[row, 1], 0))
+    is_listed, is_first = section not in (HEADER, VALUES, LAST_VALUES), m.segments_done == 0
+    if is_listed and m.segment_cycle < m.segment_cycles[row, m.segments_done]:
+        return
+    take(m, SEGMENTS)
+    m.segments_done, m.segment_cycle = m.segments_done + 1, 0
+    while m.segments_done < segments and (
+        m.segment_cycles[row, m.segments_done] == 0 if is_listed else section == HEADER
+    ):
+        m.segments_done, m.padding = m.segments_done + 1, m.padding + 1
+    if section == HEADER:
+        put(m, HEADERS, NOTHING)
+    elif section == WHOLE and is_first:
+        m.receiver_free = m.now + HEADER_STAGES + (m.size[row] == 0)
+        m.judged = m.receiver_free + m.size[row] + VERDICT_STAGES
+    elif section == SUMS and m.segments_done == segments:
+        put(m, BIASES, (m.bias[row, 0], m.bias[row, 1], 0))
 
 
 @inner
 def _end(m: Machine, section: int) -> None:
     """A slab's load is finished only once the load filter has `judged` it."""
     take(m, PURPOSES)
-    m.begun = m.lines_done = 0
+    m.begun = m.segments_done = 0
     if section == PLAIN:
         m.converter_free = m.now + CONVERTER_STAGES + 2  # and its skid stage and packer
         m.judged = m.now + CONVERTER_STAGES + VERDICT_STAGES

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from dstc_model.config import Config
-from dstc_model.config.queues import BURST_LINES, WRITER_STAGES, writer_bits
+from dstc_model.config.queues import BURST_LINES, WRITER_STAGES
 from dstc_model.isa import instructions as isa
 from dstc_model.isa.effect import Effect
 from dstc_model.isa.memory import HEADER, LINE_BYTES, bitmap_lines, block_bits, block_steps
+from dstc_model.isa.widths import segment_bits, store_lanes, writer_bits
 from dstc_model.jit import inner, jit
 from dstc_model.workloads import Array, Indices
 
@@ -25,7 +26,7 @@ from .machine import (
     put,
     take,
 )
-from .memory import write_line
+from .memory import write_segment
 
 
 def describe_store(
@@ -37,7 +38,7 @@ def describe_store(
     compact = isinstance(store, isa.Store | isa.StoreClip) and bool(store.encode)
     slab = compact or isinstance(store, isa.StoreSlab)
     kept: Array = values != 0 if slab else np.ones(values.shape, np.bool_)
-    groups = np.add.reduceat(kept, np.arange(0, kept.shape[1], config.cols), 1, np.int64)
+    groups = np.add.reduceat(kept, np.arange(0, kept.shape[1], store_lanes(config)), 1, np.int64)
     runs, starts = groups * values.itemsize, np.array([store.address])
     if isinstance(store, isa.StorePlain) and store.pitch > values[0].nbytes:
         starts = store.address + store.pitch * np.arange(len(values))
@@ -45,9 +46,10 @@ def describe_store(
     if slab:
         blocks = np.add.reduceat(groups.sum(1), np.arange(0, len(kept), block_steps(config)))
         sections = _slab_sections(config, store.address, runs, len(blocks[blocks >= compact]))
-    lines, cycles, count = tables["written_lines"][row], groups.size * compact, 0
+    written, size = tables["written"][row], segment_bits(config) // 8
+    cycles, count = groups.size * compact, 0
     for starts, runs in sections:
-        cycles, count = _fill_lines(lines, starts, runs, slab, cycles, count)
+        cycles, count = _fill_segments(written, size, starts, runs, slab, cycles, count)
     tables["pace"][row] = groups.size * (1 + compact), cycles, count
 
 
@@ -55,7 +57,7 @@ def _slab_sections(
     config: Config, address: int, values: Indices, blocks: int
 ) -> list[tuple[Indices, Indices]]:
     """Each section's address and runs of bytes, in the order in which they are written."""
-    word = min(block_bits(config), writer_bits(config.cols)) // 8
+    word = min(block_bits(config), writer_bits(config)) // 8
     sections = (
         (1 + bitmap_lines(config, blocks), values.ravel()),
         (0, np.array([HEADER.size])),
@@ -65,24 +67,28 @@ def _slab_sections(
 
 
 @jit
-def _fill_lines(
-    lines: Array, starts: Indices, runs: Indices, slab: bool, cycle: int, count: int
+def _fill_segments(
+    written: Array, size: int, starts: Indices, runs: Indices, slab: bool, cycle: int, count: int
 ) -> tuple[int, int]:
-    """Note when each line is ready, and if it opens a burst. Return the cycles and lines so far.
+    """Note when each segment of `size` bytes is ready, and whether it opens a burst.
 
-    A run that crosses into the next line takes two cycles.
+    A run that crosses into the next one takes two cycles, and each of a slab's padding takes one.
+    Return the cycles and segments so far.
     """
+    burst, ending = (LINE_BYTES, LINE_BYTES) if slab else (BURST_LINES * LINE_BYTES, size)
     for address, lengths in zip(starts, runs):  # noqa: B905, as Numba's zip has no `strict`
-        first = line = address // LINE_BYTES
+        first = segment = address // size
         for number, length in enumerate(lengths):
             address += length
-            crosses = address > (line + 1) * LINE_BYTES
-            end = -(-address // LINE_BYTES) if number + 1 == len(lengths) else address // LINE_BYTES
-            for each in range(line, end):
-                lines[count, 0] = cycle + each - line
-                lines[count, 1] = slab or each == first or each % BURST_LINES == 0
+            crosses = address > (segment + 1) * size
+            end = (
+                -(-address // ending) * ending if number + 1 == len(lengths) else address
+            ) // size
+            for each in range(segment, end):
+                written[count, 0] = cycle + each - segment
+                written[count, 1] = each == first or each * size % burst == 0
                 count += 1
-            line, cycle = end, cycle + 1 + crosses
+            segment, cycle = end, cycle + max(1 + crosses, end - segment)
     return cycle, count
 
 
@@ -109,16 +115,16 @@ def store(m: Machine) -> None:
 def _write(m: Machine, row: int) -> None:
     """Nothing else writes, so all of a store's times follow at once.
 
-    While a line waits for the bus, the stages behind it stand still.
+    While a segment waits for the bus, the stages behind it stand still.
     """
-    reads, cycles, lines = m.pace[row, 0], m.pace[row, 1], m.pace[row, 2]
+    reads, cycles, segments = m.pace[row, 0], m.pace[row, 1], m.pace[row, 2]
     to_packer = m.now + m.finish_stages + WRITER_STAGES
     m.d_free, m.storer_free = m.now + reads + 1, m.now + cycles + m.finish_stages + 1
-    waited = _stand_still(m, to_packer, m.line_taken)  # for the last store's last line
-    for line in range(lines):
-        ready = to_packer + 1 + m.written_lines[row, line, 0] + waited
-        m.line_taken = write_line(m, ready, m.written_lines[row, line, 1])
-        waited += _stand_still(m, ready, m.line_taken)
+    waited = _stand_still(m, to_packer, m.segment_taken)  # for the end of the last store
+    for segment in range(segments):
+        ready = to_packer + 1 + m.written[row, segment, 0] + waited
+        m.segment_taken = write_segment(m, ready, m.written[row, segment, 1])
+        waited += _stand_still(m, ready, m.segment_taken)
     put(m, ANSWERS, NOTHING, m.write_free - m.now)
 
 
