@@ -5,15 +5,24 @@ LIBERTY ?= sky130hd_tt.lib.gz
 
 .PHONY: demo setup test lint bench results energy signoff test-torch resnet18 smollm2 fashion-mnist soc ulx3s test-install test-oldest lock
 
-demo: setup
+demo: .venv/.runnable
+	@$(BIN)/dstc tools install > /dev/null
 	$(BIN)/dstc run examples/layers/resnet18_layer2_1_conv2.npz
 
 setup: .venv/.installed
 	@$(BIN)/dstc tools install > /dev/null
 
-.venv/.installed: pyproject.toml constraints.txt
+# Python compiles the few modules that it imports, sooner than pip would compile them all.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+
+# Enough for the demo and the tutorial.
+.venv/.runnable: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) '.[onnx]'
+	touch $@
+
+.venv/.installed: .venv/.runnable
+	$(INSTALL) '.[dev]'
 	touch $@
 
 test: setup

@@ -1,6 +1,7 @@
 """Area, delay and throughput per area with clock gates: `python -m benchmarks.merit LIBERTY`.
 
-Each option takes several values, and there is a row for every combination.
+Each option takes several values, and there is a row for every combination. *Placed* is with
+`--tune weights`, which places the filters from the weights alone.
 """
 
 import argparse
@@ -16,19 +17,20 @@ from dstc_model.config import Config
 
 
 @cache
-def speedup(**hardware: Any) -> float:
+def speedup(**options: Any) -> float:
     """From the exact cycle model. Cycles depend on where the zeros are, and not on the type."""
-    runs: list[Any] = [dstc.run(layer, backend="model", **hardware) for layer in LAYERS]
+    runs: list[Any] = [dstc.run(layer, backend="model", **options) for layer in LAYERS]
     return geometric_mean(run.speedup for run in runs)
 
 
-def row(liberty: Path, dtype: str, **hardware: Any) -> str:
-    config, gain = Config.of(dtype=dtype, **hardware), speedup(**hardware)
-    area = dstc.area(liberty, clock_gating=True, opensta=False, **config.options())
+def row(liberty: Path, latches: bool, dtype: str, **hardware: Any) -> str:
+    config = Config.of(dtype=dtype, **hardware)
+    area = dstc.area(liberty, clock_gating=True, latches=latches, opensta=False, **config.options())
     mm2, ns = area["total_um2"] / 1e6, area["delay_ns"]
     design = f"`{dtype}` | {config.pack} | {config.window}"
-    merit = config.multipliers * gain / ns / mm2
-    return f"| {design} | {gain:.2f}x | {mm2:.2f} | {ns:.2f} | {merit:.1f} |"
+    gains = (speedup(tune=tune, **hardware) for tune in (None, "weights"))
+    merits = (f"{gain:.2f}x | {config.multipliers * gain / ns / mm2:.1f}" for gain in gains)
+    return f"| {design} | {mm2:.2f} | {ns:.2f} | {' | '.join(merits)} |"
 
 
 def main() -> None:
@@ -37,10 +39,12 @@ def main() -> None:
     parser.add_argument("--dtype", nargs="+", default=["fp16"])
     parser.add_argument("--pack", nargs="+", type=int, default=[None])
     parser.add_argument("--window", nargs="+", type=int, default=[None])
+    parser.add_argument("--latches", action="store_true")
     given = parser.parse_args()
-    print("| type | pack | window | speedup | mm2 | ns | GMAC/s/mm2 |\n|---|" + "--:|" * 6)
+    print("| type | pack | window | mm2 | ns | speedup | GMAC/s/mm2 | placed | GMAC/s/mm2 |")
+    print("|---|" + "--:|" * 8)
     for dtype, pack, window in product(given.dtype, given.pack, given.window):
-        print(row(given.liberty, dtype, pack=pack, window=window), flush=True)
+        print(row(given.liberty, given.latches, dtype, pack=pack, window=window), flush=True)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def price_cores(table: EnergyTable, liberty: list[Path]) -> tuple[EnergyTable, E
             cores[config] = fit(EVENTS, events[:cut], energy)
         label = "fpga, scaled" if config == SCALED else f"`{config.engine}` {config.dtype}"
         estimates = [sum(table.energy(config, each).values()) for each in events]
-        off = (estimates / sum(energy.values()) - 1)[cut:]
+        off = (estimates / np.sum(list(energy.values()), axis=0) - 1)[cut:]
         errors.add(label, [name for name, own in others.items() for _ in own], off)
     return table, errors
 
@@ -82,7 +82,7 @@ def price_accelerators(table: EnergyTable, liberty: list[Path]) -> tuple[EnergyT
             np.array([_logic(prices.energy(config, each)) for each in events])
             for prices in (bare, table)
         )
-        around, whole = sum(own.values()), sum(energy.values())
+        around, whole = (np.sum(list(each.values()), axis=0) for each in (own, energy))
         errors.add(f"{label}: own logic", others, ((of_all - of_core) / around - 1)[cut:])
         errors.add(f"{label}: with the core", others, (of_all / whole - 1)[cut:])
         errors.add(f"{label}: own share", others, (around / whole)[cut:], ".0%")

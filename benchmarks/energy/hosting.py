@@ -75,7 +75,7 @@ class _Memory:
 
 def run_jobs(gates: Gates, config: Config, jobs: Sequence[Job]) -> None:
     """A copy is watched from its start to its interrupt."""
-    jobs = [*jobs, *jobs[:1] * (COPIES - len(jobs))]
+    jobs = [*jobs, *[jobs[0]] * (COPIES - len(jobs))]
     _put(gates, "rst", [1])
     _cycle(gates)
     for port in "rst", "m_axi_arready", "m_axi_awready", "s_axil_bready":
@@ -95,7 +95,7 @@ def run_jobs(gates: Gates, config: Config, jobs: Sequence[Job]) -> None:
             _put(gates, f"m_axi_{name}", [offer[name] for offer in offers])
         gates.settle()
         ports = {name: gates.get(f"m_axi_{name}") for name in (*_WATCHED, "wdata", "wstrb")}
-        for copy in np.flatnonzero(gates.watched):
+        for copy in np.flatnonzero(gates.watched).tolist():
             own = {name: number_of(ports[name][copy]) for name in _WATCHED}
             memories[copy].advance(now, own, ports["wdata"][copy], ports["wstrb"][copy])
         gates.tick()

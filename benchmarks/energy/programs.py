@@ -15,7 +15,7 @@ from dstc_model.config import Config
 from dstc_model.config.operand_types import FP16
 from dstc_model.schedule.plan import Plan
 from dstc_model.timing.accelerator import estimate
-from dstc_model.workloads import Array, Conv, Gemm, Workload, to_dense
+from dstc_model.workloads import Array, Conv, Gemm, Matrix, Workload, to_dense
 from dstc_synth.energy.events import TRAFFIC, accelerator_events, with_shares
 from dstc_synth.energy.variety import variety
 
@@ -105,17 +105,17 @@ def _chain(config: Config, random: Generator, densities: tuple[float, ...], kern
 
     def of_width(c: int) -> Program:
         layer = Layer(w[:c, :c], padding=conv.padding, relu=True, shift=7)
-        return _program(compile_chain(x[:, :c], [layer, layer], config), x, w)
+        return _program(compile_chain(x[:, :c], [layer, layer], config), (x, w))
 
     return _cut_short(32, of_width)
 
 
 def _compiled(config: Config, workload: Workload) -> Program:
     plan = Plan(workload, config, folded_mapping(workload, config))
-    return _program(compile_workload(workload, plan), *workload.operands)
+    return _program(compile_workload(workload, plan), workload.operands)
 
 
-def _program(job: Job, *sides: Array) -> Program:
+def _program(job: Job, sides: tuple[Matrix, Matrix]) -> Program:
     config = job.config
     counts = accelerator_events(config, estimate(config, job.image.copy(), job.launch).counters)
     return Program(job, with_shares(config, counts, variety(sides, config.dtype)))

@@ -89,7 +89,7 @@ _USUAL = Config.of()
 HARDWARE = _group(
     "hardware",
     preset=Option(
-        "paper is condensed at 8x16; fpga fits an ECP5; tiny is a small 8-bit accelerator",
+        "paper is condensed at 8x16; fpga fits an ECP5, and tiny a microcontroller, both in uint8",
         choices=PRESETS,
     ),
     engine=Option("the core's dataflow", choices=ENGINES, default=_USUAL.engine),

@@ -30,7 +30,7 @@ def register(commands: Commands) -> None:
         (gemm, options.GEMM, "a.npy b.mtx -o d.npy"),
         (conv, options.CONV, "x.npy w.npy --stride 2 --padding 1 -o y.npy"),
         (run, options.RUN, "model.onnx --input x.npy --prune 0.8"),
-        (compile, options.COMPILE, "model.onnx -o build/model --preset fpga"),
+        (compile, options.COMPILE, "model.onnx -o build/model --preset fpga --input x.npy"),
         (prune, options.PRUNE, "model.onnx --prune balanced:0.8 -o pruned.onnx"),
         (verilog, options.VERILOG, "-o build/core --name npu"),
         (area, options.AREA, "--liberty sky130hd_tt.lib.gz --clock-gating"),

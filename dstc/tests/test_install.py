@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -27,12 +28,13 @@ def test_installed_commands_work(source, tmp_path):
     call(sys.executable, "-m", "venv", "venv")
     if source == "wheel":
         call("venv/bin/pip", "wheel", "--no-deps", ROOT)
-        (package,) = tmp_path.glob("dstc-*.whl")
-        with zipfile.ZipFile(package) as wheel:
+        (path,) = tmp_path.glob("dstc-*.whl")
+        package = path.as_uri()
+        with zipfile.ZipFile(path) as wheel:
             assert all(name.startswith("dstc") for name in wheel.namelist())
     else:
         package = f"git+{ROOT.as_uri()}"
-    call("venv/bin/pip", "install", package)
+    call("venv/bin/pip", "install", f"dstc[onnx] @ {package}")
 
     def dstc(*arguments):
         return json.loads(call("venv/bin/dstc", *arguments, "--json"))
@@ -44,3 +46,10 @@ def test_installed_commands_work(source, tmp_path):
     assert len(dstc("verilog", "-o", "out", *small)["files"]) == 6
     assert dstc("area", *small)["gate_equivalents"] > 0
     assert dstc("verify", "--dtype", "int8", "--simulator", "icarus", *small)["passed"]
+
+    tutorial, printed = (ROOT / "docs" / "tutorial.md").read_text(), b""
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", tutorial, re.M | re.S):
+        script = "sh", "-ec", f". venv/bin/activate\n{code}"
+        printed += call(*(("venv/bin/python", "-c", code) if language == "python" else script))
+    assert b"bit for bit" in printed and b"gate equivalents" in printed
+    assert (tmp_path / "rtl" / "dstc_accelerator.v").is_file()

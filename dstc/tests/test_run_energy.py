@@ -14,7 +14,9 @@ from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
 from dstc_model.schedule.plan import Arrangement, Plan
 from dstc_model.workloads import Gemm
-from dstc_synth.energy.table import DEFAULT_TABLE
+from dstc_synth.area.generic_cells import generic_liberty
+from dstc_synth.energy.events import EVENTS
+from dstc_synth.energy.table import DEFAULT_TABLE, EnergyTable
 from dstc_synth.energy.variety import variety
 
 A, B = np.zeros((32, 3)), np.zeros((3, 32))
@@ -58,6 +60,20 @@ def test_the_accelerator_pays_for_its_memories(table):
     assert run.energy["scratchpad"] == 3 * (run.traffic["bytes_read"] + 2 * (32 * 2 + 4))
     assert smaller.energy["scratchpad"] == run.energy["scratchpad"] / 2
     assert smaller.energy_scaled and not run.energy_scaled
+
+
+def test_the_accelerator_pays_for_its_own_logic_if_the_table_has_it(table):
+    options = {"top": "accelerator", "backend": "model", "energy_table": table}
+    without = dstc.gemm(A, B, **options)
+    blocks = {"loader": {"read_byte": 2}, "lanes": {"cycle": 4}}
+    around = {"version": 2, "accelerators": [{"config": {}, "blocks": blocks}]}
+    table.write_text(json.dumps(TABLE | around))
+    run, narrow = dstc.gemm(A, B, **options), dstc.gemm(A, B, bus=64, **options)
+    lanes = without.energy["lanes"] + 4 * run.cycles
+    assert run.energy == without.energy | {"loader": 2 * run.traffic["bytes_read"], "lanes": lanes}
+    assert narrow.energy_scaled and not run.energy_scaled
+    by_default = dstc.gemm(A, B, backend="model", top="accelerator")
+    assert {"step_reader", "receiver", "writer"} < by_default.energy.keys()
 
 
 def test_a_study_sums_its_layers_and_keeps_no_old_prices(table, tmp_path, monkeypatch):
@@ -155,7 +171,10 @@ def with_core(**core):
     ("stored", "cause"),
     [
         ([], '"version"'),
-        (TABLE | {"version": 2}, "upgrade dstc"),
+        (TABLE | {"version": 3}, "upgrade dstc"),
+        (TABLE | {"accelerators": {}}, "no list"),
+        (TABLE | {"accelerators": [{"config": {"bus": 7}}]}, "bus 7"),
+        (with_core(blocks={"x": {"read_byte": 1}}), "unknown key 'read_byte'"),
         (TABLE | {"memory_bytes": 1}, "unknown key 'memory_bytes'"),
         (TABLE | {"memory_byte": "7"}, "give picojoules"),
         (TABLE | {"scratchpad_byte": float("nan")}, "give picojoules"),
@@ -196,19 +215,22 @@ def test_saif_counts_the_clocks_edges(tmp_path):
     assert "(SAIFILE" in text and run.cycles <= edges / 2 <= run.cycles + 12
 
 
-def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(tmp_path, monkeypatch):
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """The generic one, with units of power. It also lets the test import the benchmarks."""
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
-    from benchmarks.energy import __main__ as derive
-    from benchmarks.energy import jobs
-    from dstc_synth.area.generic_cells import generic_liberty
-
     units = '(generic) { leakage_power_unit : "1nW"; nom_voltage : 1;'
-    (library := tmp_path / "cells.lib").write_text(generic_liberty().replace("(generic) {", units))
+    (path := tmp_path / "cells.lib").write_text(generic_liberty().replace("(generic) {", units))
+    return path
+
+
+def test_the_gates_of_a_core_give_the_golden_results_and_a_table_that_fits(library):
+    from benchmarks.energy import driving, fitting, jobs
+
     config = Config.of(array="2x2", tile=4, window=2, dtype="int8")
     work = jobs.fitted(config)
-    energy = derive.on_gates(config, [library], work)
+    energy = fitting.on_gates(config, [library], driving.run_jobs, work, [job.a for job in work])
     events = [jobs.run_of(job, config).events for job in work]
-    blocks = derive.fit(events, energy)
-    fitted = derive.EnergyTable("", {config: blocks}, {})
+    fitted = EnergyTable("", {config: fitting.fit(EVENTS, events, energy)}, {})
     estimates = [sum(fitted.energy(config, each).values()) for each in events]
     assert estimates == pytest.approx(sum(energy.values()), rel=0.25)

@@ -81,6 +81,15 @@ def test_every_core_wakes_from_unknown_bits_with_one_edge_of_reset(tmp_path, des
     assert passes(run_bench(tmp_path, "core", "icarus"))
 
 
+@pytest.mark.parametrize("top", TOPS)
+def test_latches_pass_the_bench_and_the_linters(tmp_path, top):
+    design, *_ = dstc.verilog(tmp_path, latches=True, **TOPS[top])
+    assert re.search(r"always @\(ram_15_clk or ram_written\)", design.read_text())
+    assert passes(run_bench(tmp_path, top, "icarus"))
+    assert "%" not in tools.run("verilator", ["--lint-only", "-Wall", design], tmp_path)
+    assert slang_is_silent(design)
+
+
 @EXPORTS
 def test_both_linters_are_silent(tmp_path, top, gated):
     design, *_ = dstc.verilog(tmp_path, clock_gating=gated, **TOPS[top])

@@ -30,7 +30,7 @@ HARDWARE = {"preset": "fpga", "top": "accelerator"}
 TOOLS = "riscv64-unknown-elf-"
 FLAGS = (
     *("-march=rv32im", "-mabi=ilp32", "-std=c99", "-O2", "-ffreestanding", "-nostdlib"),
-    *("-Wall", "-Wextra", "-Werror"),
+    *("-Wall", "-Wextra", "-Werror", "-Wl,--no-warn-rwx-segments"),
     *(f"-Wl,--defsym=RAM_BYTES={RAM_BYTES}", "-T", HERE / "firmware.ld"),
 )
 MOST_CYCLES = 50_000_000

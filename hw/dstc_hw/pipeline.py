@@ -33,6 +33,11 @@ class Pipeline:
     def valid(self) -> Value:
         return self._valid
 
+    @property
+    def moves_on(self) -> Value:
+        """High in the cycle in which an item leaves the latest stage."""
+        return Value.cast(self._valid & self._ready)
+
     def register(self, **fields: Any) -> Value:
         """Add a stage that also holds these values, or lists of them. Return its enable."""
         self._stage += 1
@@ -40,7 +45,7 @@ class Pipeline:
         m.d.comb += self._ready.eq(~valid | ready)
         with m.If(self._ready):
             m.d.sync += valid.eq(self._valid)
-        enable = named(m, self._valid & self._ready, f"s{self._stage}_enable")
+        enable = named(m, self.moves_on, f"s{self._stage}_enable")
         with m.If(enable):
             self._fields = {k: self._hold(k, v) for k, v in (self._fields | fields).items()}
         self._valid, self._ready = valid, ready

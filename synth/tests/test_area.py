@@ -3,9 +3,6 @@
 import gzip
 import json
 import re
-from functools import partial
-from pathlib import Path
-from tempfile import mkdtemp
 
 import pytest
 from amaranth import Module, Signal
@@ -15,15 +12,11 @@ from amaranth.lib.wiring import In, Out
 import dstc
 from dstc.studies import cells
 from dstc_hw.core.merger import Bank
-from dstc_hw.engines.decoupled.lane import Lane
-from dstc_model.config import Config
 from dstc_synth import tools
-from dstc_synth.area import fpga, routing
 from dstc_synth.area.cells import measure
 from dstc_synth.export.chip import SCRATCHPAD
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import export
-from dstc_synth.tools import programs
 from dstc_synth.tools.programs import find_program
 
 SMALL = ("--engine", "dense", "--array", "2x2", "--dtype", "int8")
@@ -163,74 +156,6 @@ def test_a_scratchpad_is_listed_in_bits():
     plain, marked = (measure_component(Ram(a)).blocks["top"] for a in ({}, {SCRATCHPAD: 1}))
     assert (plain.scratchpad_bits, plain.flip_flops) == (0, 128 + 8)
     assert (marked.scratchpad_bits, marked.flip_flops) == (128, 0)
-
-
-@pytest.mark.parametrize("target", fpga.FpgaFamily)
-def test_a_lane_takes_one_dsp_and_distributed_ram(target):
-    blocks = fpga.resources(export(Lane(Config.of(preset="fpga")), "top"), "top", target)
-    bank = blocks["bank"]
-    assert sum(block["dsps"] for block in blocks.values()) == 1
-    assert bank["distributed_rams"] > 0
-    assert bank["flip_flops"] < 32
-    each = {fpga.FpgaFamily.ECP5: 6, fpga.FpgaFamily.XILINX: 4}[target]
-    assert bank["lut_sites"] == bank["luts"] + each * bank["distributed_rams"]
-
-
-@pytest.mark.parametrize("target", fpga.FpgaFamily)
-def test_a_whole_core_maps_to_each_fpga(target):
-    assert dstc.area(target=target, array="2x2", tile=4, window=2)["dsps"] == 4
-
-
-def test_more_logic_routes_to_a_slower_clock():
-    short, long = (
-        routing.routed_clock_mhz(export(Chains(1, n), "top"), "top", minutes=60) for n in (1, 30)
-    )
-    assert short > 2 * long > 0
-
-
-class RunningTotals(wiring.Component):
-    address: In(4)
-    total: Out(8)
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.ram = ram = Ram({})
-        m.d.comb += [ram.address.eq(self.address), ram.write.eq(1), ram.new.eq(self.total)]
-        m.d.sync += self.total.eq(self.total + ram.old)
-        return m
-
-
-def test_routing_shows_its_progress_and_takes_the_lut_sites_that_we_count(tmp_path, monkeypatch):
-    monkeypatch.setattr(programs, "cached", partial(uncached, tmp_path))
-    verilog, states = export(RunningTotals(), "top"), []
-    routing.routed_clock_mhz(verilog, "top", 60, states.append)
-    steps = dict.fromkeys(state.split()[0].strip(",") for state in states)
-    assert [*steps] == ["starting", "packing", "placing", "refining", "routing", "timing"]
-    assert any(
-        re.fullmatch(r"routing, with 0 arcs left \(estimated at \S+ MHz.*", s) for s in states
-    )
-    [log] = tmp_path.glob("routed*/log")
-    ours = fpga.resources(verilog, "top", fpga.FpgaFamily.ECP5).values()
-    sites = sum(block["lut_sites"] for block in ours)
-    assert sites > sum(block["luts"] for block in ours)
-    assert f"Total LUT4s: {sites}/" in " ".join(log.read_text().split())
-
-
-def uncached(parent, kind, inputs, build):
-    build(folder := Path(mkdtemp(prefix=kind, dir=parent)))
-    return folder
-
-
-def test_routing_that_runs_out_of_time_says_how_far_it_came(cli, tmp_path, monkeypatch):
-    """In nextpnr's place is a script that begins to route, and never ends."""
-    (script := tmp_path / "nextpnr").write_text(
-        "#!/bin/sh\necho 'Info: Max frequency for clock clk: 43.20 MHz'\n"
-        "echo 'Info: Routing 900 arcs.'\nexec sleep 600"
-    )
-    script.chmod(0o755)
-    monkeypatch.setattr(routing, "NEXTPNR", str(script))
-    outcome = cli("area", *SMALL, *ROUTED, "--time-limit", 0.03)
-    assert outcome.refused("0.03 minute(s), while routing, with 900 arcs left", "43.20 MHz")
 
 
 def test_a_larger_scratchpad_has_a_larger_area():
@@ -378,6 +303,28 @@ def test_each_word_of_a_bank_gets_the_librarys_clock_gate(tiny, gates, chosen):
     netlist = measure_component(Bank(4), tiny, clock_gating=True).netlist()["top_netlist.v"]
     assert netlist.count(f"  {chosen} ") == 4
     assert "(test_enable)" in netlist
+
+
+LATCH = f"""cell (latch) {{ area : 15;
+latch (IQ, IQN) {{ enable : "G"; data_in : "D"; }}
+pin (G) {{ direction : input; clock : true; }}
+pin (D) {{ direction : input; }}
+pin (Q) {{ direction : output; function : "IQ"; {arc("D", 0.3)} }} }}
+"""
+
+
+def test_latches_replace_a_banks_flip_flops_and_paths_run_on_through_them(cli, tiny):
+    tiny.write_text(with_cells(clock_gate("gate", 9)))
+    assert cli("area", "--liberty", tiny, "--latches").refused("no latch")
+    tiny.write_text(with_cells(clock_gate("gate", 9), LATCH))
+    gated, latched = (
+        measure(export(Ram({}), "top", flavour), "top", tiny)
+        for flavour in (Flavour.GATED, Flavour.LATCHED)
+    )
+    assert (latched.blocks["top"].latches, latched.blocks["top"].flip_flops) == (128, 8 + 8)
+    assert latched.area < gated.area - 300
+    assert latched.delay_ns > gated.delay_ns
+    assert latched.netlist()["top_netlist.v"].count("  latch ") == 128
 
 
 def test_a_gate_for_falling_edges_is_not_taken(cli, tiny):

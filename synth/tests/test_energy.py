@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from amaranth import Module, Signal
-from amaranth.lib import wiring
+from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from dstc_synth.area.cells import measure
 from dstc_synth.area.generic_cells import generic_liberty
 from dstc_synth.energy.cells import CellPower
 from dstc_synth.energy.gates import COPIES, Gates
+from dstc_synth.export.chip import SCRATCHPAD
 from dstc_synth.export.flavour import Flavour
 from dstc_synth.export.verilog import export
 
@@ -125,3 +126,39 @@ def test_each_copy_computes_its_own_sums_and_pays_for_its_own_clock(files, flavo
     pulses = adds.sum(axis=(0, 2)) if flavour is Flavour.GATED else cycles
     expected = gates.watched * pulses * 2 * 8
     assert sum(gates.energy().values()) == pytest.approx(expected, abs=1e-3)
+
+
+class Recorder(wiring.Component):
+    """Writes the bytes of `i` under `strobes`, and gives the word at `source`, inverted."""
+
+    i: In(16)
+    strobes: In(2)
+    target: In(2)
+    source: In(2)
+    o: Out(16)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.ram = ram = memory.Memory(shape=16, depth=4, init=[], attrs={SCRATCHPAD: 1})
+        write, read = ram.write_port(granularity=8), ram.read_port()
+        m.d.comb += [write.en.eq(self.strobes), write.addr.eq(self.target), write.data.eq(self.i)]
+        m.d.comb += [read.addr.eq(self.source), self.o.eq(~read.data)]
+        return m
+
+
+def test_each_copy_has_a_ram_of_its_own(library):
+    gates = Gates(measure(export(Recorder(), "top", Flavour.GATED), "top", library))
+    random, words, copies = np.random.default_rng(0), np.zeros((COPIES, 4, 16), int), range(COPIES)
+    for _ in range(20):
+        given = {
+            p: random.integers(2, size=(COPIES, gates.width(p)))
+            for p in ("i", "strobes", "target", "source")
+        }
+        for port, bits in given.items():
+            gates.put(port, bits)
+        gates.settle()
+        gates.tick()
+        gates.settle()
+        assert np.array_equal(1 - gates.get("o"), words[copies, given["source"] @ (1, 2)])
+        target = copies, given["target"] @ (1, 2)
+        words[target] = np.where(given["strobes"].repeat(8, 1), given["i"], words[target])

@@ -41,7 +41,7 @@ def finish_stages(dtype: DType) -> int:
 
     The last is a skid stage.
     """
-    return 6 + 2 * (not dtype.floating) + (dtype.bits == 8)
+    return 6 + (not dtype.floating) + (dtype.bits == 8)
 
 
 class WalkerStages(NamedTuple):

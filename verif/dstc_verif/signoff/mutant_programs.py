@@ -19,7 +19,7 @@ from .faults import TOP, VERILATOR_FLAGS
 RANDOM_JOBS, UNEVEN_JOBS = 8, 100
 KNOWN_CYCLES = {
     ROOMY_ACCELERATOR: (1515742, 16638, 1543, 46390, 5305, 2002),
-    OTHER_ACCELERATOR: (1177056, 15097, 2061, 66983, 8921, 1891),
+    OTHER_ACCELERATOR: (1177056, 15097, 2061, 66982, 8819, 1891),
 }
 """Of `check_timing`'s jobs, by cause. The model only estimates them."""
 

@@ -30,7 +30,8 @@ MILLIONS = {
     small(CONDENSED): 10,
 }
 MILLIONS |= {config: 10 for config in map(small, ENGINES) if config not in MILLIONS}
-GATED_MILLIONS = {small(): 4}
+CHIP_MILLIONS = {small(window=8): 4}
+"""For each flavour with clock gates. A shorter window would not be made of latches."""
 ACCELERATOR_MILLIONS = {ACCELERATOR: 3, OTHER_ACCELERATOR: 2}
 STALL_PERCENTS = 0, 5, 20, 50, 80
 
@@ -38,8 +39,8 @@ STALL_PERCENTS = 0, 5, 20, 50, 80
 def sign_off() -> Table:
     totals = {
         named(config, flavour): soak(config, share * 10**6, flavour=flavour)
-        for flavour, shares in ((Flavour.PLAIN, MILLIONS), (Flavour.GATED, GATED_MILLIONS))
-        for config, share in shares.items()
+        for flavour in (Flavour.PLAIN, Flavour.GATED, Flavour.LATCHED)
+        for config, share in (CHIP_MILLIONS if flavour.gated else MILLIONS).items()
     }
     totals["**all cores, with no mismatch and no hang**"] = np.sum(
         list(totals.values()), axis=0

@@ -140,8 +140,11 @@ class SumFinisher(StreamBlock):
         ]
         counted = (p.counted | Mux(rounded, Cat(overflows), 0)) & Mux(p.survey, 0, p.used)
         clipped = Signal(self._lanes)
-        m.d.sync += clipped.eq(Mux(p.register(elements=elements), counted, 0))
+        m.d.sync += clipped.eq(Mux(p.moves_on, counted, 0))
         m.d.comb += self.clipped.eq(popcount(m, clipped))
+        p.let(elements=[named(m, each, "element") for each in elements])
+        if dtype.floating:  # integers only saturate, which leaves time to address the table
+            p.register()
 
     def _look_up(self, m: Module, p: Pipeline) -> None:
         """Each lane has a copy of the table."""
