@@ -15,7 +15,15 @@ from numpy.random import Generator
 from dstc_hw.accelerator.events import counted_layout
 from dstc_model.isa.instructions import WORD_BITS
 from dstc_model.isa.memory import LINE_BYTES
-from dstc_model.isa.registers import COUNTER_OFFSETS, REGISTERS, Launch, pack, unpack
+from dstc_model.isa.registers import (
+    ADDRESS_BITS,
+    COUNTER_OFFSETS,
+    REGISTERS,
+    Launch,
+    identity,
+    pack,
+    unpack,
+)
 from dstc_verif.benches.launch import settings
 from dstc_verif.benches.streams import reset, start_clock
 
@@ -49,13 +57,15 @@ async def queue_keeps_order_from_empty_to_full(dut: Any) -> None:
         if dut.o_ready.value and dut.o_valid.value:
             held.popleft()
 
-    for cause in resets * given["jobs"]:
+    for causes in [*([each] for each in resets), resets] * given["jobs"]:
         for eagerness in 0.8, 0.2, 0.8:
             for _ in range(4 * depth + 20):
                 await cycle(eagerness)
-        cause.value = 1
+        for cause in causes:
+            cause.value = 1
         await RisingEdge(dut.clk)
-        cause.value = 0
+        for cause in causes:
+            cause.value = 0
         held.clear()
 
 
@@ -70,10 +80,12 @@ class RegisterHost:
 
     @classmethod
     async def started(cls, dut: Any) -> Self:
-        for port in dut.status, dut.position, dut.events, dut.axi_bresp, dut.axi_rresp:
+        for port in dut.status, dut.position, dut.axi_bresp, dut.axi_rresp:
             port.value = 0
+        dut.events.value = (1 << len(dut.events)) - 1  # none of these may be counted
         start_clock(dut)
         await reset(dut)
+        dut.events.value = 0
         return cls(dut)
 
     async def read(self, register: str) -> int:
@@ -101,6 +113,16 @@ async def registers_take_the_bytes_under_the_strobes(dut: Any) -> None:
             held[name] = (held[name] & ~taken | word & taken) & writable[name]
         shown = {name: held[name], "status": status, "position": position}
         assert {each: await host.read(each) for each in shown} == shown
+
+
+@cocotb.test()
+async def registers_read_as_after_reset_at_every_offset(dut: Any) -> None:
+    host = await RegisterHost.started(dut)
+    known = {REGISTERS[name].offset: word for name, word in identity(settings()[0]).items()}
+    for name in "status", "position":
+        dut[name].value = known[REGISTERS[name].offset] = _bits(host.random, WORD_BITS)
+    for offset in range(0, 1 << ADDRESS_BITS, WORD_BYTES):
+        assert await host.bus.read_dword(offset) == known.get(offset, 0), hex(offset)
 
 
 @cocotb.test()

@@ -186,6 +186,12 @@ def at_every_place(random: Generator, config: Config) -> Iterator[tuple[Memory, 
         yield image, Launch(0, before + 1, 0, 0)
 
 
+def every_opcode() -> Iterator[tuple[Memory, Launch]]:
+    """Those that name no instruction, each with no other bit set."""
+    for opcode in sorted(set(range(1 << isa.OPCODE_BITS)) - isa.KINDS.keys()):
+        yield np.frombuffer(padded(bytes([opcode])), np.uint8), Launch(0, 1, 0, 0)
+
+
 def with_a_bit_flipped(config: Config) -> Iterator[tuple[Memory, Launch]]:
     """A short program of every instruction, once for each bit of its fields and of a header."""
     slab = slab_of(config, operand(np.random.default_rng(8), (3, config.tile), config.dtype, 0.6))

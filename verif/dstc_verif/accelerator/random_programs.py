@@ -43,11 +43,21 @@ def waiting_settings(random: Generator, config: Config, rounds: int = 6) -> tupl
     return writer.job(writer.hurried_round)
 
 
+def every_load(random: Generator, config: Config, rounds: int = 12) -> tuple[Memory, Launch]:
+    """Loads of all kinds follow each other closely, and each value that they bring shows in a sum.
+
+    In `mixed_program` most are lost to a mask, a NaN, a clip, or the other side's shorter slab.
+    """
+    writer = _ProgramWriter(random, config, rounds, corners=0)
+    return writer.job(writer.revealing_round)
+
+
 class _ProgramWriter:
     """Memory has the output region, and then the operands."""
 
-    def __init__(self, random: Generator, config: Config, rounds: int) -> None:
+    def __init__(self, random: Generator, config: Config, rounds: int, corners: float = 1) -> None:
         self._random, self._config, self._tile = random, config, config.tile
+        self._corners = corners  # scales the share of infinities, NaNs and the like
         self._store_room = 12 * max(config.tile**2, LINE_BYTES)  # with gaps between rows of sums
         self._rounds, self._output_bytes = rounds, rounds * self._store_room
         self._operands, self._written = b"", 0
@@ -69,9 +79,25 @@ class _ProgramWriter:
         yield from (self._row(self._below(self._tile)) for _ in range(self._below(4)))
         yield self._store()
 
+    def revealing_round(self) -> Iterator[isa.Instruction]:
+        """One product of two whole slabs, stored as it is."""
+        config, pad, room = self._config, isa.Pad(self._below(2)), capacity(self._config, isa.Pad.B)
+        a, b = self._load(pad, 0), self._slab(room, deepest=True)[0]
+        if isinstance(a, isa.LoadAll) and not a.diagonal and self._below(2):
+            a = isa.Load(pad, 0, a.address, a.row, a.line)
+        of_b = (
+            replace(b, pad=isa.Pad.B),
+            isa.Load(isa.Pad.B, 0, b.address),
+            isa.LoadIf(0, b.address),
+        )
+        yield from (a, of_b[0 if b.diagonal else self._below(3)], isa.Wait(loads=0))
+        yield isa.LoadBias(config.tile, self._below(3), self._place(self._sums()))
+        yield from (isa.SpWMMA(pad), isa.Store(address=self._written), isa.Wait(products=0))
+        self._written += self._store_room
+
     def _sums(self) -> bytes:
         shape = self._tile, self._tile
-        return sums(self._random, shape, self._config.dtype, 0.8, 0.02).tobytes()
+        return sums(self._random, shape, self._config.dtype, 0.8, 0.02 * self._corners).tobytes()
 
     def _set_every_entry(self) -> Iterator[isa.Instruction]:
         yield from map(self._row, range(self._tile))
@@ -102,7 +128,7 @@ class _ProgramWriter:
 
     def _values(self, *shape: int) -> Array:
         density, corners = self._random.choice([0.05, 0.5, 1]), self._random.choice([0, 0, 0.05])
-        return operand(self._random, shape, self._config.dtype, density, corners)
+        return operand(self._random, shape, self._config.dtype, density, corners * self._corners)
 
     def _place(self, data: bytes, whole_lines: bool = True) -> int:
         """Add an operand, and return its address."""
@@ -123,18 +149,18 @@ class _ProgramWriter:
         row, line = (self._below(most - own + 1) for most, own in zip(room, size, strict=True))
         return replace(load, pad=pad, slot=slot, row=row, line=line)
 
-    def _steps(self, room: Size, width: int) -> int:
+    def _steps(self, room: Size, width: int, deepest: bool = False) -> int:
         """A count of steps that fits, with `width` values in each."""
         most = self._random.choice([2, 8, SLAB_BLOCKS]) * block_steps(self._config)
-        steps = self._below(most) + 1
+        steps = SLAB_BLOCKS * block_steps(self._config) if deepest else self._below(most) + 1
         while not dense_size(self._config, steps, width).within(room):
             steps //= 2
         return steps
 
-    def _slab(self, room: Size) -> tuple[isa.LoadAll, Size]:
+    def _slab(self, room: Size, deepest: bool = False) -> tuple[isa.LoadAll, Size]:
         diagonal = self._below(self._tile.bit_length() + 1) * self._below(2)
         width = 1 if diagonal else self._tile
-        pieces = self._values(self._steps(room, width), self._tile)
+        pieces = self._values(self._steps(room, width, deepest), self._tile)
         if diagonal:
             step, place = np.indices(pieces.shape)
             pieces[place != step % (1 << diagonal - 1)] = 0

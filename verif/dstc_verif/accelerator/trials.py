@@ -17,7 +17,7 @@ from .checks import Expected, compare, expect
 from .compiled import CompiledAccelerator, Report
 from .faulty_programs import faulty
 from .networks import pooled_convolution
-from .random_programs import mixed_program, waiting_settings
+from .random_programs import every_load, mixed_program, waiting_settings
 
 LINES = (1 << 32) // LINE_BYTES - (1 << 16)
 """Those at which a job's memory may start."""
@@ -37,37 +37,43 @@ class Trial(NamedTuple):
 
 
 def trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
-    """The directed programs, and up to `count` random ones of a kind. Quick killers come first."""
+    """Those most likely to catch a fault come first."""
+    return chain(random_trials(random, config, count), directed_trials(random, config))
 
-    def plain(image: Memory, launch: Launch) -> Trial:
-        return Trial(image, launch, jobs.random_bus(random), expect(config, image, launch))
 
-    def anywhere(image: Memory, launch: Launch) -> Trial:
-        *_, bus, expected = plain(image, launch)
-        origin, base = sorted(LINE_BYTES * int(line) for line in random.integers(LINES, size=2))
-        expected = expected._replace(memory=programs.moved(expected.memory, launch, origin)[0])
-        bus |= {"origin": origin, "base": base}
-        return Trial(*programs.moved(image, launch, origin), bus, expected)
-
+def random_trials(random: Generator, config: Config, count: int) -> Iterator[Trial]:
+    """Up to `count` of each kind."""
     for _ in range(count):
-        yield anywhere(*programs.scattered(random, config))
-        yield anywhere(*mixed_program(random, config))
-        yield anywhere(*pooled_convolution(random, config))
-        yield plain(*jobs.corrupted(random, config))
+        for program in programs.scattered, every_load, mixed_program, pooled_convolution:
+            yield _anywhere(random, config, *program(random, config))
+        yield _trial(random, config, *jobs.corrupted(random, config))
         conv = jobs.random_conv(random, config)
         for job in jobs.random_case(random, config).job, jobs.Case.of(conv, config).job:
-            yield anywhere(job.image, job.launch)
-    for _ in range(count // 2):
-        yield anywhere(*programs.in_many_runs(random, config))
-        yield anywhere(*waiting_settings(random, config))
-        yield anywhere(*programs.close_sums(random, config))
-        yield anywhere(*programs.uneven_steps(random, config))
-    yield from (plain(*case[:2]) for case in faulty(config).values())
+            yield _anywhere(random, config, job.image, job.launch)
+    slower = programs.in_many_runs, waiting_settings, programs.close_sums, programs.uneven_steps
+    for program in slower * (count // 2):
+        yield _anywhere(random, config, *program(random, config))
+
+
+def directed_trials(random: Generator, config: Config) -> Iterator[Trial]:
+    yield from (_trial(random, config, *case[:2]) for case in faulty(config).values())
     for program in directed.deepest, directed.finishing, directed.rounding, programs.every_slot:
-        yield anywhere(*program(config))
-    for cases in directed.with_a_reserved_bit(), programs.with_a_bit_flipped(config):
-        yield from (plain(*case) for case in cases)
-    for image, launch in chain(
-        programs.at_every_place(random, config), programs.late_faults(config)
-    ):
-        yield plain(image, launch)._replace(bus={"latency": 1})
+        yield _anywhere(random, config, *program(config))
+    for case in chain(directed.with_a_reserved_bit(), programs.with_a_bit_flipped(config)):
+        yield _trial(random, config, *case)
+    places = programs.at_every_place(random, config)
+    for case in chain(places, programs.late_faults(config), programs.every_opcode()):
+        yield _trial(random, config, *case)._replace(bus={"latency": 1})
+
+
+def _trial(random: Generator, config: Config, image: Memory, launch: Launch) -> Trial:
+    return Trial(image, launch, jobs.random_bus(random), expect(config, image, launch))
+
+
+def _anywhere(random: Generator, config: Config, image: Memory, launch: Launch) -> Trial:
+    """The job is moved to any address, and its memory to any place on the bus."""
+    *_, bus, expected = _trial(random, config, image, launch)
+    origin, base = sorted(LINE_BYTES * int(line) for line in random.integers(LINES, size=2))
+    expected = expected._replace(memory=programs.moved(expected.memory, launch, origin)[0])
+    bus |= {"origin": origin, "base": base}
+    return Trial(*programs.moved(image, launch, origin), bus, expected)

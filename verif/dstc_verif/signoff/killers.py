@@ -31,13 +31,15 @@ def bench(module: str, prefix: str = "") -> Killer:
 def accelerator_benches(
     config: Config, verilog: str, mutants: Mapping[int, Mutant], jobs: int
 ) -> list[int]:
-    """The cocotb benches meet only what is left, and the slow one only the blocks at the ports."""
-    killed = mutant_programs.killed(config, verilog, mutants, 2 * jobs)
-    tops = {n: _TESTED_IN.get(f.block, f.module) for n, f in mutants.items() if n not in killed}
+    """The quickest first: a block's own bench, the programs, and then the bench at the ports."""
+    tops = {n: _TESTED_IN.get(fault.block, fault.module) for n, fault in mutants.items()}
+    killed: list[int] = []
     for module in sorted(top for top in set(tops.values()) if block_of(top) in MODULE_TESTS):
         own = [n for n, top in tops.items() if top == module]
         prefix = MODULE_TESTS[block_of(module)]
         killed += _cocotb(MODULE_BENCH, prefix, config, verilog, [*own, 0], jobs, module, "icarus")
+    left = sorted(mutants.keys() - killed)
+    killed += mutant_programs.killed(config, verilog, left, 2 * jobs, directed=jobs == JOBS)
     left = [n for n, fault in mutants.items() if n not in killed and fault.block in _AT_THE_PORTS]
     if jobs == JOBS or not left:
         return killed

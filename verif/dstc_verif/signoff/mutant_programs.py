@@ -11,15 +11,16 @@ from dstc_model.isa.registers import CAUSES
 from dstc_verif.accelerator import coverage_programs, jobs
 from dstc_verif.accelerator.checks import run_checked, run_job
 from dstc_verif.accelerator.compiled import CYCLES_AT_ONCE, CompiledAccelerator, build_from
-from dstc_verif.accelerator.trials import trials
+from dstc_verif.accelerator.random_programs import every_load, mixed_program, waiting_settings
+from dstc_verif.accelerator.trials import random_trials, trials
 
 from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, those_that
 from .faults import TOP, VERILATOR_FLAGS
 
-RANDOM_JOBS, UNEVEN_JOBS = 8, 100
+RANDOM_JOBS, UNEVEN_JOBS, PACKED_UNEVEN_JOBS = 8, 4, 100
 KNOWN_CYCLES = {
-    ROOMY_ACCELERATOR: (1515742, 16638, 1543, 46390, 5305, 2002),
-    OTHER_ACCELERATOR: (1177056, 15097, 2061, 66982, 8819, 1891),
+    ROOMY_ACCELERATOR: (65691, 7292, 1206, 14454, 2687, 1048),
+    OTHER_ACCELERATOR: (1180383, 21068, 3411, 80476, 12210, 3203),
 }
 """Of `check_timing`'s jobs, by cause. The model only estimates them."""
 
@@ -33,7 +34,12 @@ def check_timing(design: CompiledAccelerator) -> None:
     ]
     runs += [
         run_checked(design, *coverage_programs.uneven_steps(random, design.config), latency=1)[1]
-        for _ in range(UNEVEN_JOBS)
+        for _ in range(PACKED_UNEVEN_JOBS if design.config.pack > 1 else UNEVEN_JOBS)
+    ]
+    runs += [
+        run_checked(design, *program(random, design.config), latency=latency)[1]
+        for program in (mixed_program, every_load, waiting_settings)
+        for latency in (1, 1, 10, 40)
     ]
     cycles = tuple(sum(run.counters[f"{cause}_cycles"] for run in runs) for cause in CAUSES)
     if cycles != (known := KNOWN_CYCLES[design.config]):
@@ -51,10 +57,14 @@ def _watchdog(usual: int) -> Callable[[float], None]:
     return progress
 
 
-def killed(config: Config, verilog: str, mutants: Collection[int], count: int) -> list[int]:
-    """The mutants that fail a directed program, or one of `count` random ones of each kind."""
+def killed(
+    config: Config, verilog: str, mutants: Collection[int], count: int, directed: bool
+) -> list[int]:
+    """The mutants that fail one of `count` random programs of each kind, or a `directed` one."""
     library = build_from(verilog, TOP, config, [*VERILATOR_FLAGS, "-CFLAGS", "-DMUTANTS"])
-    programs = list(trials(np.random.default_rng(count), config, count))
+    programs = list(
+        (trials if directed else random_trials)(np.random.default_rng(count), config, count)
+    )
 
     with CompiledAccelerator(config, library=library) as sound:
         cycles = [trial.run(sound).counters["cycles"] for trial in programs]
@@ -65,7 +75,8 @@ def killed(config: Config, verilog: str, mutants: Collection[int], count: int) -
             design.select_mutant(mutant)
             for trial, usual in zip(programs, cycles, strict=True):
                 trial._replace(bus=trial.bus | {"progress": _watchdog(usual)}).run(design)
-            check_timing(design)
+            if directed:
+                check_timing(design)
 
     def fails(mutant: int) -> bool:
         try:
