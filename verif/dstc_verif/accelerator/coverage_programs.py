@@ -186,6 +186,17 @@ def at_every_place(random: Generator, config: Config) -> Iterator[tuple[Memory, 
         yield image, Launch(0, before + 1, 0, 0)
 
 
+def at_the_scratchpads_end(config: Config) -> Iterator[tuple[Memory, Launch]]:
+    """Vectors that fill the last line of A0, or nearly do, or overhang it by a few pieces."""
+    per_line, last = (
+        LINE_BYTES // config.dtype.operand.itemsize,
+        capacity(config, isa.Pad.A0).lines - 1,
+    )
+    for copies, more in product(range(block_steps(config).bit_length()), range(-1, 9)):
+        load = isa.LoadVector(count=(per_line >> copies) + more, copies=copies, line=last)
+        yield job_of(bytes(2 * LINE_BYTES), b"", [load])
+
+
 def every_opcode() -> Iterator[tuple[Memory, Launch]]:
     """Those that name no instruction, each with no other bit set."""
     for opcode in sorted(set(range(1 << isa.OPCODE_BITS)) - isa.KINDS.keys()):

@@ -59,7 +59,11 @@ def directed_trials(random: Generator, config: Config) -> Iterator[Trial]:
     yield from (_trial(random, config, *case[:2]) for case in faulty(config).values())
     for program in directed.deepest, directed.finishing, directed.rounding, programs.every_slot:
         yield _anywhere(random, config, *program(config))
-    for case in chain(directed.with_a_reserved_bit(), programs.with_a_bit_flipped(config)):
+    flipped, at_the_end = (
+        programs.with_a_bit_flipped(config),
+        programs.at_the_scratchpads_end(config),
+    )
+    for case in chain(directed.with_a_reserved_bit(), flipped, at_the_end):
         yield _trial(random, config, *case)
     places = programs.at_every_place(random, config)
     for case in chain(places, programs.late_faults(config), programs.every_opcode()):
