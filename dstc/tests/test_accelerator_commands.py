@@ -142,6 +142,6 @@ def test_the_tiny_preset_keeps_its_type_whatever_the_file(tmp_path):
     run = dstc.run(layer, preset="tiny", backend="model")
     assert (run.config.dtype, run.config.top, run.config.bus) == ("uint8", "accelerator", 64)
     assert (run.output == 1800).all()
-    study = dstc.sweep(layer, preset=["tiny", "fpga"], backend="model", area=False)
+    study = dstc.sweep(layer, preset=["tiny", "paper"], backend="model", area=False)
     assert [each.config.dtype for each in study.designs] == ["uint8", "fp16"]
     assert Config.of(preset="tiny", top="core") == Config.of(dtype="uint8", window=6)

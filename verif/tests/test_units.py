@@ -33,7 +33,7 @@ PATTERNS_OF_STALLS = 4
         (Walker, {}, 1),
         (Walker, {"pack": 2}, 1),
         (Storer, {}, 1),
-        (Storer, {"bus": 64}, 1),
+        (Storer, {"bus": 32}, 1),
     ],
 )
 def test_a_unit_passes_its_own_bench(unit, options, tests, monkeypatch):

@@ -114,7 +114,8 @@ def _piece(m: Module, ring: Value, look: Any, tile: int, bits: int) -> Value:
     They lie in two neighbouring blocks of `tile`, each at a place of its own. So a multiplexer for
     each place and a rotation do, which is far less than a shift of the whole ring.
     """
-    start, turns = Signal(exact_log2(len(ring) // bits), reset_less=True), exact_log2(tile)
+    turns = exact_log2(tile)
+    start = Signal(exact_log2(len(ring) // bits), reset_less=True)
     from_odd = Signal(tile, reset_less=True)
     with m.If(look.en):
         m.d.sync += start.eq(look.addr)

@@ -64,7 +64,7 @@ PRESETS: dict[str, HardwareOptions] = {
         "array": (2, 4),
         "tile": 16,
         "window": 8,
-        "bus": 64,
+        "bus": 32,
         "scratchpad": 32,
     },
     "tiny": {"top": "accelerator", "dtype": "uint8", "window": 6, "bus": 64, "scratchpad": 16},

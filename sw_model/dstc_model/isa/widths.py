@@ -41,9 +41,9 @@ def fetched_lines(config: Config) -> int:
 def store_lanes(config: Config) -> int:
     """The sums that a store finishes in a cycle, at most a row of a beat.
 
-    There is one for every 8 multipliers, or for every 64 bits of the bus if that gives more.
+    There is one for every 8 multipliers, or for each sum in a beat of the bus if that gives more.
     """
-    return min(config.cols, max(1, config.multipliers // 8, config.bus // 64))
+    return min(config.cols, max(1, config.multipliers // 8, config.bus // SUM_BITS))
 
 
 def writer_bits(config: Config) -> int:
