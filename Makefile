@@ -12,7 +12,9 @@ demo: .venv/.runnable
 setup: .venv/.installed
 	@$(BIN)/dstc tools install > /dev/null
 
-# Python compiles the few modules that it imports, sooner than pip would compile them all.
+# Python compiles the few modules that it imports, sooner than pip would compile them all. It must
+# keep them, or every simulator that a test starts would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
 # Enough for the demo and the tutorial.

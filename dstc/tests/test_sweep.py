@@ -17,6 +17,7 @@ from dstc.studies.store import RecordStore
 from dstc.studies.tasks import Simulation
 from dstc.studies.workers import attempt, in_processes
 from dstc_model.config import Config
+from dstc_synth.tools.cache import cache_root
 
 QUICK = {"backend": "model", "area": False}
 FLAGS = ("--backend", "model", "--no-area", "--jobs", "1")
@@ -24,7 +25,12 @@ FLAGS = ("--backend", "model", "--no-area", "--jobs", "1")
 
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("DSTC_CACHE", str(tmp_path / "cache"))
+    """It still shares the simulators, which take long to build."""
+    (cache := tmp_path / "cache").mkdir()
+    for kind in "verilog", "drivers", "ccache":
+        (cache_root() / kind).mkdir(exist_ok=True)
+        (cache / kind).symlink_to(cache_root() / kind)
+    monkeypatch.setenv("DSTC_CACHE", str(cache))
 
 
 @pytest.fixture

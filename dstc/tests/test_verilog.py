@@ -81,7 +81,7 @@ def test_every_core_wakes_from_unknown_bits_with_one_edge_of_reset(tmp_path, des
     assert passes(run_bench(tmp_path, "core", "icarus"))
 
 
-@pytest.mark.parametrize("top", TOPS)
+@pytest.mark.parametrize("top", TOPS if FULL else ["core"])
 def test_latches_pass_the_bench_and_the_linters(tmp_path, top):
     design, *_ = dstc.verilog(tmp_path, latches=True, **TOPS[top])
     assert re.search(r"always @\(ram_15_clk or ram_written\)", design.read_text())

@@ -5,6 +5,7 @@ With `--ulx3s`, then make a bitstream of the same SoC for that board: `make ulx3
 
 import argparse
 import ctypes
+import re
 import shutil
 import subprocess
 import sys
@@ -87,7 +88,8 @@ def firmware(build: Path, folder: Path) -> bytes:
 def verilog_of(design: wiring.Component, top: str, build: Path) -> str:
     (build / f"{top}.il").write_text(rtlil.convert(design, top, emit_src=False))
     tools.run("yosys", ["-q", "-p", f"read_rtlil {top}.il; proc; write_verilog {top}.v"], build)
-    return (build / f"{top}.v").read_text()
+    # A RAM starts at zero anyway, and Yosys would take many minutes to read that word by word.
+    return re.sub(r" *words\[\d+\] = 32'd0;\n", "", (build / f"{top}.v").read_text())
 
 
 def main() -> None:

@@ -321,6 +321,8 @@ def test_axi_bench(design, simulator):
 def test_single_modules(block):
     verilog = top_verilog(SMALL)
     modules = re.findall(rf"^module (\w+_{block.replace(' ', '_')}\w*)", verilog, re.M)
+    if not FULL:  # one queue of each depth
+        modules = list({each.rpartition("depth")[2]: each for each in modules}.values())
     assert modules
     for module in modules:
         only = rf"\.{MODULE_TESTS[block]}"

@@ -103,7 +103,8 @@ class System:
             await RisingEdge(self.dut.irq)
         status = await self.status()
         assert status["done"] and not status["busy"] and not self.strays
-        counters = {name: await self.host.read_qword(at) for name, at in COUNTER_OFFSETS.items()}
+        # Each read waits for the counter's turn, so the high words are left to the other benches.
+        counters = {name: await self.host.read_dword(at) for name, at in COUNTER_OFFSETS.items()}
         report = Report(Fault(status["fault"]), await self.read("position"), counters, 0)
         expected = expect(self.config, image, launch)
         assert expected.fault is not None

@@ -74,7 +74,7 @@ def _build(verilog: str, top: str, simulator: str, flags: Sequence[str]) -> Path
     if simulator == "verilator":
         # Only the ports need to be visible, and a bench's time goes into Python anyway.
         arguments += ["--no-public-flat-rw", "public.vlt", "--build", "-Wno-lint"]
-        arguments += ["-MAKEFLAGS", "OPT_FAST=-O0"]
+        arguments += ["-MAKEFLAGS", "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0"]
 
     def build(folder: Path) -> None:
         (folder / "top.v").write_text(verilog)
