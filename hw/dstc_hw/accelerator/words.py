@@ -77,9 +77,8 @@ def packed(m: Module, elements: Value, keep: Value, moves: list[Value]) -> Value
         keep = named(m, keep & ~move | arrives, "kept")
         taken = named(m, spread(arrives, width), "taken")
         stays = ~Cat(taken, Const(0, len(elements) - len(taken)))
-        elements = named(
-            m, elements & stays | elements.shift_right(width << level) & taken, "packed"
-        )
+        moved = elements.shift_right(width << level)
+        elements = named(m, elements & stays | moved & taken, "packed")
     return elements
 
 

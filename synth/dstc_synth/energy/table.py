@@ -75,9 +75,9 @@ def _nearest(config: Config, designs: Iterable[Config]) -> Config:
 
 
 def _sizes(config: Config) -> dict[str, int]:
-    """What each event's energy is taken to grow with. Around the core, cycles clock no lanes."""
+    """What each event's energy is taken to grow with."""
     lanes, bits = config.multipliers, config.dtype.bits
-    clocked = lanes if config.top is Top.CORE else config.tile
+    clocked = lanes if config.top is Top.CORE else 1  # queues and control are alike in all
     sizes = CoreEvents(clocked, clocked, config.tile * bits, bits, bits, product=1, beat=lanes)
     shares = {name: getattr(sizes, whole) for name, whole in SHARES.items()}
     return sizes._asdict() | shares | dict.fromkeys(TRAFFIC, 1)

@@ -17,7 +17,6 @@ from dstc_model.config import Config
 from dstc_model.config.queues import CONVERTER_STAGES
 from dstc_model.isa.instructions import Pad
 from dstc_model.isa.memory import LINE_BITS, SLAB_BLOCKS, block_steps
-from dstc_model.isa.widths import segment_bits
 
 from .load_filter import loaded_block_layout
 from .requester import PURPOSE
@@ -69,10 +68,8 @@ class PlainConverter(wiring.Component):
     def _cut_into_words(self, m: Module) -> Pipeline:
         """Each word of a row is the end of one word of a line, and the start of the next."""
         load, lanes, bits = self.load.p, self._lanes, self._config.dtype.bits
-        segment, in_segment = (
-            self.rows.segment,
-            exact_log2(segment_bits(self._config) // bits // lanes),
-        )
+        segment = self.rows.segment
+        in_segment = exact_log2(len(segment.p.data) // bits // lanes)  # the low bits of `place`
         active = Signal()
         row = Signal(range(self._config.tile))
         next_offset = Signal(LINE_SHIFT)
@@ -204,9 +201,10 @@ class PlainConverter(wiring.Component):
 def _repeated(
     m: Module, operands: list[Value], first: Value, copies: Value, level: int = 0
 ) -> list[Value]:
-    """As many operands again: those from `first` on, each 2**copies times.
+    """The operands from `first` on, each 2**copies times, as a list of the same length.
 
-    `first` is a multiple of how many different ones that makes, so they lie in one half.
+    For example, abcdefgh from 4 on with 1 copy is eeffgghh. With any copies, the operands that
+    are used all lie in one half, which is chosen first.
     """
     if not (half := len(operands) // 2):
         return operands
