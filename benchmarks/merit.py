@@ -1,7 +1,6 @@
 """Area, delay and throughput per area with clock gates: `python -m benchmarks.merit LIBERTY`.
 
-Each option takes several values, and there is a row for every combination. *Placed* is with
-`--tune weights`, which places the filters from the weights alone.
+Each option takes several values, and there is a row for every combination.
 """
 
 import argparse
@@ -23,14 +22,14 @@ def speedup(**options: Any) -> float:
     return geometric_mean(run.speedup for run in runs)
 
 
-def row(liberty: Path, latches: bool, dtype: str, **hardware: Any) -> str:
+def row(liberty: Path, latches: bool, tuned: bool, dtype: str, **hardware: Any) -> str:
     config = Config.of(dtype=dtype, **hardware)
     area = dstc.area(liberty, clock_gating=True, latches=latches, opensta=False, **config.options())
     mm2, ns = area["total_um2"] / 1e6, area["delay_ns"]
     design = f"`{dtype}` | {config.pack} | {config.window}"
-    gains = (speedup(tune=tune, **hardware) for tune in (None, "weights"))
-    merits = (f"{gain:.2f}x | {config.multipliers * gain / ns / mm2:.1f}" for gain in gains)
-    return f"| {design} | {mm2:.2f} | {ns:.2f} | {' | '.join(merits)} |"
+    gain = speedup(tune="weights" if tuned else None, **hardware)
+    merit = config.multipliers * gain / ns / mm2
+    return f"| {design} | {gain:.2f}x | {mm2:.2f} | {ns:.2f} | {merit:.1f} |"
 
 
 def main() -> None:
@@ -40,11 +39,12 @@ def main() -> None:
     parser.add_argument("--pack", nargs="+", type=int, default=[None])
     parser.add_argument("--window", nargs="+", type=int, default=[None])
     parser.add_argument("--latches", action="store_true")
+    parser.add_argument("--tune-weights", action="store_true")
     given = parser.parse_args()
-    print("| type | pack | window | mm2 | ns | speedup | GMAC/s/mm2 | placed | GMAC/s/mm2 |")
-    print("|---|" + "--:|" * 8)
+    print("| type | pack | window | speedup | mm2 | ns | GMAC/s/mm2 |\n|---|" + "--:|" * 6)
     for dtype, pack, window in product(given.dtype, given.pack, given.window):
-        print(row(given.liberty, given.latches, dtype, pack=pack, window=window), flush=True)
+        hardware = {"pack": pack, "window": window}
+        print(row(given.liberty, given.latches, given.tune_weights, dtype, **hardware), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,11 @@ _FLAGS = "step_valid step_ready c_valid c_ready d_valid d_ready idle active"
 
 
 class PortWatcher:
-    """Start `watch` once the core is idle after reset. Reading an X or a Z raises."""
+    """Start `watch` once the core is idle after reset. Reading an X or a Z raises.
+
+    D's payload is read only while it is valid. At other times `condensed` may show the sums of a
+    bank that an idle lane has chosen, by a row that it has not been given since power-up.
+    """
 
     def __init__(self, dut: Any, config: Config) -> None:
         self._dut, self._config = dut, config
@@ -32,7 +36,7 @@ class PortWatcher:
         while True:
             await RisingEdge(dut.clk)
             step, step_ready, c, c_ready, d, d_ready, idle, active = (bool(f.value) for f in flags)
-            *_, last_beat = (int(port.value) for port in outputs)
+            *_, last_beat = (int(port.value) if d else 0 for port in outputs)
             self.active += active
             self.wrong_idle += idle == occupied
             occupied = not (d and d_ready and last_beat) if occupied else step

@@ -10,7 +10,7 @@ from pathlib import Path
 from dstc_model.errors import ToolError
 from dstc_synth.tools.programs import run_abc
 
-PROOF_SECONDS = 12
+PROOF_SECONDS = 30
 """Of processor time. A fault that needs more stays unproved."""
 
 

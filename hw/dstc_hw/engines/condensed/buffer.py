@@ -119,9 +119,7 @@ class AccumulationBuffer(wiring.Component):
             scatter = self._either(m, adding[-1], finished, loaded)
             if in_beat := i < config.beat_shape[0]:
                 gather = self._either(m, any_access, access, self._beat(m, i, sums.read_index, 1))
-            source = Signal(range(config.bank_count), name="bank", reset_less=True)
-            with m.If(gather.valid):  # an idle lane's row may be unknown, and would show in `d`
-                m.d.sync += source.eq(bank_of(m, config, gather.row))
+            source = delayed(m, bank_of(m, config, gather.row), 1, name="bank")[1]
             old = _through_crossbar(m, f"to_adders_{i}", [bank.old for bank in banks], source)
             new: Value = Cat(
                 added(m, config.dtype, old[j], product, name=f"adder_{i}_{j}")
