@@ -33,7 +33,7 @@ def test_installed_commands_work(source, tmp_path):
         with zipfile.ZipFile(path) as wheel:
             assert all(name.startswith("dstc") for name in wheel.namelist())
     else:
-        package = f"git+{ROOT.as_uri()}"
+        package = f"git+file://localhost{ROOT}"  # older pips want a host beside an extra
     call("venv/bin/pip", "install", f"dstc[onnx] @ {package}")
 
     def dstc(*arguments):
