@@ -72,9 +72,10 @@ class DType(Record):
 
 @cache
 def _numpy_type(name: str) -> "np.dtype[Any]":
-    import ml_dtypes  # noqa: F401 (it teaches NumPy the names of the small floats)
     import numpy as np
 
+    if not hasattr(np, name):
+        import ml_dtypes  # noqa: F401 (it teaches NumPy the small floats, and is slow to import)
     return np.dtype(name)
 
 

@@ -103,8 +103,7 @@ class System:
             await RisingEdge(self.dut.irq)
         status = await self.status()
         assert status["done"] and not status["busy"] and not self.strays
-        # Each read waits for the counter's turn, so the high words are left to the other benches.
-        counters = {name: await self.host.read_dword(at) for name, at in COUNTER_OFFSETS.items()}
+        counters = {name: await self.host.read_qword(at) for name, at in COUNTER_OFFSETS.items()}
         report = Report(Fault(status["fault"]), await self.read("position"), counters, 0)
         expected = expect(self.config, image, launch)
         assert expected.fault is not None
@@ -217,11 +216,13 @@ async def no_valid_waits_for_ready(dut: Any) -> None:
 
 @cocotb.test()
 async def faults_and_then_a_good_job(dut: Any) -> None:
+    """One program for each cause. The compiled driver, which is far quicker, runs them all."""
     system = await System.started(dut)
     good = system.gemm(2, 3, 4)
-    for name, (image, launch, fault) in faulty(system.config).items():
+    by_cause = {fault: (image, launch) for image, launch, fault in faulty(system.config).values()}
+    for fault, (image, launch) in by_cause.items():
         await system.start(image, launch)
-        assert await system.finish(image, launch) is fault, name
+        assert await system.finish(image, launch) is fault
         await system.run(good)
 
 

@@ -17,6 +17,7 @@ from dstc_model.config import Config
 from dstc_model.errors import ToolError, VerificationError
 from dstc_synth import tools
 from dstc_synth.tools.cache import cached
+from dstc_verif.sim.verilate import shared_modules
 
 SIMULATORS = {"icarus": "iverilog", "verilator": "verilator"}
 """cocotb's name for each, and ours."""
@@ -24,6 +25,8 @@ SIMULATORS = {"icarus": "iverilog", "verilator": "verilator"}
 _SETTINGS = "DSTC_BENCH"
 # By default cocotb rewrites the assertions of every module, which breaks Numba.
 _OWN_ASSERTIONS = {"COCOTB_REWRITE_ASSERTION_FILES": "*/dstc_verif/*.py"}
+# A bench's time goes into Python, so the model is compiled as one file and not optimised.
+_QUICK_BUILD = {"MAKEFLAGS": "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0"}
 
 
 def launch(
@@ -72,14 +75,12 @@ def settings() -> tuple[Config, dict[str, Any]]:
 def _build(verilog: str, top: str, simulator: str, flags: Sequence[str]) -> Path:
     arguments = list(flags)
     if simulator == "verilator":
-        # Only the ports need to be visible, and a bench's time goes into Python anyway.
-        arguments += ["--no-public-flat-rw", "public.vlt", "--build", "-Wno-lint"]
-        arguments += ["-MAKEFLAGS", "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0"]
+        arguments += ["--no-public-flat-rw", "public.vlt", "-fno-dfg", "-Wno-lint"]
 
     def build(folder: Path) -> None:
         (folder / "top.v").write_text(verilog)
-        public = f'`verilator_config\npublic_flat_rw -module "{top}" -port "*"\n'
-        (folder / "public.vlt").write_text(public)
+        only_the_ports = f'public_flat_rw -module "{top}" -port "*"\n'
+        (folder / "public.vlt").write_text(shared_modules(verilog) + only_the_ports)
         try:
             get_runner(simulator).build(
                 sources=[folder / "top.v"],
@@ -101,7 +102,7 @@ def _build(verilog: str, top: str, simulator: str, flags: Sequence[str]) -> Path
 @contextmanager
 def _environment(simulator: str) -> Iterator[None]:
     """cocotb's runner takes its tools, and whether it is under pytest, from our own variables."""
-    variables: Mapping[str, str] = tools.environment(SIMULATORS[simulator])
+    variables: Mapping[str, str] = tools.environment(SIMULATORS[simulator]) | _QUICK_BUILD
     with patch.dict(os.environ, variables):
         os.environ.pop("PYTEST_CURRENT_TEST", None)
         yield

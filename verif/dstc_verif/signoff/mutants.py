@@ -26,7 +26,7 @@ from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
 from .faults import TOP, FaultInjector, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 54360
+SEED = 659256
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
 BITS_PER_MUTANT = 500
 LEAST_KILLED = 0.98

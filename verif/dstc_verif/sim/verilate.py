@@ -42,7 +42,7 @@ def build_library(
     # As flags, the defines would keep ccache from sharing Verilator's runtime among designs.
     prelude = "".join(f"#define {name} {value}\n" for name, value in defines.items())
     sources = {
-        "shared.vlt": _shared_modules(verilog) + readable,
+        "shared.vlt": shared_modules(verilog) + readable,
         "top.v": verilog,
         "driver.cpp": prelude + driver.read_text(),
         "harness.h": _HEADER.read_text(),
@@ -70,7 +70,7 @@ def build_library(
     return ctypes.CDLL(str(cached("drivers", inputs, build) / "model.so"))
 
 
-def _shared_modules(verilog: str) -> str:
+def shared_modules(verilog: str) -> str:
     """Settings under which all lanes run one copy of their code, which is then compiled once.
 
     Inlining, optimising across the ports, and the pass `dfg` would each make the copies differ.
