@@ -42,6 +42,11 @@ for command in [], ["gemm"], ["legal"], ["area"], ["sweep"]:
     assert not loaded_by(code) & HEAVY
 
 
+def test_only_a_type_that_numpy_lacks_loads_ml_dtypes():
+    code = "from dstc_model.config.operand_types import BF16, FP16; {}.operand"
+    assert "ml_dtypes" in loaded_by(code.format("BF16")) - loaded_by(code.format("FP16"))
+
+
 def test_the_models_and_the_tuner_load_no_hardware(tmp_path):
     np.savez(tmp_path / "layer.npz", a=np.eye(9), b=np.eye(9))
     np.save(tmp_path / "a.npy", np.eye(9))

@@ -10,6 +10,7 @@ from dstc_model.config.engines import DECOUPLED, DENSE, ENGINES
 from dstc_model.config.operand_types import DTYPES, FP16, INT8
 from dstc_model.errors import VerificationError
 from dstc_synth.export.verilog import top_verilog
+from dstc_verif.benches import launch
 from dstc_verif.benches.suite import BLOCKS, run_block, run_top
 from dstc_verif.sim.designs import small
 
@@ -56,6 +57,14 @@ def test_block(block, simulator):
     config = Config.of() if full_size else Config.of(engine=engine, array="2x4", tile=8)
     config = replace(config, pack=4) if block == "dealer" else config
     assert len(run_block(block, config, simulator)) == 1
+
+
+def test_a_model_in_many_files_is_compiled_once_and_as_one():
+    """Verilator splits a large design, and cocotb's own `make` would optimise each part."""
+    verilog = "module top(input clk, output reg q); always @(posedge clk) q <= !q; endmodule"
+    with launch._environment("verilator"):
+        build = launch._build(verilog, "top", "verilator", ["--output-split", "1"])
+    assert [file.name for file in build.glob("Vtop*.o")] == ["Vtop__ALL.o"]
 
 
 def test_a_bench_fails_on_a_wrong_design():

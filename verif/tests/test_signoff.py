@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dstc_hw.accelerator.bus.registers import Registers
 from dstc_hw.top import FlatPorts
 from dstc_model.config.engines import DENSE, ENGINES
 from dstc_model.config.operand_types import DTYPES, INT8
@@ -16,8 +17,8 @@ from dstc_synth.export.verilog import LINT_WAIVERS, export, module_name, top_ver
 from dstc_synth.tools import cache
 from dstc_verif.accelerator.compiled import CompiledAccelerator
 from dstc_verif.benches import cover
-from dstc_verif.benches.suite import run_top
-from dstc_verif.signoff import ACCELERATOR, coverage, generator, mutants, netlist, soak
+from dstc_verif.benches.suite import MODULE_BENCH, run_top
+from dstc_verif.signoff import ACCELERATOR, coverage, generator, killers, mutants, netlist, soak
 from dstc_verif.signoff import __main__ as runner
 from dstc_verif.signoff.faults import TOP, FaultInjector
 from dstc_verif.signoff.mutant_programs import KNOWN_CYCLES, check_timing
@@ -81,6 +82,22 @@ def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path, monkeypatch):
     assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
     design = FaultInjector(export(FlatPorts(target.design(target.config)), TOP), tmp_path)
     assert not any(design.harmless_in_block(f) or design.harmless_in_context(f) for f in killed)
+
+
+def test_a_mutant_that_stops_an_axi_agent_dies_and_a_failing_sound_design_raises():
+    """With `arvalid` stuck high, the slave answers an address of X, in the agent's own task."""
+    config = small(top="accelerator", dtype=INT8, scratchpad=8)
+    verilog = export(FlatPorts(Registers(config)), TOP)
+
+    def killed(stuck):
+        with_port = verilog.replace(f"module {TOP}(", f"module {TOP}(input wire mutant,")
+        faulty = with_port.replace("waiting = axi_arvalid", f"waiting = (axi_arvalid | {stuck})")
+        bench = MODULE_BENCH, "registers_take"
+        return killers._cocotb(*bench, config, faulty, [1], 1, TOP, "icarus")
+
+    assert killed(f"{TOP}.mutant") == [1]
+    with pytest.raises(VerificationError, match="mutant=0"):
+        killed(f"!{TOP}.mutant")
 
 
 def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 import cocotb
 import numpy as np
 from cocotb.simtime import get_sim_time
-from cocotb.triggers import ClockCycles, with_timeout
+from cocotb.triggers import RisingEdge, with_timeout
 from numpy.random import Generator
 
 from dstc_model.config import Config
@@ -75,14 +75,17 @@ def _random_pack(random: Generator, config: Config) -> int:
 async def _keeps_pace_and_resets(dut: Any, steps: list[Payload], random: Generator) -> None:
     """A step a cycle; one is taken though the sink is not ready, and a reset drops it."""
     source, sink = StreamSource(dut, "i", random), StreamSink(dut, "o", (), random)
-    latency = 2 if settings()[0].pack > 1 else 1
+    packs = settings()[0].pack > 1
+    latency = 2 if packs else 1
     await reset(dut)
     start = get_sim_time("ns")
     cocotb.start_soon(source.send(steps))
     await with_timeout(sink.receive(len(steps)), 10 * len(steps) * PERIOD_NS, "ns")
     assert round((get_sim_time("ns") - start) / PERIOD_NS) == len(steps) + latency
     sender = cocotb.start_soon(source.send(steps[:1]))
-    await ClockCycles(dut.clk, latency + 1)
+    for cycles_held in range(latency + 1):
+        await RisingEdge(dut.clk)
+        assert not packs or dut.busy.value == (cycles_held > 0)
     assert sender.done() and dut.o_valid.value
     await reset(dut)
     await sink.expect_silence(2)

@@ -1,7 +1,7 @@
 """Designs that show zeros wherever an output has no meaning, so that every output bit matters."""
 
 import numpy as np
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -48,7 +48,8 @@ class ObservedMultiplyAdd(wiring.Component):
 class Observed(wiring.Component):
     """`inner`, with each stream's payload and `ready` shown only along with `valid`.
 
-    `slots` names two fields of an outgoing piece: its words, and the mask of those in use.
+    `slots` names two fields of an outgoing piece: its words, and for each a tag whose lowest bit
+    says that it is in use.
     """
 
     def __init__(self, inner: wiring.Component, *slots: str) -> None:
@@ -68,6 +69,6 @@ class Observed(wiring.Component):
             for side in "ab" if self._slots and member.flow == Out else ():
                 words, mask = self._slots
                 for word, used in zip(port.p[side][words], inner.p[side][mask], strict=True):
-                    with m.If(~used):
+                    with m.If(~Value.cast(used)[0]):
                         m.d.comb += word.eq(0)
         return m

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,20 +12,20 @@ from dstc_verif import benches
 from dstc_verif.benches.launch import launch
 from dstc_verif.benches.suite import JOBS, MODULE_BENCH, MODULE_TESTS, TOP_BENCHES
 
-from . import mutant_programs, those_that
+from . import mutant_programs
 from .faults import TOP, VERILATOR_FLAGS, Mutant, block_of
 
 Killer = Callable[[Config, str, Mapping[int, Mutant], int], list[int]]
 """From the config, the Verilog, the mutants and the number of random jobs, to those killed."""
 _AT_THE_PORTS = "accelerator", "registers", "master", "bursts"
+_SOUND = 0
+"""The number that selects no mutant."""
 _TESTED_IN = {"counters": f"{TOP}_registers"}
 
 
 def bench(module: str, prefix: str = "") -> Killer:
     """The cocotb tests of this bench whose names have this prefix."""
-    run = partial(_cocotb, f"{benches.__name__}.{module}", prefix)
-    # The sound design comes last, to show that what a mutant leaves behind fails no test.
-    return lambda config, verilog, mutants, jobs: run(config, verilog, [*mutants, 0], jobs)
+    return partial(_cocotb, f"{benches.__name__}.{module}", prefix)
 
 
 def accelerator_benches(
@@ -37,23 +37,13 @@ def accelerator_benches(
     for module in sorted(top for top in set(tops.values()) if block_of(top) in MODULE_TESTS):
         own = [n for n, top in tops.items() if top == module]
         prefix = MODULE_TESTS[block_of(module)]
-        killed += _cocotb(MODULE_BENCH, prefix, config, verilog, [*own, 0], jobs, module, "icarus")
+        killed += _cocotb(MODULE_BENCH, prefix, config, verilog, own, jobs, module, "icarus")
     left = sorted(mutants.keys() - killed)
     killed += mutant_programs.killed(config, verilog, left, 2 * jobs, directed=jobs == JOBS)
     left = [n for n, fault in mutants.items() if n not in killed and fault.block in _AT_THE_PORTS]
-    if jobs == JOBS or not left:
-        return killed
-    run = partial(_cocotb, TOP_BENCHES[config.top], "", config, verilog)
-    run([0], jobs)
-
-    def fails(mutant: int) -> bool:
-        # One at a time, since an assertion in an AXI agent's own task fails the whole run.
-        try:
-            return bool(run([mutant], jobs))
-        except VerificationError:
-            return True
-
-    return [*killed, *those_that(fails, left)]
+    if jobs > JOBS and left:
+        killed += _cocotb(TOP_BENCHES[config.top], "", config, verilog, left, jobs)
+    return killed
 
 
 def _cocotb(
@@ -61,21 +51,26 @@ def _cocotb(
     prefix: str,
     config: Config,
     verilog: str,
-    mutants: Sequence[int],
+    mutants: Iterable[int],
     jobs: int,
     top: str = TOP,
     simulator: str = "verilator",
 ) -> list[int]:
+    """The sound design comes last, to show that what a mutant leaves behind fails no test."""
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "killed.json")
-        launch(
-            f"{__package__}.mutant_bench",
-            *(verilog, top, simulator, config),
-            flags=VERILATOR_FLAGS if simulator == "verilator" else (),
-            module=module,
-            prefix=prefix,
-            jobs=jobs,
-            mutants=list(mutants),
-            report=str(report),
-        )
+        try:
+            launch(
+                f"{__package__}.mutant_bench",
+                *(verilog, top, simulator, config),
+                flags=VERILATOR_FLAGS if simulator == "verilator" else (),
+                module=module,
+                prefix=prefix,
+                jobs=jobs,
+                mutants=[*mutants, _SOUND],
+                report=str(report),
+            )
+        except VerificationError:
+            if not report.exists() or _SOUND in json.loads(report.read_text()):
+                raise
         return list(json.loads(report.read_text()))

@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import cocotb
-from cocotb.triggers import SimTimeoutError
 
-from dstc_model.errors import VerificationError
 from dstc_verif.benches.launch import settings
 
 _extras = settings()[1]
@@ -18,24 +16,21 @@ _tests = [
     if name.startswith(_extras["prefix"]) and hasattr(each, "generate_tests")
     for test in each.generate_tests()
 ]
-_killers: dict[int, str] = {}
+_killed: set[int] = set()
 
 
 # Each pair is a test of its own, so that cocotb stops the clock and the drivers in between.
 @cocotb.test()
 @cocotb.parametrize(mutant=_extras["mutants"], number=range(len(_tests)))
 async def attempt(dut: Any, mutant: int, number: int) -> None:
-    if mutant in _killers:
+    if mutant in _killed:
         return
     dut.mutant.value, test = mutant, _tests[number]
-    try:
-        await test.func(dut, *test.args, **test.kwargs)
-    except (AssertionError, SimTimeoutError, VerificationError):
-        if not mutant:  # the design as it is
-            raise
-        _killers[mutant] = test.name
+    _killed.add(mutant)  # a failure in another task, such as an AXI agent's, raises nothing here
+    await test.func(dut, *test.args, **test.kwargs)
+    _killed.remove(mutant)
 
 
 @cocotb.test()
 async def report(dut: Any) -> None:
-    Path(_extras["report"]).write_text(json.dumps(list(_killers)))
+    Path(_extras["report"]).write_text(json.dumps(sorted(_killed)))

@@ -12,6 +12,7 @@ from amaranth.lib import wiring
 from dstc_hw.accelerator import Accelerator
 from dstc_hw.core.core import Core
 from dstc_hw.core.decoder import Decoder, Locator
+from dstc_hw.engines.decoupled.dealer import Dealer
 from dstc_hw.top import FlatPorts
 from dstc_model.config import Config
 from dstc_model.config.engines import ENGINES
@@ -26,7 +27,7 @@ from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
 from .faults import TOP, FaultInjector, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 659256
+SEED = 115411
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
 BITS_PER_MUTANT = 500
 LEAST_KILLED = 0.98
@@ -70,6 +71,9 @@ TARGETS = (
     *map(_multiply_add, {dtype.circuits: dtype for dtype in DTYPES}.values()),
     Subject(lambda c: Observed(Decoder(c), "values", "bitmap"), small(), bench("decoder", "dec")),
     Subject(lambda c: Observed(Locator(c), "positions", "used"), small(), bench("decoder", "loc")),
+    Subject(
+        lambda c: Observed(Dealer(c), "entries", "tags"), small(pack=4), bench("decoder", "dea")
+    ),
     *(_core(small(each, window=WINDOW)) for each in {e.circuit: e for e in ENGINES}.values()),
     _core(small(window=WINDOW, pack=4), "collector", "group store", "picker"),
     Subject(Accelerator, ROOMY_ACCELERATOR, accelerator_benches),
