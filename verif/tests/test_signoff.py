@@ -79,25 +79,27 @@ def test_mutants_die_and_no_dead_one_is_proved_harmless(tmp_path, monkeypatch):
     monkeypatch.setattr(mutants, "BITS_PER_MUTANT", 100)
     fates = mutants.judge(target, seed=1)
     killed = [fault for fault in fates if fates[fault] is Fate.KILLED]
+    assert not any("observed" in fault.block for fault in fates), "the bench's own logic"
     assert len(killed) >= 4 and Fate.ALIVE not in fates.values()
     design = FaultInjector(export(FlatPorts(target.design(target.config)), TOP), tmp_path)
     assert not any(design.harmless_in_block(f) or design.harmless_in_context(f) for f in killed)
 
 
-def test_a_mutant_that_stops_an_axi_agent_dies_and_a_failing_sound_design_raises():
-    """With `arvalid` stuck high, the slave answers an address of X, in the agent's own task."""
+@pytest.mark.parametrize("stuck", ["| {}", "& !{}"], ids=["it answers X", "it hangs"])
+def test_a_mutant_that_stops_an_axi_agent_dies_and_a_failing_sound_design_raises(stuck):
     config = small(top="accelerator", dtype=INT8, scratchpad=8)
-    verilog = export(FlatPorts(Registers(config)), TOP)
+    verilog = export(Registers(config), TOP)
 
-    def killed(stuck):
+    def killed(when):
         with_port = verilog.replace(f"module {TOP}(", f"module {TOP}(input wire mutant,")
-        faulty = with_port.replace("waiting = axi_arvalid", f"waiting = (axi_arvalid | {stuck})")
+        arvalid = f"axi_arvalid {stuck.format(when)}"
+        faulty = with_port.replace("waiting = axi_arvalid", f"waiting = ({arvalid})")
         bench = MODULE_BENCH, "registers_take"
         return killers._cocotb(*bench, config, faulty, [1], 1, TOP, "icarus")
 
-    assert killed(f"{TOP}.mutant") == [1]
+    assert killed("mutant") == [1]
     with pytest.raises(VerificationError, match="mutant=0"):
-        killed(f"!{TOP}.mutant")
+        killed("(!mutant)")
 
 
 def test_the_prover_tells_harmless_faults_from_the_rest(tmp_path):

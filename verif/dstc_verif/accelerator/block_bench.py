@@ -7,7 +7,7 @@ from typing import Any, Self
 import cocotb
 import numpy as np
 from cocotb.handle import Force, Release
-from cocotb.triggers import ClockCycles, RisingEdge
+from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
 from numpy.random import Generator
@@ -25,9 +25,11 @@ from dstc_model.isa.registers import (
     unpack,
 )
 from dstc_verif.benches.launch import settings
-from dstc_verif.benches.streams import reset, start_clock
+from dstc_verif.benches.streams import PERIOD_NS, reset, start_clock
 
 WORD_BYTES = WORD_BITS // 8
+PATIENCE, PATIENCE_PER_JOB = 20_000, 3_000
+"""Cycles for a test of the registers, about twice what the longest takes."""
 
 
 def _bits(random: Generator, count: int) -> int:
@@ -86,7 +88,13 @@ class RegisterHost:
         start_clock(dut)
         await reset(dut)
         dut.events.value = 0
-        return cls(dut)
+        host = cls(dut)
+        cocotb.start_soon(host._watchdog())
+        return host
+
+    async def _watchdog(self) -> None:
+        await Timer((PATIENCE + PATIENCE_PER_JOB * self.jobs) * PERIOD_NS, "ns")
+        raise AssertionError("the registers hang")
 
     async def read(self, register: str) -> int:
         return int(await self.bus.read_dword(REGISTERS[register].offset))

@@ -27,7 +27,7 @@ from . import OTHER_ACCELERATOR, ROOMY_ACCELERATOR, Table, those_that
 from .faults import TOP, FaultInjector, Mutant, block_of
 from .killers import Killer, accelerator_benches, bench
 
-SEED = 115411
+SEED = 256038
 """Drawn at random once the tests were written. Draw another after adding one for a survivor."""
 BITS_PER_MUTANT = 500
 LEAST_KILLED = 0.98
@@ -38,7 +38,7 @@ _FOLLOW_THE_WIDTHS = (
     *("master", "fetcher", "padding filter", "receiver", "plain converter", "cbuffer"),
     *("dbuffer", "storer", "sum finisher", "writer", "segment packer"),
 )
-_WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_multiply_add"
+_WRAPPERS = TOP, f"{TOP}_observed", f"{TOP}_observed_multiply_add"
 
 
 class Fate(StrEnum):
