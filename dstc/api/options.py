@@ -166,6 +166,7 @@ _DATA_SET = _group(
     labels=Option("each sample's class, for the accuracy", "FILE"),
     simulate=Option("samples that also run on the back end", "N", int, default=SIMULATED),
 )
+_LATCHES = Option("as --clock-gating, with banks, windows and queues of latches")
 _CELLS = _group(
     "area",
     liberty=Option(
@@ -174,7 +175,7 @@ _CELLS = _group(
         repeats=True,
     ),
     clock_gating=Option("turn enables into clock gates"),
-    latches=Option("as --clock-gating, with banks, windows and queues of latches"),
+    latches=_LATCHES,
     ram_area=Option(
         "the area of a bit of RAM", "UM2_PER_BIT", float, default="0.87 of a flip-flop"
     ),
@@ -321,7 +322,7 @@ VERILOG = {
     "name": Option("the prefix of every module and file", "PREFIX", default="dstc"),
     "asic": Option("no initial values, and the scratchpads behind one replaceable RAM module"),
     "clock_gating": Option("as --asic, with clock gates behind one replaceable module"),
-    "latches": Option("as --clock-gating, with banks, windows and queues of latches"),
+    "latches": _LATCHES,
     **HARDWARE,
 }
 VERIFY = {
