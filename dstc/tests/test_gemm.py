@@ -121,6 +121,7 @@ def test_a_pattern_runs_what_fp16_cannot_hold(cli, matrices, form, scale):
     io.mmwrite("far.mtx", form(matrices[0] * scale))
     for command in "gemm", "tune", "compare", "sweep":
         options = {"gemm": MODEL, "tune": ()}.get(command, (*MODEL, "--no-area"))
+        options += ("--jobs", 1) * (command == "sweep")
         assert cli(command, "far.mtx", "b.mtx", *options).refused("far.mtx", "--pattern")
         assert "made up" in cli(command, "far.mtx", "b.mtx", "--pattern", *options).out
     true = dstc.gemm(form(matrices[0]), "b.mtx", backend="model")

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -16,15 +17,16 @@ from dstc_verif.sim.designs import small
 
 SIMULATORS = ["icarus", "verilator"]
 CORE_TESTS = 5
-BENCH_TYPES = DTYPES if os.environ.get("DSTC_FULL") == "1" else [FP16, INT8]
+CORE_RUNS = [(FP16, "icarus"), (INT8, "verilator")]
+if os.environ.get("DSTC_FULL") == "1":
+    CORE_RUNS = list(product(DTYPES, SIMULATORS))
 
 
 def test_the_full_size_default_core():
     assert len(run_top(Config.of(), "verilator", jobs=6)) == CORE_TESTS
 
 
-@pytest.mark.parametrize("simulator", SIMULATORS)
-@pytest.mark.parametrize("dtype", BENCH_TYPES)
+@pytest.mark.parametrize(("dtype", "simulator"), CORE_RUNS)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_core(engine, dtype, simulator):
     assert len(run_top(small(engine, dtype, engine.window), simulator)) == CORE_TESTS

@@ -18,6 +18,7 @@ from dstc_model.schedule.plan import Arrangement, Plan
 from dstc_verif.accelerator import directed, jobs
 from dstc_verif.accelerator.checks import run_checked, run_job
 from dstc_verif.accelerator.compiled import CompiledAccelerator
+from dstc_verif.signoff import OTHER_ACCELERATOR
 from dstc_verif.sim.jobs import factors
 
 C_EXAMPLE = Path(__file__).parents[2] / "examples" / "c" / "run.py"
@@ -26,10 +27,14 @@ SMALL = {"array": "2x2", "tile": 4}
 # The other tests run fp16 and int8 everywhere. With uint8, any engine might mix up the sides.
 CORES = [(BF16, "decoupled"), (BF16, "inner"), (FP8E4M3, "condensed"), (FP8E5M2, "dense")]
 CORES += [(UINT8, "decoupled"), (UINT8, "inner24")]
-ACCELERATORS = [(BF16, "decoupled"), (UINT8, "decoupled")]
+ACCELERATORS = [Config.of(top="accelerator", dtype=BF16, **SMALL), OTHER_ACCELERATOR]
 if FULL:
     CORES = list(product(DTYPES, ENGINES))
-    ACCELERATORS = [(dtype, engine) for dtype, engine in CORES if engine.sparse]
+    ACCELERATORS = [
+        Config.of(top="accelerator", dtype=dtype, engine=engine, **SMALL)
+        for dtype, engine in CORES
+        if engine.sparse
+    ]
 
 
 @np.errstate(all="ignore")
@@ -49,37 +54,37 @@ def patterns(random, shape, kind, mask):
     return bits.astype(f"u{kind.itemsize}").view(kind)
 
 
-def check_random_bits(dtype, **design):
+def check_random_bits(config):
     """With the top bit of each exponent clear, nothing overflows, and bf16 often underflows."""
-    random = np.random.default_rng(0)
+    dtype, random = config.dtype, np.random.default_rng(0)
     for k, mask, c_mask in (2, -1, -1), (24, -1, 0), (3, ~(1 << dtype.bits - 2), 0x80FFFFFF):
         a, b = (
             patterns(random, (21, k), dtype.operand, mask),
             patterns(random, (k, 19), dtype.weight, mask),
         )
         c = patterns(random, (21, 19), dtype.sum, c_mask)
-        run = dstc.gemm(a, b, c, dtype=dtype, **design, **SMALL)
+        run = dstc.gemm(a, b, c, **config.options())
         assert run.verified and run.output.tobytes() == oracle(a, b, c).tobytes()
 
 
 @pytest.mark.parametrize(("dtype", "engine"), CORES)
 def test_random_bits_on_the_core(dtype, engine):
-    check_random_bits(dtype, engine=engine)
+    check_random_bits(Config.of(dtype=dtype, engine=engine, **SMALL))
 
 
-@pytest.mark.parametrize(("dtype", "engine"), ACCELERATORS)
-def test_each_type_on_the_accelerator(dtype, engine):
-    check_random_bits(dtype, engine=engine, top="accelerator")
-    config = Config.of(top="accelerator", dtype=dtype, engine=engine, **SMALL)
+@pytest.mark.parametrize("config", ACCELERATORS, ids=str)
+def test_each_type_on_the_accelerator(config):
+    check_random_bits(config)
     random = np.random.default_rng(1)
-    swapped = factors(random, (9, 6, 30), dtype, 0.6, corners=0.01)
+    swapped = factors(random, (9, 6, 30), config.dtype, 0.6, corners=0.01)
     cases = [jobs.Case.of(swapped, config, Arrangement(swap=True))]
     cases += [jobs.Case.of_chain(*jobs.random_chain(random, config), config) for _ in range(3)]
     with CompiledAccelerator(config) as accelerator:
         for case in cases:
             case.check(run_job(accelerator, case.job)[0].memory)
         assert run_checked(accelerator, *directed.rounding(config))[0].fault is Fault.NONE
-    assert runpy.run_path(str(C_EXAMPLE))["run"](config).startswith("16 of 16 sums right, fault 0")
+    said, sums = runpy.run_path(str(C_EXAMPLE))["run"](config), config.tile**2
+    assert said.startswith(f"{sums} of {sums} sums right, fault 0")
 
 
 def test_the_uint8_core_never_swaps_its_sides():
